@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.25)
+project(bitlens VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Runs quantized language models exactly as stored")
+
+option(BITLENS_BUILD_TESTS "Build the tests" OFF)
+option(BITLENS_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(GNUInstallDirs)
+include(cmake/layers.cmake)
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+# Each layer uses only those before it.
+foreach(layer base encodings checkpoint text backends model families runtime generate cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
+    add_subdirectory(src/${layer})
+  endif()
+endforeach()
+
+if(BITLENS_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,30 @@
+# How every target of the project is compiled.
+
+find_program(BITLENS_CCACHE ccache)
+if(BITLENS_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  # Relative paths let checkouts in different folders share one cache.
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${BITLENS_CCACHE})
+endif()
+
+function(bitlens_configure target)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/include
+                                               ${PROJECT_SOURCE_DIR}/src)
+  # A contracted multiply-add rounds differently, and would make bits depend on the tile's shape.
+  target_compile_options(${target} PRIVATE -ffp-contract=off -Wall -Wextra -Wshadow
+                                           -Wno-missing-field-initializers)
+  if(BITLENS_WARNINGS_AS_ERRORS)
+    target_compile_options(${target} PRIVATE -Werror)
+  endif()
+endfunction()
+
+# bitlens_layer(NAME [USES library...]) makes the static library bitlens_NAME from the sources in
+# the current folder.
+function(bitlens_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" USES)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_library(bitlens_${name} STATIC ${sources})
+  bitlens_configure(bitlens_${name})
+  target_link_libraries(bitlens_${name} PUBLIC ${layer_USES})
+  set_property(GLOBAL APPEND PROPERTY BITLENS_LAYERS bitlens_${name})
+endfunction()

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace bitlens {
+
+struct DownloadProgress {
+  std::string_view file;
+  uint64_t done_bytes = 0;
+  uint64_t total_bytes = 0;
+};
+
+struct ResolveOptions {
+  /// Fetch only what a tokenizer needs, where that is stored apart from the weights.
+  bool vocabulary_only = false;
+  /// Called as bytes arrive. An exception thrown from it stops the download, which can resume.
+  std::function<void(const DownloadProgress&)> on_progress;
+};
+
+/// The local file or folder for `model`: a path that exists, or a Hugging Face name,
+/// `owner/name[:QUANT]`, which is downloaded into the standard cache unless it is there already.
+/// Honours HF_TOKEN, HF_ENDPOINT, HF_HOME, HF_HUB_CACHE and HF_HUB_OFFLINE.
+std::filesystem::path resolve_model(const std::string& model, const ResolveOptions& options = {});
+
+}  // namespace bitlens

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "bitlens/types.h"
+
+namespace bitlens {
+
+/// One tensor as the checkpoint stores it. Scales and other side tensors count as part of it.
+struct TensorInfo {
+  std::string name;            ///< As in the file.
+  std::vector<int64_t> shape;  ///< Logical, row-major.
+  std::string encoding;        ///< Such as "Q4_K", "BF16", "affine_4_g64" or "nf4_g64".
+  uint64_t bytes = 0;
+};
+
+/// The sizes of a model. Where layers differ, these are the first layer's.
+struct ModelShape {
+  std::string family;
+  int64_t layers = 0;
+  int64_t width = 0;
+  int64_t mlp_width = 0;
+  int64_t heads = 0;
+  int64_t kv_heads = 0;
+  int64_t head_width = 0;
+  int64_t vocabulary = 0;
+  int64_t trained_context = 0;
+};
+
+/// The encoding of one projection plane.
+struct PlaneInfo {
+  std::string role;  ///< "q", "k", "v", "o", "gate", "up" or "down".
+  std::string encoding;
+};
+
+struct CheckpointInfo {
+  std::string format;  ///< "GGUF", "safetensors", "MLX" or "bitsandbytes".
+  ModelShape shape;
+  DType dtype = DType::f32;  ///< The activation type that is picked when none is asked for.
+  std::vector<TensorInfo> tensors;
+  std::vector<std::vector<PlaneInfo>> layers;
+};
+
+/// Describes the checkpoint in a file or folder without loading its weights.
+CheckpointInfo inspect(const std::filesystem::path& model);
+
+}  // namespace bitlens

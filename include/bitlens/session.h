@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "bitlens/hooks.h"
+#include "bitlens/model.h"
+#include "bitlens/types.h"
+
+namespace bitlens {
+
+/// One sequence of tokens and its KV cache. A call that throws leaves the sequence as it was.
+class Session {
+ public:
+  /// Receives the logits `[vocabulary]` that follow the token at `position`.
+  using LogitsHandler = std::function<void(int64_t position, std::span<const float> logits)>;
+
+  explicit Session(Model model);
+  Session(Session&&) noexcept;
+  Session& operator=(Session&&) noexcept;
+  ~Session();
+
+  /// Appends `tokens` and returns the last one's logits, which stay valid until the next call.
+  /// Throws for no tokens, a token outside the vocabulary, or a sequence beyond the context.
+  std::span<const float> feed(std::span<const Token> tokens);
+
+  /// Appends `tokens`, and passes every one's logits to `on_logits` in order.
+  void feed(std::span<const Token> tokens, const LogitsHandler& on_logits);
+
+  /// Forgets all but the first `length` tokens.
+  void truncate(int64_t length);
+
+  /// Everything fed so far.
+  const std::vector<Token>& tokens() const;
+
+  const Model& model() const;
+
+  /// Calls `hook` on the activation `name`, one of Model::hook_names(), in every later step.
+  void add_hook(std::string_view name, Hook hook);
+
+  void clear_hooks();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace bitlens

@@ -1,0 +1,1 @@
+bitlens_layer(base USES fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <filesystem>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+
+namespace bitlens {
+
+using Json = nlohmann::json;
+
+/// The whole content of a file.
+std::string read_file(const std::filesystem::path& path);
+
+/// Parses JSON. Throws an Error, never one of the JSON library's exceptions.
+Json parse_json(std::string_view text);
+
+/// Reads a file that must hold a JSON object. Errors name the file.
+Json read_json_object(const std::filesystem::path& path);
+
+/// Throws, saying what they are, if `content` opens a git-LFS pointer or a web page, which is what
+/// a failed download leaves under a model's name.
+void reject_placeholder(std::string_view content);
+
+}  // namespace bitlens

@@ -1,0 +1,1 @@
+bitlens_layer(containers USES bitlens_base)

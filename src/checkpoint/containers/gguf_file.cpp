@@ -1,0 +1,161 @@
+#include "checkpoint/containers/gguf_file.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/arithmetic.h"
+#include "base/dtype.h"
+#include "base/error.h"
+
+namespace bitlens {
+namespace {
+
+enum class ValueType : uint32_t {
+  u8,
+  i8,
+  u16,
+  i16,
+  u32,
+  i32,
+  f32,
+  flag,
+  text,
+  array,
+  u64,
+  i64,
+  f64
+};
+
+constexpr uint32_t kMaxDimensions = 8;
+constexpr int kMaxArrayDepth = 4;
+
+/// Walks the header, and checks every length against the file before using it.
+class HeaderReader {
+ public:
+  explicit HeaderReader(const FileBytes& file) : file_(file) {}
+
+  size_t position() const { return position_; }
+
+  template <class T>
+  T read() {
+    return load_unaligned<T>(take(sizeof(T)));
+  }
+
+  /// The length of a list whose items take a byte or more each.
+  size_t read_count() {
+    const auto count = read<uint64_t>();
+    require(count);
+    return count;
+  }
+
+  std::string read_string() {
+    const size_t length = read_count();
+    return {reinterpret_cast<const char*>(take(length)), length};
+  }
+
+  Json read_value(ValueType type, int depth = 0) {
+    switch (type) {
+      case ValueType::u8: return read<uint8_t>();
+      case ValueType::i8: return read<int8_t>();
+      case ValueType::u16: return read<uint16_t>();
+      case ValueType::i16: return read<int16_t>();
+      case ValueType::u32: return read<uint32_t>();
+      case ValueType::i32: return read<int32_t>();
+      case ValueType::u64: return read<uint64_t>();
+      case ValueType::i64: return read<int64_t>();
+      case ValueType::f32: return read<float>();
+      case ValueType::f64: return read<double>();
+      case ValueType::flag: return read<uint8_t>() != 0;
+      case ValueType::text: return read_string();
+      case ValueType::array: return read_array(depth + 1);
+    }
+    fail("unknown metadata type {} at byte {}", static_cast<uint32_t>(type), position_);
+  }
+
+ private:
+  Json read_array(int depth) {
+    if (depth > kMaxArrayDepth)
+      fail("metadata arrays are nested more than {} deep", kMaxArrayDepth);
+    const auto type = read<ValueType>();
+    const size_t count = read_count();
+    Json items = Json::array();
+    for (size_t i = 0; i < count; ++i) items.push_back(read_value(type, depth));
+    return items;
+  }
+
+  void require(size_t size) const {
+    if (size > file_.size() - position_) file_.slice(position_, size, "the header");
+  }
+
+  const std::byte* take(size_t size) {
+    require(size);
+    position_ += size;
+    return file_.data() + position_ - size;
+  }
+
+  const FileBytes& file_;
+  size_t position_ = 0;
+};
+
+void read_magic_and_version(const FileBytes& file, HeaderReader& reader) {
+  reject_placeholder(file.text());
+  if (file.size() == 0) fail("the file is empty");
+  if (!std::string_view("GGUF").starts_with(file.text().substr(0, 4))) {
+    fail("not a GGUF file: it does not start with \"GGUF\"");
+  }
+  reader.read<uint32_t>();
+  const auto version = reader.read<uint32_t>();
+  if (version != 0 && (version & 0xffff) == 0) fail("big-endian GGUF files are not supported");
+  if (version != 2 && version != 3) fail("expected GGUF version 2 or 3, found {}", version);
+}
+
+GgufFile::Entry read_entry(HeaderReader& reader) {
+  GgufFile::Entry entry;
+  entry.name = reader.read_string();
+  const auto dimensions = reader.read<uint32_t>();
+  if (dimensions > kMaxDimensions) {
+    fail("tensor {}: expected at most {} dimensions, found {}", entry.name, kMaxDimensions,
+         dimensions);
+  }
+  for (uint32_t i = 0; i < dimensions; ++i) entry.shape.push_back(reader.read<int64_t>());
+  std::ranges::reverse(entry.shape);
+  entry.type = reader.read<uint32_t>();
+  entry.offset = reader.read<uint64_t>();
+  return entry;
+}
+
+int64_t data_alignment(const Json& metadata) {
+  const Json value = metadata.value("general.alignment", Json(32));
+  const int64_t alignment = value.is_number_integer() ? value.get<int64_t>() : 0;
+  if (alignment < 1 || alignment > 1 << 30) fail("general.alignment is not a usable alignment");
+  return alignment;
+}
+
+}  // namespace
+
+GgufFile GgufFile::open(const std::filesystem::path& path) {
+  GgufFile file{.bytes = FileBytes::map(path), .metadata = Json::object()};
+  with_context(path.string(), [&] {
+    HeaderReader reader(file.bytes);
+    read_magic_and_version(file.bytes, reader);
+    const size_t tensor_count = reader.read_count();
+    const size_t key_count = reader.read_count();
+    for (size_t i = 0; i < key_count; ++i) {
+      const std::string key = reader.read_string();
+      if (file.metadata.contains(key)) fail("the metadata key \"{}\" appears twice", key);
+      file.metadata[key] = reader.read_value(reader.read<ValueType>());
+    }
+    for (size_t i = 0; i < tensor_count; ++i) file.tensors.push_back(read_entry(reader));
+
+    const uint64_t data_start =
+        round_up(static_cast<int64_t>(reader.position()), data_alignment(file.metadata));
+    for (Entry& entry : file.tensors) {
+      if (__builtin_add_overflow(entry.offset, data_start, &entry.offset)) {
+        fail("tensor {}: its offset is beyond any file", entry.name);
+      }
+    }
+  });
+  return file;
+}
+
+}  // namespace bitlens
