@@ -25,15 +25,21 @@ class Tokenizer {
   /// Reads the vocabulary of a GGUF file, or of a folder with tokenizer.json or tokenizer.model.
   static Tokenizer load(const std::filesystem::path& model);
 
+  /// The tokens of `text`. A byte sequence that is not UTF-8 is read as U+FFFD.
   std::vector<Token> encode(std::string_view text, const EncodeOptions& options = {}) const;
 
-  /// The text of a whole sequence. Control tokens are left out unless `show_special` is set.
+  /// The text of a whole sequence, as valid UTF-8. Control tokens are left out unless
+  /// `show_special` is set.
   std::string decode(std::span<const Token> tokens, bool show_special = false) const;
 
-  /// The bytes that one token stands for, which may be part of a UTF-8 character.
+  /// The bytes that one token stands for, which may be part of a UTF-8 character. An id from
+  /// `size()` up, which a model with a padded vocabulary can produce, stands for none.
   std::string piece(Token token) const;
 
+  /// One more than the highest id.
   int64_t size() const;
+
+  /// The tokens that begin and end a text, if the model names them.
   std::optional<Token> bos() const;
   std::optional<Token> eos() const;
 

@@ -1,0 +1,65 @@
+#include "text/tokenizer/gguf_presets.h"
+
+#include <algorithm>
+
+#include "text/tokenizer/pre_tokenizers.h"
+
+namespace bitlens {
+namespace {
+
+constexpr std::string_view kLlama3Split =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3})"
+    R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
+constexpr std::string_view kQwen2Split =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
+    R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
+constexpr std::string_view kQwen35Split =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N})"
+    R"(| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
+constexpr std::string_view kTekkenSplit =
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
+    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
+    R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
+constexpr std::string_view kGpt4oSplit =
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
+    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
+    R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
+/// Groups of three digits, counted from the right.
+constexpr std::string_view kThousandsSplit = R"(\d{1,3}(?=(?:\d{3})*+\b))";
+
+}  // namespace
+
+const GgufPreset* find_gguf_preset(std::string_view name) {
+  static const std::vector<GgufPreset> presets = {
+      {.names = {"gpt-2", "phi-2", "mpt", "olmo"}, .splits = {kGpt2Split}},
+      {.names = {"starcoder", "refact", "command-r", "smollm"}, .splits = {R"(\p{N})", kGpt2Split}},
+      {.names = {"llama-bpe", "llama3", "llama-v3", "falcon3"},
+       .splits = {kLlama3Split},
+       .whole_words = true,
+       .adds_bos = true},
+      {.names = {"dbrx", "smaug-bpe"}, .splits = {kLlama3Split}},
+      {.names = {"qwen2", "deepseek-r1-qwen", "stablelm2"}, .splits = {kQwen2Split}},
+      {.names = {"qwen35"}, .splits = {kQwen35Split}},
+      {.names = {"tekken", "pixtral"},
+       .splits = {kTekkenSplit},
+       .whole_words = true,
+       .adds_bos = true},
+      {.names = {"gpt-4o", "llama4"}, .splits = {kGpt4oSplit}},
+      {.names = {"tiny_aya", "cohere2moe"}, .splits = {kThousandsSplit, kGpt4oSplit}},
+      {.names = {"default"},
+       .splits = {R"([\p{P}$+<=>^~|]+)", kGpt2Split, R"(\p{N}+)", "[0-9][0-9][0-9]"}},
+  };
+  for (const GgufPreset& preset : presets) {
+    if (std::ranges::find(preset.names, name) != preset.names.end()) return &preset;
+  }
+  return nullptr;
+}
+
+}  // namespace bitlens

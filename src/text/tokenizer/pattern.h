@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+struct pcre2_real_code_8;
+
+namespace bitlens {
+
+/// A range of bytes, from `begin` up to `end`.
+struct TextRange {
+  size_t begin = 0;
+  size_t end = 0;
+};
+
+/// Something to search valid UTF-8 for. Copies are cheap, and one may be used from many threads.
+class Pattern {
+ public:
+  /// Compiles a regular expression in the dialect of tokenizer.json, which is Oniguruma's.
+  static Pattern regex(std::string_view expression);
+
+  /// Matches exactly `text`.
+  static Pattern literal(std::string_view text);
+
+  /// Every match, from left to right and without overlaps. A long match takes no call stack.
+  std::vector<TextRange> find_all(std::string_view text) const;
+
+ private:
+  Pattern(std::string_view source, uint32_t options);
+
+  std::shared_ptr<pcre2_real_code_8> code_;
+};
+
+}  // namespace bitlens
