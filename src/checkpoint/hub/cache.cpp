@@ -1,0 +1,82 @@
+#include "checkpoint/hub/cache.h"
+
+#include <fstream>
+#include <random>
+
+#include "base/error.h"
+#include "checkpoint/hub/names.h"
+
+namespace bitlens::hub {
+namespace {
+
+/// A name beside `path` that no other process or thread uses, to be renamed over it.
+std::filesystem::path staging_path(const std::filesystem::path& path) {
+  std::filesystem::create_directories(path.parent_path());
+  std::random_device random;
+  return path.parent_path() / fmt::format(".{:08x}{:08x}.tmp", random(), random());
+}
+
+std::string cache_folder_name(std::string repository) {
+  return "models--" + repository.replace(repository.find('/'), 1, "--");
+}
+
+}  // namespace
+
+RepositoryCache::RepositoryCache(const std::filesystem::path& cache, const std::string& repository)
+    : folder_(cache / cache_folder_name(repository)),
+      locks_(cache / ".locks" / cache_folder_name(repository)) {}
+
+std::filesystem::path RepositoryCache::blob(const RemoteFile& file) const {
+  return folder_ / "blobs" / file.hash;
+}
+
+std::filesystem::path RepositoryCache::lock(const RemoteFile& file) const {
+  return locks_ / (file.hash + ".lock");
+}
+
+std::filesystem::path RepositoryCache::snapshot(const std::string& commit) const {
+  return folder_ / "snapshots" / commit;
+}
+
+FileSet RepositoryCache::files(const std::string& commit) const {
+  const std::filesystem::path root = snapshot(commit);
+  FileSet found;
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(root, absent)) {
+    if (entry.is_regular_file(absent)) found.insert(entry.path().lexically_relative(root).string());
+  }
+  return found;
+}
+
+void RepositoryCache::link(const std::string& commit, const RemoteFile& file) const {
+  const std::filesystem::path path = snapshot(commit) / file.path;
+  const std::filesystem::path staged = staging_path(path);
+  std::error_code no_links;
+  std::filesystem::create_symlink(blob(file).lexically_relative(path.parent_path()), staged,
+                                  no_links);
+  if (no_links) std::filesystem::copy_file(blob(file), staged);
+  std::filesystem::rename(staged, path);
+}
+
+std::optional<std::string> RepositoryCache::main_commit() const {
+  std::string commit;
+  std::ifstream(folder_ / "refs" / "main") >> commit;
+  if (!is_hash(commit, kSha1Digits)) return std::nullopt;
+  return commit;
+}
+
+void RepositoryCache::set_main_commit(const std::string& commit) const {
+  if (main_commit() == commit) return;  // So a read-only cache works while it is current.
+  const std::filesystem::path path = folder_ / "refs" / "main";
+  const std::filesystem::path staged = staging_path(path);
+  std::ofstream file(staged);
+  file << commit;
+  file.close();
+  if (!file) {
+    std::filesystem::remove(staged);
+    fail("cannot write {}", path.string());
+  }
+  std::filesystem::rename(staged, path);
+}
+
+}  // namespace bitlens::hub

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace bitlens::hub {
+
+/// How to reach the hub and where to keep its files.
+struct Settings {
+  std::string endpoint;  ///< With no slash at the end.
+  std::string token;     ///< Empty: anonymous.
+  std::filesystem::path cache;
+  bool offline = false;
+  std::string ca_file;  ///< Empty: libcurl's own.
+  std::string ca_folder;
+  /// How long a request may go without receiving anything.
+  long listing_timeout_seconds = 0;
+  long download_timeout_seconds = 0;
+};
+
+/// Reads the environment variables and the token file that huggingface_hub reads.
+Settings read_settings();
+
+}  // namespace bitlens::hub

@@ -1,0 +1,271 @@
+#include "bitlens/hub.h"
+
+#include <gmock/gmock.h>
+
+#include <cstdlib>
+#include <future>
+
+#include "base/files.h"
+#include "checkpoint/hub/selection.h"
+#include "checkpoint/hub/settings.h"
+#include "hub/mock_hub.h"
+#include "support/errors.h"
+#include "support/files.h"
+
+namespace bitlens::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::ElementsAre;
+
+constexpr const char* kName = "owner/name";
+constexpr const char* kWeights = "model.safetensors";
+
+std::set<std::string> names_in(const fs::path& folder) {
+  std::set<std::string> names;
+  for (const auto& entry : fs::directory_iterator(folder)) {
+    names.insert(entry.path().filename().string());
+  }
+  return names;
+}
+
+class Hub : public ::testing::Test {
+ protected:
+  Hub() {
+    for (const char* name :
+         {"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH", "HF_HUB_CACHE",
+          "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE", "HF_HUB_DOWNLOAD_TIMEOUT", "XDG_CACHE_HOME"}) {
+      unsetenv(name);
+    }
+    setenv("no_proxy", "127.0.0.1", 1);
+    setenv("HF_HOME", home.path().c_str(), 1);
+    setenv("HF_ENDPOINT", server.url().c_str(), 1);
+    for (int i = 0; weights.size() < 1'000'000; ++i) weights += std::to_string(i);
+    weights.resize(1'000'000);
+    server.files = {{"config.json", "{}"},
+                    {"tokenizer.json", "hello\n"},
+                    {kWeights, weights},
+                    {"pytorch_model.bin", "unwanted"},
+                    {"onnx/model.safetensors", "unwanted"}};
+  }
+
+  fs::path repository() const { return home.path() / "hub/models--owner--name"; }
+
+  void leave_partial(std::string_view content) const {
+    home.write("hub/models--owner--name/blobs/" + server.hash(kWeights) + ".incomplete", content);
+  }
+
+  bool fetches_right_weights() const {
+    return read_file(resolve_model(kName) / kWeights) == weights;
+  }
+
+  static void resolve() { resolve_model(kName); }
+
+  TemporaryFolder home;
+  MockHub server;
+  std::string weights;
+};
+
+TEST_F(Hub, FetchesWhatIsNeededIntoTheStandardLayout) {
+  const fs::path folder = resolve_model(kName);
+  EXPECT_EQ(folder, repository() / "snapshots" / server.commit);
+  EXPECT_THAT(names_in(folder), ElementsAre("config.json", kWeights, "tokenizer.json"));
+  EXPECT_EQ(read_file(repository() / "refs/main"), server.commit);
+  EXPECT_EQ(fs::read_symlink(folder / kWeights), "../../blobs/" + server.hash(kWeights));
+  // From `echo hello | git hash-object --stdin`.
+  EXPECT_EQ(fs::read_symlink(folder / "tokenizer.json"),
+            "../../blobs/ce013625030ba8dba906f756967f9e9ca394464a");
+  EXPECT_TRUE(read_file(folder / kWeights) == weights);
+}
+
+TEST_F(Hub, ANewCommitFetchesOnlyWhatChanged) {
+  resolve();
+  server.commit = std::string(40, 'b');
+  server.files["config.json"] = "{ }";
+  EXPECT_EQ(read_file(resolve_model(kName) / "config.json"), "{ }");
+  EXPECT_EQ(server.downloads(kWeights).size(), 1);
+}
+
+TEST_F(Hub, AVocabularyComesWithoutWeightsAndIsNoOfflineModel) {
+  EXPECT_THAT(names_in(resolve_model(kName, {.vocabulary_only = true})),
+              ElementsAre("config.json", "tokenizer.json"));
+  setenv("HF_HUB_OFFLINE", "1", 1);
+  EXPECT_THAT(resolve, FailsWith("HF_HUB_OFFLINE", "weights"));
+}
+
+TEST_F(Hub, FetchesOnlyTheIndexedShards) {
+  server.files["model.safetensors.index.json"] = R"({"weight_map": {"w": "a.safetensors"}})";
+  server.files["a.safetensors"] = "shard";
+  EXPECT_THAT(names_in(resolve_model(kName)),
+              ElementsAre("a.safetensors", "config.json", "model.safetensors.index.json",
+                          "tokenizer.json"));
+}
+
+TEST_F(Hub, FetchesEveryPartOfASplitGguf) {
+  server.files = {{"Q8_0/a b-Q8_0-00001-of-00002.gguf", "one"},
+                  {"Q8_0/a b-Q8_0-00002-of-00002.gguf", "two"},
+                  {"a b-Q4_K_M.gguf", "small"}};
+  const fs::path first = resolve_model("owner/name:q8_0");
+  EXPECT_EQ(read_file(first), "one");
+  EXPECT_EQ(read_file(first.parent_path() / "a b-Q8_0-00002-of-00002.gguf"), "two");
+  EXPECT_EQ(read_file(resolve_model(kName)), "small");
+}
+
+TEST_F(Hub, ResumesAfterBeingStopped) {
+  uint64_t done = 0;
+  const auto stop = [&](const DownloadProgress& progress) {
+    done = progress.done_bytes;
+    if (progress.file == kWeights) throw std::logic_error("stop");
+  };
+  EXPECT_THROW(resolve_model(kName, {.on_progress = stop}), std::logic_error);
+  EXPECT_TRUE(fetches_right_weights());
+  EXPECT_EQ(server.downloads(kWeights).back().range, "bytes=" + std::to_string(done) + "-");
+}
+
+TEST_F(Hub, GoesOnAsLongAsDroppedConnectionsBringSomething) {
+  server.bytes_per_connection = 200'000;
+  EXPECT_TRUE(fetches_right_weights());
+  EXPECT_EQ(server.downloads(kWeights).size(), 5);
+}
+
+TEST_F(Hub, AbandonsAStalledConnection) {
+  setenv("HF_HUB_DOWNLOAD_TIMEOUT", "1", 1);
+  server.stall_once = true;
+  EXPECT_TRUE(fetches_right_weights());
+  EXPECT_GE(server.downloads("config.json").size(), 2);
+}
+
+TEST_F(Hub, StartsAgainIfTheServerIgnoresTheRange) {
+  leave_partial(weights.substr(0, 1000));
+  server.ignore_ranges = true;
+  EXPECT_TRUE(fetches_right_weights());
+  EXPECT_EQ(server.downloads(kWeights).size(), 1);
+}
+
+TEST_F(Hub, StartsAgainIfThePartialFileIsWrong) {
+  leave_partial("wrong");
+  EXPECT_TRUE(fetches_right_weights());
+}
+
+TEST_F(Hub, RejectsDamagedContent) {
+  server.substitutes[kWeights] = std::string(weights.size(), 'x');
+  EXPECT_THAT(resolve, FailsWith(kWeights, "checksum", server.hash(kWeights)));
+  server.substitutes[kWeights] = "short";
+  EXPECT_THAT(resolve, FailsWith("expected 1000000 bytes, found 5"));
+  server.substitutes[kWeights] = weights + "x";
+  EXPECT_THAT(resolve, FailsWith("longer"));
+  EXPECT_FALSE(fs::exists(repository() / "blobs" / server.hash(kWeights)));
+}
+
+TEST_F(Hub, TwoAtOnceDownloadOnce) {
+  server.bytes_per_connection = 600'000;
+  auto other = std::async(std::launch::async, [&] { return fetches_right_weights(); });
+  EXPECT_TRUE(fetches_right_weights());
+  EXPECT_TRUE(other.get());
+  EXPECT_EQ(server.downloads(kWeights).size(), 2);
+}
+
+TEST_F(Hub, OfflineUsesTheCacheAlone) {
+  const fs::path folder = resolve_model(kName);
+  const size_t requests = server.requests().size();
+  setenv("HF_HUB_OFFLINE", "true", 1);
+  EXPECT_EQ(resolve_model(kName), folder);
+  EXPECT_THAT([] { resolve_model("owner/other"); }, FailsWith("owner/other", "HF_HUB_OFFLINE"));
+  EXPECT_EQ(server.requests().size(), requests);
+}
+
+TEST_F(Hub, FallsBackToTheCacheWhenTheHubIsGone) {
+  fs::path folder;
+  {
+    MockHub brief;
+    brief.files = server.files;
+    setenv("HF_ENDPOINT", brief.url().c_str(), 1);
+    folder = resolve_model(kName);
+  }
+  EXPECT_EQ(resolve_model(kName), folder);
+  EXPECT_THAT([] { resolve_model("owner/other"); }, FailsWith("cannot reach"));
+}
+
+TEST_F(Hub, RetriesAPassingFailure) {
+  server.refusal_status = 503;
+  server.refusals = 2;
+  EXPECT_TRUE(fetches_right_weights());
+}
+
+TEST_F(Hub, ExplainsRefusals) {
+  server.refusals = 100;
+  for (const auto& [status, advice] : std::map<int, std::string>{
+           {401, "HF_TOKEN"}, {403, "terms"}, {404, "not found"}, {429, "try again later"}}) {
+    server.refusal_status = status;
+    EXPECT_THAT(resolve, FailsWith(kName, "HTTP " + std::to_string(status), advice));
+  }
+}
+
+TEST_F(Hub, TheTokenGoesToTheEndpointOnly) {
+  MockHub storage;
+  storage.files = server.files;
+  server.storage_url = storage.url();
+  setenv("HF_TOKEN", "secret", 1);
+  EXPECT_TRUE(fetches_right_weights());
+  for (const auto& request : server.requests()) EXPECT_EQ(request.authorization, "Bearer secret");
+  EXPECT_EQ(storage.requests().size(), 3);
+  for (const auto& request : storage.requests()) EXPECT_EQ(request.authorization, "");
+}
+
+TEST_F(Hub, FileNamesCannotLeaveTheCache) {
+  server.files = {{"../../../../escaped.gguf", "x"}, {(home.path() / "root.gguf").string(), "x"}};
+  EXPECT_THAT(resolve, FailsWith("no GGUF or safetensors"));
+  EXPECT_THAT(names_in(home.path()), ElementsAre());
+}
+
+TEST_F(Hub, PathsNeverReachTheNetwork) {
+  EXPECT_EQ(resolve_model(home.path().string()), home.path());
+  for (const char* path : {"absent", "./absent", "a/b/c", "models/tiny.gguf", "../a", ""}) {
+    EXPECT_THAT([&] { resolve_model(path); }, FailsWith(path, "no such file"));
+  }
+  EXPECT_TRUE(server.requests().empty());
+}
+
+TEST_F(Hub, AnUnusableCacheIsAnError) {
+  home.write("hub", "a file in the folder's place");
+  EXPECT_THAT(resolve, FailsWith("cannot use", home.path().string()));
+}
+
+TEST_F(Hub, SettingsFollowTheEnvironment) {
+  home.write("token", "stored\n");
+  EXPECT_EQ(hub::read_settings().token, "stored");
+  setenv("HF_TOKEN", "given", 1);
+  EXPECT_EQ(hub::read_settings().token, "given");
+  setenv("XDG_CACHE_HOME", "/xdg", 1);
+  EXPECT_EQ(hub::read_settings().cache, home.path() / "hub");
+  unsetenv("HF_HOME");
+  EXPECT_EQ(hub::read_settings().cache, "/xdg/huggingface/hub");
+  setenv("HF_HUB_CACHE", "/models", 1);
+  EXPECT_EQ(hub::read_settings().cache, "/models");
+}
+
+TEST(Selection, PicksAGgufByWholeLabel) {
+  const hub::FileSet files = {"m-BF16.gguf", "m-F16.gguf", "m-Q6_K.gguf", "m-Q6_K_L.gguf",
+                              "mmproj-F16.gguf"};
+  EXPECT_THAT(hub::select_gguf(files, "f16"), ElementsAre("m-F16.gguf"));
+  EXPECT_THAT(hub::select_gguf(files, "m-Q6_K_L.gguf"), ElementsAre("m-Q6_K_L.gguf"));
+  EXPECT_THAT(hub::select_gguf(files, ""), ElementsAre("m-Q6_K.gguf"));
+  EXPECT_THAT([&] { hub::select_gguf(files, "Q6"); }, FailsWith("BF16, F16, Q6_K, Q6_K_L"));
+  EXPECT_THAT(
+      [] {
+        hub::select_gguf({"a-Q4_0.gguf", "b-Q4_0.gguf"}, "Q4_0");
+      },
+      FailsWith("more than one", "a-Q4_0.gguf, b-Q4_0.gguf"));
+}
+
+TEST(Selection, IgnoresAStaleIndexButNotAMissingShard) {
+  const std::string first = "model-00001-of-00002.safetensors";
+  const std::string second = "model-00002-of-00002.safetensors";
+  const hub::FileSet stale = {"model-00001-of-00005.safetensors"};
+  EXPECT_THAT(hub::select_shards({first, second, "consolidated.safetensors"}, stale),
+              ElementsAre(first, second));
+  EXPECT_THAT([&] { hub::select_shards({first}, stale); }, FailsWith(second, "missing"));
+}
+
+}  // namespace
+}  // namespace bitlens::testing
