@@ -1,0 +1,10 @@
+# Builds against an installed bitlens:
+#   cmake -S examples -B build/examples -DCMAKE_PREFIX_PATH=PREFIX && cmake --build build/examples
+cmake_minimum_required(VERSION 3.25)
+project(bitlens_examples LANGUAGES CXX)
+
+find_package(bitlens REQUIRED)
+
+add_executable(generate generate.cpp)
+target_compile_features(generate PRIVATE cxx_std_20)
+target_link_libraries(generate PRIVATE bitlens::bitlens)

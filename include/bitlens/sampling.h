@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "bitlens/types.h"
+
+namespace bitlens {
+
+/// The steps apply in the order of the fields, each to what the one before leaves.
+struct SamplingOptions {
+  /// Divides the positive logits of recent tokens and multiplies the negative ones. 1: off.
+  double repetition_penalty = 1.0;
+  /// How many tokens count as recent.
+  int64_t repetition_window = 64;
+  /// Divides every logit. 0 takes the likeliest token, and the lowest id among equals.
+  double temperature = 0.7;
+  /// Keeps this many of the likeliest tokens. 0: off.
+  int64_t top_k = 40;
+  /// Keeps the fewest likeliest tokens whose probabilities reach this sum. 1: off.
+  double top_p = 0.95;
+  /// Keeps tokens with at least this fraction of the likeliest one's probability. 0: off.
+  double min_p = 0.05;
+  /// One seed gives the same draws on every platform. Unset: a random seed.
+  std::optional<uint64_t> seed;
+};
+
+/// Draws tokens from logits.
+class Sampler {
+ public:
+  /// Throws for an option outside its range.
+  explicit Sampler(const SamplingOptions& options = {});
+  Sampler(Sampler&&) noexcept;
+  Sampler& operator=(Sampler&&) noexcept;
+  ~Sampler();
+
+  /// Draws the token to follow `history`. A logit of minus infinity rules its token out.
+  Token sample(std::span<const float> logits, std::span<const Token> history = {});
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace bitlens

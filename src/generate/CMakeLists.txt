@@ -1,0 +1,1 @@
+bitlens_layer(generate USES bitlens_runtime)

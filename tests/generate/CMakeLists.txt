@@ -1,0 +1,1 @@
+bitlens_tests(generate USES bitlens_generate)
