@@ -1,0 +1,15 @@
+#pragma once
+
+#include "cli/options.h"
+
+namespace bitlens::cli {
+
+/// Each carries out one command, in a file named after it, and throws if it fails.
+void execute(const RunCommand& command);
+void execute(const InspectCommand& command);
+void execute(const TokenizeCommand& command);
+void execute(const LogitsCommand& command);
+void execute(const PerplexityCommand& command);
+void execute(const BenchCommand& command);
+
+}  // namespace bitlens::cli

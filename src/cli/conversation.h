@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bitlens/generate.h"
+#include "cli/options.h"
+
+namespace bitlens::cli {
+
+/// Streams a model's replies to standard output. With a chat template each reply sees the turns
+/// before it; without one each prompt is continued by itself.
+class Conversation {
+ public:
+  Conversation(const Model& model, const RunCommand& command);
+
+  bool is_raw() const { return !template_; }
+
+  /// Prints the reply to `text`, then its speed on standard error. Ctrl-C cuts it short. If this
+  /// throws, the conversation is as it was.
+  void reply(const std::string& text, std::optional<int64_t> max_tokens);
+
+ private:
+  std::vector<Token> encode(const std::vector<Message>& turns) const;
+  std::vector<Token> encode_to_fit(std::vector<Message>& turns) const;
+
+  Session session_;
+  SamplingOptions sampling_;
+  std::optional<std::string> system_;
+  std::optional<ChatTemplate> template_;
+  std::vector<Message> turns_;  ///< The user's and the assistant's, alternating.
+};
+
+}  // namespace bitlens::cli

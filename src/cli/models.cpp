@@ -1,0 +1,59 @@
+#include "cli/models.h"
+
+#include <array>
+
+#include "base/error.h"
+#include "bitlens/hub.h"
+#include "cli/console.h"
+#include "cli/progress_bar.h"
+
+namespace bitlens::cli {
+namespace {
+
+constexpr std::array kDefaultModels = {"HuggingFaceTB/SmolLM2-360M-Instruct",
+                                       "HuggingFaceTB/SmolLM2-135M-Instruct",
+                                       "openai-community/gpt2"};
+// Models this small lose much at four bits.
+constexpr const char* kDefaultRecipe = "q8_0";
+
+Model load_with_status(const std::filesystem::path& path, const LoadOptions& options) {
+  show_status("loading...");
+  Model model = Model::load(path, options);
+  show_status("");
+  return model;
+}
+
+}  // namespace
+
+std::filesystem::path fetch_model(const std::string& name, bool vocabulary_only) {
+  ProgressBar bar;
+  const auto show = [&](const DownloadProgress& progress) {
+    bar.update(static_cast<double>(progress.done_bytes), static_cast<double>(progress.total_bytes),
+               fmt::format("of {}  {}", format_bytes(progress.total_bytes), progress.file));
+  };
+  return resolve_model(name, {.vocabulary_only = vocabulary_only, .on_progress = show});
+}
+
+Model load_model(const std::string& name, const LoadOptions& options) {
+  return load_with_status(fetch_model(name), options);
+}
+
+Model load_default_model(LoadOptions options) {
+  if (options.quantize.empty()) options.quantize = kDefaultRecipe;
+  for (const char* name : kDefaultModels) {
+    const bool is_first = name == kDefaultModels.front();
+    print_note(fmt::format("{} {}, quantized to {} as it loads",
+                           is_first ? "using" : "falling back to", name, options.quantize));
+    std::filesystem::path path;
+    try {
+      path = fetch_model(name);
+    } catch (const Error& error) {
+      print_note(fmt::format("warning: {}", error.what()));
+      continue;
+    }
+    return load_with_status(path, options);
+  }
+  fail("no default model can be fetched; check the network, or name a model: bitlens run MODEL");
+}
+
+}  // namespace bitlens::cli

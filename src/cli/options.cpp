@@ -1,0 +1,234 @@
+// The only file that includes CLI11, which is slow to compile.
+
+#include "cli/options.h"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <cstdlib>
+#include <limits>
+
+namespace bitlens::cli {
+namespace {
+
+constexpr const char* kModelHelp = "A file, a folder, or a Hugging Face name: owner/name[:QUANT]";
+constexpr const char* kLoadGroup = "Loading";
+constexpr const char* kSamplingGroup = "Sampling";
+constexpr int64_t kLargestCount = std::numeric_limits<int32_t>::max();
+
+using TextHandler = std::function<void(const std::string&)>;
+
+CLI::Option* add_text(CLI::App& app, const std::string& name, const std::string& help,
+                      const TextHandler& store) {
+  return app.add_option_function<std::string>(name, store, help);
+}
+
+CLI::Option* add_optional(CLI::App& app, const std::string& name, std::optional<std::string>& value,
+                          const std::string& help) {
+  return add_text(app, name, help, [&value](const std::string& text) { value = text; });
+}
+
+/// Decimal only: CLI11 would read 010 as eight, and an empty word as zero.
+template <class Integer>
+Integer parse_integer(const std::string& name, const std::string& text, Integer least,
+                      Integer most) {
+  Integer number = 0;
+  const char* end = text.data() + text.size();
+  const std::from_chars_result result = std::from_chars(text.data(), end, number);
+  if (result.ec != std::errc() || result.ptr != end || number < least || number > most) {
+    throw UsageError(fmt::format("{}: expected a whole number from {} to {}, found '{}'", name,
+                                 least, most, text));
+  }
+  return number;
+}
+
+template <class Count>
+CLI::Option* add_count(CLI::App& app, const std::string& name, Count& value, int64_t least,
+                       const std::string& help) {
+  const auto store = [&value, name, least](const std::string& text) {
+    value = static_cast<Count>(parse_integer(name, text, least, kLargestCount));
+  };
+  return add_text(app, name, help, store)->type_name("N");
+}
+
+void add_sampling_number(CLI::App& app, const std::string& name, double& value,
+                         const std::string& help) {
+  const auto store = [&value, name](const std::string& text) {
+    char* end = nullptr;
+    value = std::strtod(text.c_str(), &end);
+    if (text.empty() || *end != '\0') {
+      throw UsageError(fmt::format("{}: expected a number, found '{}'", name, text));
+    }
+  };
+  add_text(app, name, help, store)
+      ->type_name("X")
+      ->default_str(fmt::format("{}", value))
+      ->group(kSamplingGroup);
+}
+
+void add_load_choice(CLI::App& app, const std::string& name,
+                     const std::vector<std::string>& choices, const std::string& help,
+                     const TextHandler& store) {
+  add_text(app, name, help, store)->type_name("")->check(CLI::IsMember(choices))->group(kLoadGroup);
+}
+
+std::optional<DType> find_dtype(const std::string& name) {
+  for (const DType dtype : {DType::f32, DType::bf16, DType::f16}) {
+    if (to_string(dtype) == name) return dtype;
+  }
+  return std::nullopt;
+}
+
+void add_load_options(CLI::App& app, LoadOptions& load) {
+  add_load_choice(app, "--dtype", {"auto", "f32", "bf16", "f16"},
+                  "Type of activations; auto follows the embedding",
+                  [&load](const std::string& name) { load.dtype = find_dtype(name); });
+  add_load_choice(
+      app, "--math", {"fast", "exact"}, "fast, the default, may quantize activations",
+      [&load](const std::string& name) { load.math = name == "fast" ? Math::fast : Math::exact; });
+  add_load_choice(app, "--kv-dtype", {"f32", "bf16", "f16"},
+                  "Type of the KV cache; follows --dtype, but f32 with fast uses f16",
+                  [&load](const std::string& name) { load.kv_dtype = find_dtype(name); });
+  add_load_choice(app, "--device", {"cpu", "cuda", "vulkan"}, "Where to compute; cpu by default",
+                  [&load](const std::string& name) { load.device = name; });
+  add_load_choice(app, "--quantize", quantize_recipes(),
+                  "Quantize an unquantized checkpoint as it loads",
+                  [&load](const std::string& name) { load.quantize = name; });
+  add_count(app, "-t,--threads", load.threads, 0, "By default, every CPU that may be used")
+      ->group(kLoadGroup);
+  add_count(app, "-c,--context", load.context, 0, "Most tokens held; by default, as trained")
+      ->group(kLoadGroup);
+  add_count(app, "--batch-size", load.batch_size, 1, "Tokens per step")
+      ->default_str(std::to_string(load.batch_size))
+      ->group(kLoadGroup);
+}
+
+void add_sampling_options(CLI::App& app, SamplingOptions& sampling) {
+  add_sampling_number(app, "--temperature", sampling.temperature, "0 is greedy");
+  add_count(app, "--top-k", sampling.top_k, 0, "Keep the N likeliest tokens; 0 keeps all")
+      ->default_str(std::to_string(sampling.top_k))
+      ->group(kSamplingGroup);
+  add_sampling_number(app, "--top-p", sampling.top_p, "Keep this much probability; 1 keeps all");
+  add_sampling_number(app, "--min-p", sampling.min_p,
+                      "Drop tokens below this fraction of the likeliest");
+  add_sampling_number(app, "--repetition-penalty", sampling.repetition_penalty,
+                      "Above 1 discourages recent tokens");
+  add_count(app, "--repetition-window", sampling.repetition_window, 0, "Tokens that are recent")
+      ->default_str(std::to_string(sampling.repetition_window))
+      ->group(kSamplingGroup);
+  const auto store_seed = [&sampling](const std::string& text) {
+    sampling.seed =
+        parse_integer<uint64_t>("--seed", text, 0, std::numeric_limits<uint64_t>::max());
+  };
+  add_text(app, "--seed", "Makes the reply repeatable", store_seed)
+      ->type_name("N")
+      ->group(kSamplingGroup);
+}
+
+void describe(CLI::App& app, RunCommand& run) {
+  add_optional(app, "MODEL", run.model, std::string(kModelHelp) + "; by default a small one");
+  add_optional(app, "-p,--prompt", run.prompt, "By default standard input, or a chat");
+  add_count(app, "-n,--max-tokens", run.max_tokens, 0, "Most tokens in a reply");
+  CLI::Option* system = add_optional(app, "--system", run.system, "The system message");
+  app.add_flag("--raw", run.raw, "Continue the prompt, with no chat template")->excludes(system);
+  add_sampling_options(app, run.sampling);
+  add_load_options(app, run.load);
+  app.footer(
+      "Examples:\n"
+      "  bitlens run\n"
+      "  bitlens run model.gguf -p \"Why is the sky blue?\"\n"
+      "  bitlens run openai-community/gpt2 --raw -p \"Once upon a time\" -n 50");
+}
+
+void describe(CLI::App& app, InspectCommand& inspect) {
+  app.add_option("MODEL", inspect.model, kModelHelp)->required();
+  app.add_flag("--json", inspect.json, "Print JSON, with every tensor");
+  app.footer("Example:\n  bitlens inspect model.gguf");
+}
+
+void describe(CLI::App& app, TokenizeCommand& tokenize) {
+  app.add_option("MODEL", tokenize.model, kModelHelp)->required();
+  CLI::Option* text = add_optional(app, "TEXT", tokenize.text, "The text");
+  add_optional(app, "--file", tokenize.file, "A file that holds the text")->excludes(text);
+  app.add_flag("--plain", tokenize.plain, "Add no BOS or EOS, and read control tokens as text");
+  app.footer("Example:\n  bitlens tokenize openai-community/gpt2 \"Hello, world\"");
+}
+
+void describe(CLI::App& app, LogitsCommand& logits) {
+  app.add_option("MODEL", logits.model, kModelHelp)->required();
+  CLI::Option* tokens = add_optional(app, "--tokens", logits.tokens, "Ids separated by commas");
+  add_optional(app, "-p,--prompt", logits.prompt, "A text to tokenize")->excludes(tokens);
+  app.add_option("-o,--output", logits.output, "The .npy file: f32 [tokens, vocab]")->required();
+  add_load_options(app, logits.load);
+  app.footer("Example:\n  bitlens logits model.gguf --tokens 1,2,3 --math exact -o logits.npy");
+}
+
+void describe(CLI::App& app, PerplexityCommand& perplexity) {
+  app.add_option("MODEL", perplexity.model, kModelHelp)->required();
+  app.add_option("--file", perplexity.file, "A file that holds the text")->required();
+  add_count(app, "--window", perplexity.window, 2, "Tokens per window; min(context, 512) if unset");
+  app.add_flag("--json", perplexity.json, "Print JSON");
+  add_load_options(app, perplexity.load);
+  app.footer("Example:\n  bitlens perplexity model.gguf --file wiki.txt");
+}
+
+void describe(CLI::App& app, BenchCommand& bench) {
+  app.add_option("MODEL", bench.model, kModelHelp)->required();
+  add_count(app, "-p,--prompt-tokens", bench.prompt_tokens, 0, "Tokens in the prompt test")
+      ->default_str(std::to_string(bench.prompt_tokens));
+  add_count(app, "-n,--generated-tokens", bench.generated_tokens, 0, "Tokens generated")
+      ->default_str(std::to_string(bench.generated_tokens));
+  add_count(app, "-d,--depth", bench.depth, 0, "Tokens in the cache before each test")
+      ->default_str(std::to_string(bench.depth));
+  add_count(app, "-r,--repetitions", bench.repetitions, 1, "Timed runs of each test")
+      ->default_str(std::to_string(bench.repetitions));
+  app.add_flag("--json", bench.json, "Print JSON");
+  add_load_options(app, bench.load);
+  app.footer("Example:\n  bitlens bench model.gguf -p 512 -n 128 -t 4");
+}
+
+template <class Command>
+void add_command(CLI::App& program, Arguments& arguments, const std::string& name,
+                 const std::string& summary) {
+  const auto command = std::make_shared<Command>();
+  CLI::App& app = *program.add_subcommand(name, summary);
+  describe(app, *command);
+  app.add_flag("-v,--verbose", arguments.verbose, "Log what is being done");
+  app.callback([&arguments, command] { arguments.command = *command; });
+}
+
+}  // namespace
+
+Arguments parse_arguments(int count, const char* const* words) {
+  Arguments arguments;
+  CLI::App program("Runs quantized language models exactly as stored.", "bitlens");
+  program.set_version_flag("--version", "bitlens " BITLENS_VERSION);
+  program.add_flag("-v,--verbose", arguments.verbose, "Log what is being done");
+  program.require_subcommand(0, 1);
+  program.footer(
+      "Examples:\n"
+      "  bitlens run                   chat with a small model\n"
+      "  bitlens inspect model.gguf    see how a checkpoint is quantized\n"
+      "  bitlens run --help            list a command's options");
+  add_command<RunCommand>(program, arguments, "run", "Stream a reply, or chat");
+  add_command<InspectCommand>(program, arguments, "inspect", "Show sizes and encodings");
+  add_command<TokenizeCommand>(program, arguments, "tokenize", "Print a text's token ids");
+  add_command<LogitsCommand>(program, arguments, "logits", "Write every position's logits");
+  add_command<PerplexityCommand>(program, arguments, "perplexity", "Score a text");
+  add_command<BenchCommand>(program, arguments, "bench", "Measure speed and memory");
+
+  try {
+    program.parse(count, words);
+  } catch (const CLI::CallForHelp&) {
+    return {PrintCommand{program.help()}};
+  } catch (const CLI::CallForVersion& version) {
+    return {PrintCommand{std::string(version.what()) + "\n"}};
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what());
+  }
+  if (program.get_subcommands().empty()) throw UsageError("expected a command, such as `run`");
+  return arguments;
+}
+
+}  // namespace bitlens::cli
