@@ -31,9 +31,6 @@ constexpr std::string_view kGpt4oSplit =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
     R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
-/// Groups of three digits, counted from the right.
-constexpr std::string_view kThousandsSplit = R"(\d{1,3}(?=(?:\d{3})*+\b))";
-
 }  // namespace
 
 const GgufPreset* find_gguf_preset(std::string_view name) {

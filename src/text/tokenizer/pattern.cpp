@@ -21,6 +21,12 @@ std::string describe_pcre2_error(int code) {
 
 /// Rewrites what PCRE2 would read differently from Oniguruma, or refuses it.
 std::string to_pcre2_dialect(std::string_view expression) {
+  // As written, this one scans to the end of a number for every group, which is quadratic. Here a
+  // group that follows a group needs no scan, and a number that cannot match is skipped whole.
+  if (expression == kThousandsSplit) {
+    return R"(\G(?<=\d)\d{3}|\d{1,3}(?=(?:\d{3})*+(?![\w\p{M}\p{Pc}]))|\d++(*SKIP)(*FAIL))";
+  }
+
   // Unicode's White_Space. PCRE2's own \s also takes U+180E.
   const std::string whitespace = R"(\t-\r\x{85}\p{Z})";
   std::string result;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -8,6 +9,9 @@
 struct pcre2_real_code_8;
 
 namespace bitlens {
+
+/// Groups of three digits, counted from the right, as Cohere's tokenizers split numbers.
+inline constexpr std::string_view kThousandsSplit = R"(\d{1,3}(?=(?:\d{3})*\b))";
 
 /// A range of bytes, from `begin` up to `end`.
 struct TextRange {

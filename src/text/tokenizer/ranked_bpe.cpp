@@ -1,5 +1,6 @@
 #include "text/tokenizer/ranked_bpe.h"
 
+#include <algorithm>
 #include <bit>
 #include <string>
 #include <utility>
@@ -9,6 +10,30 @@
 #include "text/tokenizer/utf8.h"
 
 namespace bitlens {
+namespace {
+
+/// Looking up the merges' tokens one by one is half of the time that a large tokenizer loads in.
+constexpr size_t kRulesPerBatch = 32;
+
+/// Three tokens for each rule: left, right and merged.
+std::vector<Token> resolve_merge_rules(std::span<const MergeRule> rules,
+                                       const Vocabulary& vocabulary) {
+  std::string joined;
+  for (const MergeRule& rule : rules) joined.append(rule.left).append(rule.right);
+
+  std::vector<std::string_view> spellings;
+  spellings.reserve(3 * rules.size());
+  std::string_view rest = joined;
+  for (const MergeRule& rule : rules) {
+    spellings.push_back(rule.left);
+    spellings.push_back(rule.right);
+    spellings.push_back(rest.substr(0, rule.left.size() + rule.right.size()));
+    rest.remove_prefix(spellings.back().size());
+  }
+  return with_context("merges", [&] { return vocabulary.require_all(spellings); });
+}
+
+}  // namespace
 
 MergeRule MergeRule::parse(std::string_view line) {
   const size_t space = line.find(' ', 1);
@@ -21,18 +46,15 @@ RankedBpe::RankedBpe(std::span<const MergeRule> rules, const Vocabulary& vocabul
     : merges_(std::bit_ceil(rules.size() * 3 / 2 + 1)),
       fallback_(fallback),
       whole_words_(whole_words) {
-  // Resolving and inserting in separate loops lets the processor overlap their cache misses.
-  std::vector<Merge> resolved;
-  resolved.reserve(rules.size());
-  std::string joined;
-  with_context("merges", [&] {
-    for (const MergeRule& rule : rules) {
-      joined.assign(rule.left).append(rule.right);
-      resolved.push_back({vocabulary.require(rule.left), vocabulary.require(rule.right),
-                          vocabulary.require(joined), static_cast<int32_t>(resolved.size())});
+  for (size_t first = 0; first < rules.size(); first += kRulesPerBatch) {
+    const auto batch = rules.subspan(first, std::min(kRulesPerBatch, rules.size() - first));
+    const std::vector<Token> tokens = resolve_merge_rules(batch, vocabulary);
+    for (size_t i = 0; i < batch.size(); ++i) {
+      const Merge merge{tokens[3 * i], tokens[3 * i + 1], tokens[3 * i + 2],
+                        static_cast<int32_t>(first + i)};
+      merges_[probe(merge.left, merge.right)] = merge;
     }
-  });
-  for (const Merge& merge : resolved) merges_[probe(merge.left, merge.right)] = merge;
+  }
 }
 
 std::vector<Token> RankedBpe::encode(std::string_view word, const Vocabulary& vocabulary) const {

@@ -121,8 +121,12 @@ std::string Tokenizer::piece(Token token) const {
   if (decoding.byte_alphabet && entry.kind != TokenKind::user_defined) {
     return from_byte_alphabet(entry.spelling).value_or(entry.spelling);
   }
-  if (decoding.space_marker.empty()) return entry.spelling;
-  return replace_substrings(entry.spelling, decoding.space_marker, " ");
+  // A normalized added token stands for all that it matches, which may include a leading space.
+  const auto added = state_->definition.added_tokens.find(token);
+  const bool is_added = added != state_->definition.added_tokens.end();
+  const std::string& spelling = is_added ? added->second.spelling : entry.spelling;
+  if (decoding.space_marker.empty()) return spelling;
+  return replace_substrings(spelling, decoding.space_marker, " ");
 }
 
 int64_t Tokenizer::size() const { return state_->definition.vocabulary.size(); }

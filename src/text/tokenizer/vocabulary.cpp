@@ -69,6 +69,25 @@ Token Vocabulary::require(std::string_view spelling) const {
   return *token;
 }
 
+std::vector<Token> Vocabulary::require_all(std::span<const std::string_view> spellings) const {
+  const size_t mask = slots_.size() - 1;
+  std::vector<uint32_t> hashes(spellings.size());
+  for (size_t i = 0; i < spellings.size(); ++i) {
+    hashes[i] = hash_spelling(spellings[i]);
+    __builtin_prefetch(&slots_[hashes[i] & mask]);
+  }
+  for (const uint32_t hash : hashes) {
+    const Token likely = slots_[hash & mask].token;
+    if (likely >= 0) __builtin_prefetch(&entries_[likely]);
+  }
+  std::vector<Token> tokens(spellings.size());
+  for (size_t i = 0; i < spellings.size(); ++i) {
+    const Token found = slots_[probe(spellings[i], hashes[i])].token;
+    tokens[i] = found >= 0 ? found : require(spellings[i]);
+  }
+  return tokens;
+}
+
 size_t Vocabulary::probe(std::string_view spelling, uint32_t hash) const {
   const size_t mask = slots_.size() - 1;
   for (size_t index = hash & mask;; index = (index + 1) & mask) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -49,6 +50,9 @@ class Vocabulary {
 
   /// Like `find`, but throws if there is no such token.
   Token require(std::string_view spelling) const;
+
+  /// `require` for a few dozen spellings at once, which lets their cache misses overlap.
+  std::vector<Token> require_all(std::span<const std::string_view> spellings) const;
 
   bool contains(int64_t id) const { return id >= 0 && id < size(); }
   const Entry& operator[](Token token) const { return entries_[token]; }

@@ -1,0 +1,1 @@
+bitlens_tests(tokenizer USES bitlens_tokenizer)
