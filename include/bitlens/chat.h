@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 
 namespace bitlens {
 
@@ -26,8 +27,14 @@ class ChatTemplate {
   /// The prompt for `messages`, ending where the assistant speaks if `add_generation_prompt`.
   std::string render(std::span<const Message> messages, bool add_generation_prompt = true) const;
 
+  /// The prompt for a JSON object of template variables: `messages`, and any others, such as
+  /// `tools`, `add_generation_prompt` (false if absent) or `enable_thinking`.
+  std::string render_json(std::string_view variables) const;
+
  private:
   struct State;
+  explicit ChatTemplate(std::shared_ptr<const State> state);
+
   std::shared_ptr<const State> state_;
 };
 

@@ -1,0 +1,1 @@
+bitlens_tests(chat USES bitlens_chat)
