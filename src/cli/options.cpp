@@ -70,7 +70,10 @@ void add_sampling_number(CLI::App& app, const std::string& name, double& value,
 void add_load_choice(CLI::App& app, const std::string& name,
                      const std::vector<std::string>& choices, const std::string& help,
                      const TextHandler& store) {
-  add_text(app, name, help, store)->type_name("")->check(CLI::IsMember(choices))->group(kLoadGroup);
+  add_text(app, name, help, store)
+      ->type_name("NAME")
+      ->check(CLI::IsMember(choices))
+      ->group(kLoadGroup);
 }
 
 std::optional<DType> find_dtype(const std::string& name) {
