@@ -13,6 +13,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(GNUInstallDirs)
 include(cmake/layers.cmake)
+include(cmake/kernels.cmake)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)

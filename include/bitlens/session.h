@@ -9,6 +9,7 @@
 
 #include "bitlens/hooks.h"
 #include "bitlens/model.h"
+#include "bitlens/profile.h"
 #include "bitlens/types.h"
 
 namespace bitlens {
@@ -43,6 +44,12 @@ class Session {
   void add_hook(std::string_view name, Hook hook);
 
   void clear_hooks();
+
+  /// Starts timing each kind of operation, from zero.
+  void start_profile();
+
+  /// Stops timing, and returns the times in the order of a pass.
+  std::vector<OperationTime> stop_profile();
 
  private:
   struct State;

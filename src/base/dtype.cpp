@@ -51,4 +51,8 @@ uint32_t to_bits(float value, DType dtype) {
   return dtype == DType::bf16 ? float_to_bf16(value) : float_to_f16(value);
 }
 
+void widen(const std::byte* from, DType dtype, int64_t count, float* to) {
+  for (int64_t i = 0; i < count; ++i) to[i] = from_bits(load_bits(from, i, dtype), dtype);
+}
+
 }  // namespace bitlens

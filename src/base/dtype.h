@@ -32,6 +32,9 @@ float from_bits(uint32_t bits, DType dtype);
 /// The bit pattern of the nearest value of type `dtype`.
 uint32_t to_bits(float value, DType dtype);
 
+/// Converts `count` elements of type `dtype`, of any alignment, to f32.
+void widen(const std::byte* from, DType dtype, int64_t count, float* to);
+
 /// The bit pattern of element `index` of an array of `dtype`.
 inline uint32_t load_bits(const std::byte* array, int64_t index, DType dtype) {
   if (dtype == DType::f32) return load_unaligned<uint32_t>(array + 4 * index);

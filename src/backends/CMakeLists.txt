@@ -1,0 +1,20 @@
+bitlens_layer(backends USES bitlens_encodings)
+file(GLOB cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
+target_sources(bitlens_backends PRIVATE ${cpu_sources})
+set_source_files_properties(cpu/panel_packing.cpp PROPERTIES COMPILE_OPTIONS -O3)
+
+# One binary holds every instruction set of its architecture, and picks one at run time.
+function(add_instruction_set isa)
+  bitlens_kernels(${isa} ${ARGN})
+  target_sources(bitlens_backends PRIVATE $<TARGET_OBJECTS:bitlens_kernels_${isa}>)
+endfunction()
+
+add_instruction_set(scalar 16 -DBITLENS_PLAIN_KERNELS)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_instruction_set(avx2 32 ${BITLENS_AVX2_FLAGS})
+  add_instruction_set(avx_vnni 32 ${BITLENS_AVX2_FLAGS} -mavxvnni)
+  add_instruction_set(avx512 64 ${BITLENS_AVX512_FLAGS})
+  add_instruction_set(avx512_vnni 64 ${BITLENS_AVX512_FLAGS} -mavx512vnni)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_instruction_set(neon 16 -march=armv8.2-a+dotprod)
+endif()

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "backends/operations.h"
+#include "base/memory.h"
+#include "encodings/stored_matrix.h"
+
+namespace bitlens {
+
+/// A device that runs the decoder's operations, in the order of the calls and one call at a time.
+///
+/// Tensors may be of any dtype, and all arithmetic is in f32. A token's results do not depend on
+/// which other tokens share the call.
+class Backend {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  /// The device and its kernels, such as "cpu (avx2)".
+  virtual std::string name() const = 0;
+  virtual int threads() const = 0;
+
+  /// Zeroed device memory.
+  virtual Memory allocate(size_t bytes) = 0;
+
+  /// Makes `stored` resident, rearranged but with the same codes and scales.
+  virtual std::unique_ptr<Matrix> load(const StoredMatrixPtr& stored) = 0;
+
+  /// Copy between the host's f32 and a tensor, converting.
+  virtual void write(const float* values, const Tensor& tensor) = 0;
+  virtual void read(const Tensor& tensor, float* values) = 0;
+
+  /// Copies between tensors of one size, converting.
+  virtual void copy(const Tensor& from, const Tensor& to) = 0;
+
+  /// sum += addend
+  virtual void add(const Tensor& addend, const Tensor& sum) = 0;
+
+  /// Row i of `output` becomes the decoded row `ids[i]` of `table`.
+  virtual void embed(const Matrix& table, std::span<const Token> ids, const Tensor& output) = 0;
+
+  virtual void project(const Projection& projection) = 0;
+
+  /// Writes what `norm` divides each row by to `divisors`, f32 `[rows, 1]`.
+  virtual void measure_norm(const Tensor& input, const Norm& norm, const Tensor& divisors) = 0;
+
+  /// Normalizes each row, by `divisors` if they are given. `output` may be `input`.
+  virtual void normalize(const Tensor& input, const Norm& norm, const Tensor* divisors,
+                         const Tensor& output) = 0;
+
+  /// gate = f(gate), times `up` if it is given.
+  virtual void activate(Nonlinearity f, const Tensor& gate, const Tensor* up) = 0;
+
+  /// RoPE in place on `[tokens, heads · head_width]`. `table` is f32 `[tokens, 2 · pairs]`:
+  /// cosines, then sines. Element i of a head turns with element i + pairs.
+  virtual void rotate(const Tensor& heads, int64_t head_width, const Tensor& table) = 0;
+
+  /// The memory that `store` needs for `positions` tokens.
+  virtual size_t cache_bytes(const KvStore& store, int64_t positions) const = 0;
+
+  /// Puts `[tokens, heads · head_width]` keys and values into the cache, which then ends there.
+  virtual void append(const Tensor& keys, const Tensor& values, const KvStore& store,
+                      int64_t first_position) = 0;
+
+  virtual void attend(const Attention& attention) = 0;
+
+  /// attend() in three steps that give the same bits, for hooks. `scores` and `pattern` are f32
+  /// `[heads · tokens, keys]`; scores are scaled, and masked with −inf.
+  virtual void score(const Attention& attention, const Tensor& scores) = 0;
+  virtual void softmax(const Tensor& rows) = 0;
+  virtual void mix(const Attention& attention, const Tensor& pattern) = 0;
+};
+
+struct BackendOptions {
+  std::string device = "cpu";
+  int threads = 0;
+  Math math = Math::fast;
+};
+
+/// Throws if the device is unknown or absent.
+std::unique_ptr<Backend> open_backend(const BackendOptions& options);
+
+}  // namespace bitlens

@@ -1,0 +1,188 @@
+#include "backends/cpu/attender.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "backends/cpu/kv_pages.h"
+
+namespace bitlens::cpu {
+namespace {
+
+/// Some tokens of some query heads that share a KV head. A query is one token of one head.
+struct QueryTile {
+  const Attention& attention;
+  const Kernels& kernels;
+  int64_t kv_head;
+  int64_t first_head;
+  int64_t heads;
+  int64_t first_token;
+  int64_t tokens;
+  float* vectors;  ///< `[query][value stride]`: the queries, and later their outputs.
+  float* weights;  ///< `[query][weight_stride]`: a score or probability for each key.
+  int64_t weight_stride;
+
+  int64_t queries() const { return tokens * heads; }
+  int64_t token(int64_t query) const { return first_token + query / heads; }
+  int64_t head(int64_t query) const { return first_head + query % heads; }
+  float* weights_of(int64_t query) const { return weights + query * weight_stride; }
+
+  /// The number of keys that a query sees.
+  int64_t visible(int64_t query) const { return attention.first_position + token(query) + 1; }
+
+  /// A query's part of a `[tokens, heads · head_width]` tensor.
+  Row part_of(const Tensor& tensor, int64_t query) const {
+    const int64_t width = attention.cache.head_width;
+    return {tensor.at(token(query), head(query) * width), tensor.dtype, width};
+  }
+
+  /// A query's row of an f32 `[heads · tokens, keys]` tensor.
+  float* row_in(const Tensor& tensor, int64_t query) const {
+    return reinterpret_cast<float*>(tensor.at(head(query) * attention.queries.rows + token(query)));
+  }
+};
+
+/// Fills `weights` with unscaled scores, up to the last key that any of the queries sees.
+void compute_scores(const QueryTile& tile) {
+  const KvStore& cache = tile.attention.cache;
+  const KvPages pages(cache);
+  for (int64_t query = 0; query < tile.queries(); ++query) {
+    tile.kernels.copy(tile.part_of(tile.attention.queries, query),
+                      row_of(tile.vectors + query * pages.value_stride(), cache.head_width));
+  }
+  const int64_t keys = tile.visible(tile.queries() - 1);
+  const int64_t element_bytes = kPagePositions * size_of(cache.dtype);
+  for (int64_t key = 0; key < keys; key += kPagePositions) {
+    const std::byte* page = pages.keys(key / kPagePositions, tile.kv_head);
+    const bool is_last = key + kPagePositions >= keys;
+    const std::byte* next = is_last ? pages.values(0, tile.kv_head) : page + pages.page_bytes();
+    for (int64_t first = 0; first < cache.head_width; first += kSlabColumns) {
+      const int64_t count = std::min(kSlabColumns, cache.head_width - first);
+      tile.kernels.multiply_floats({.weights = page + first * element_bytes,
+                                    .dtype = cache.dtype,
+                                    .weight_stride = kPagePositions,
+                                    .rows = kPagePositions,
+                                    .columns = count,
+                                    .input = tile.vectors + first,
+                                    .input_stride = pages.value_stride(),
+                                    .tokens = tile.queries(),
+                                    .sums = tile.weights + key,
+                                    .sums_stride = tile.weight_stride,
+                                    .from_zero = first == 0,
+                                    .upcoming = next + first * element_bytes,
+                                    .upcoming_bytes = count * element_bytes});
+    }
+  }
+}
+
+/// Writes the output: the sum of the first `keys` values, by `weights`.
+void mix_values(const QueryTile& tile, int64_t keys) {
+  const KvStore& cache = tile.attention.cache;
+  const KvPages pages(cache);
+  const int64_t stride = pages.value_stride();
+  const int64_t element = size_of(cache.dtype);
+  for (int64_t key = 0; key < keys; key += kPagePositions) {
+    const std::byte* page = pages.values(key / kPagePositions, tile.kv_head);
+    const bool is_last = key + kPagePositions >= keys;
+    for (int64_t first = 0; first < stride; first += kPanelRows) {
+      const int64_t count = std::min(kPanelRows, stride - first);
+      tile.kernels.multiply_floats(
+          {.weights = page + first * element,
+           .dtype = cache.dtype,
+           .weight_stride = stride,
+           .rows = count,
+           .columns = std::min(kPagePositions, keys - key),
+           .input = tile.weights + key,
+           .input_stride = tile.weight_stride,
+           .tokens = tile.queries(),
+           .sums = tile.vectors + first,
+           .sums_stride = stride,
+           .from_zero = key == 0,
+           .upcoming = page + pages.page_bytes() + first * kPagePositions * element,
+           .upcoming_bytes = is_last ? 0 : count * kPagePositions * element});
+    }
+  }
+  for (int64_t query = 0; query < tile.queries(); ++query) {
+    tile.kernels.copy(row_of(tile.vectors + query * stride, cache.head_width),
+                      tile.part_of(tile.attention.output, query));
+  }
+}
+
+}  // namespace
+
+Attender::Attender(Workers& workers) : workers_(workers), threads_(workers.pool.size()) {}
+
+template <class Work>
+void Attender::for_each_tile(const Attention& attention, const Work& work) {
+  const int64_t tokens = attention.queries.rows;
+  const int64_t group = attention.heads() / attention.cache.heads;
+  // An odd number of cache lines, or the queries' rows would fight over one cache set.
+  const int64_t weight_stride = round_up(attention.keys(), kPagePositions) + 16;
+
+  // As many queries as keep their weights in the L2 cache, in whole microkernel tiles.
+  constexpr int64_t kWeightBudget = 128 * 1024;
+  const int64_t queries = std::clamp<int64_t>(kWeightBudget / weight_stride / 12 * 12, 12, 48);
+  const int64_t tile_tokens = std::clamp<int64_t>(queries / group, 1, tokens);
+  const int64_t token_tiles = divide_up(tokens, tile_tokens);
+
+  // A group's heads are split only if threads would otherwise stand idle.
+  const int64_t splits = divide_up(workers_.pool.size(), token_tiles * attention.cache.heads);
+  const int64_t tile_heads = divide_up(group, splits);
+  const int64_t head_tiles = divide_up(group, tile_heads);
+
+  workers_.pool.run(
+      attention.cache.heads * head_tiles * token_tiles, [&](int64_t task, int thread) {
+        const int64_t first_token = task % token_tiles * tile_tokens;
+        const int64_t head_in_group = task / token_tiles % head_tiles * tile_heads;
+        const int64_t kv_head = task / token_tiles / head_tiles;
+        const int64_t most = tile_tokens * tile_heads;
+        ThreadState& own = threads_[thread];
+        work(QueryTile{
+            .attention = attention,
+            .kernels = workers_.kernels,
+            .kv_head = kv_head,
+            .first_head = kv_head * group + head_in_group,
+            .heads = std::min(tile_heads, group - head_in_group),
+            .first_token = first_token,
+            .tokens = std::min(tile_tokens, tokens - first_token),
+            .vectors = own.vectors.take<float>(most * KvPages(attention.cache).value_stride()),
+            .weights = own.weights.take<float>(most * weight_stride),
+            .weight_stride = weight_stride});
+      });
+}
+
+void Attender::attend(const Attention& attention) {
+  for_each_tile(attention, [&](const QueryTile& tile) {
+    compute_scores(tile);
+    const int64_t keys = tile.visible(tile.queries() - 1);
+    for (int64_t query = 0; query < tile.queries(); ++query) {
+      float* weights = tile.weights_of(query);
+      tile.kernels.softmax(weights, tile.visible(query), attention.scale);
+      std::fill(weights + tile.visible(query), weights + keys, 0.0F);
+    }
+    mix_values(tile, keys);
+  });
+}
+
+void Attender::score(const Attention& attention, const Tensor& scores) {
+  for_each_tile(attention, [&](const QueryTile& tile) {
+    compute_scores(tile);
+    for (int64_t query = 0; query < tile.queries(); ++query) {
+      const float* unscaled = tile.weights_of(query);
+      float* row = tile.row_in(scores, query);
+      const int64_t visible = tile.visible(query);
+      for (int64_t key = 0; key < visible; ++key) row[key] = unscaled[key] * attention.scale;
+      std::fill(row + visible, row + attention.keys(), -INFINITY);
+    }
+  });
+}
+
+void Attender::mix(const Attention& attention, const Tensor& pattern) {
+  for_each_tile(attention, [&](const QueryTile& tile) {
+    for (int64_t query = 0; query < tile.queries(); ++query) {
+      std::copy_n(tile.row_in(pattern, query), attention.keys(), tile.weights_of(query));
+    }
+    mix_values(tile, attention.keys());  // An edited pattern need not be causal.
+  });
+}
+
+}  // namespace bitlens::cpu

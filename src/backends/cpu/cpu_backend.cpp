@@ -1,0 +1,129 @@
+#include "backends/cpu/cpu_backend.h"
+
+#include "backends/cpu/attender.h"
+#include "backends/cpu/kv_pages.h"
+#include "backends/cpu/packed_matrix.h"
+#include "backends/cpu/projector.h"
+
+namespace bitlens::cpu {
+namespace {
+
+float* floats_at(const Tensor& tensor, int64_t row) {
+  return reinterpret_cast<float*>(tensor.at(row));
+}
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(const Kernels& kernels, int threads, Math math)
+      : kernels_(kernels),
+        workers_{kernels, ThreadPool(threads)},
+        projector_(workers_, math),
+        attender_(workers_) {}
+
+  std::string name() const override { return std::string("cpu (") + kernels_.name + ")"; }
+  int threads() const override { return workers_.pool.size(); }
+
+  Memory allocate(size_t bytes) override { return allocate_pages(bytes); }
+
+  std::unique_ptr<Matrix> load(const StoredMatrixPtr& stored) override {
+    return std::make_unique<PackedMatrix>(stored, weights_, workers_.pool);
+  }
+
+  void write(const float* values, const Tensor& tensor) override {
+    for_rows(tensor, [&](int64_t row) {
+      kernels_.copy(row_of(values + row * tensor.columns, tensor.columns), row_of(tensor, row));
+    });
+  }
+
+  void read(const Tensor& tensor, float* values) override {
+    copy(tensor, {reinterpret_cast<std::byte*>(values), DType::f32, tensor.rows, tensor.columns});
+  }
+
+  void copy(const Tensor& from, const Tensor& to) override {
+    for_rows(from, [&](int64_t row) { kernels_.copy(row_of(from, row), row_of(to, row)); });
+  }
+
+  void add(const Tensor& addend, const Tensor& sum) override {
+    for_rows(sum, [&](int64_t row) { kernels_.add(row_of(addend, row), row_of(sum, row)); });
+  }
+
+  void embed(const Matrix& table, std::span<const Token> ids, const Tensor& output) override {
+    for_rows(output, [&](int64_t row) {
+      std::vector<float> values(table.columns());
+      static_cast<const PackedMatrix&>(table).decode_row(ids[row], values.data());
+      kernels_.copy(row_of(values.data(), table.columns()), row_of(output, row));
+    });
+  }
+
+  void project(const Projection& projection) override { projector_.run(projection); }
+
+  void measure_norm(const Tensor& input, const Norm& norm, const Tensor& divisors) override {
+    for_rows(input, [&](int64_t row) {
+      *floats_at(divisors, row) = kernels_.measure_norm(row_of(input, row), norm).divisor;
+    });
+  }
+
+  void normalize(const Tensor& input, const Norm& norm, const Tensor* divisors,
+                 const Tensor& output) override {
+    for_rows(input, [&](int64_t row) {
+      NormStatistics statistics = kernels_.measure_norm(row_of(input, row), norm);
+      if (divisors != nullptr) statistics.divisor = *floats_at(*divisors, row);
+      kernels_.normalize(row_of(input, row), norm, statistics, DType::f32, row_of(output, row));
+    });
+  }
+
+  void activate(Nonlinearity f, const Tensor& gate, const Tensor* up) override {
+    for_rows(gate, [&](int64_t row) {
+      kernels_.activate(f, row_of(gate, row), up != nullptr ? row_of(*up, row) : Row{});
+    });
+  }
+
+  void rotate(const Tensor& heads, int64_t head_width, const Tensor& table) override {
+    for_rows(heads, [&](int64_t row) {
+      kernels_.rotate(row_of(heads, row), head_width, floats_at(table, row), table.columns / 2);
+    });
+  }
+
+  size_t cache_bytes(const KvStore& store, int64_t positions) const override {
+    return divide_up(positions, kPagePositions) * KvPages(store).page_bytes();
+  }
+
+  void append(const Tensor& keys, const Tensor& values, const KvStore& store,
+              int64_t first_position) override {
+    KvPages(store).append(keys, values, first_position, workers_);
+  }
+
+  void attend(const Attention& attention) override { attender_.attend(attention); }
+
+  void score(const Attention& attention, const Tensor& scores) override {
+    attender_.score(attention, scores);
+  }
+
+  void softmax(const Tensor& rows) override {
+    for_rows(rows, [&](int64_t row) { kernels_.softmax(floats_at(rows, row), rows.columns, 1); });
+  }
+
+  void mix(const Attention& attention, const Tensor& pattern) override {
+    attender_.mix(attention, pattern);
+  }
+
+ private:
+  template <class Work>
+  void for_rows(const Tensor& tensor, const Work& work) {
+    workers_.for_each_row(tensor.rows, tensor.columns, [&](int64_t row, int) { work(row); });
+  }
+
+  const Kernels& kernels_;
+  Workers workers_;
+  Arena weights_;
+  Projector projector_;
+  Attender attender_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(const Kernels& kernels, int threads, Math math) {
+  return std::make_unique<CpuBackend>(kernels, threads, math);
+}
+
+}  // namespace bitlens::cpu

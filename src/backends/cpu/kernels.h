@@ -1,0 +1,126 @@
+#pragma once
+
+// What each instruction set provides. The sources in kernels/ are compiled once for each, over the
+// wrappers in simd/. A kernel runs on one thread and allocates nothing.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "backends/cpu/panel_format.h"
+#include "backends/operations.h"
+
+namespace bitlens::cpu {
+
+/// Consecutive elements of one dtype.
+struct Row {
+  std::byte* data = nullptr;
+  DType dtype = DType::f32;
+  int64_t size = 0;
+};
+
+/// 32 activations as scale · code, for integer weights.
+struct ByteBlock {
+  int8_t codes[kBlockColumns];
+  float scale;
+  float sum;  ///< Of the values that the codes stand for: what a zero point or offset multiplies.
+  float half_sums[2];
+};
+
+/// 32 activations as scale · code, for codebook weights. Each quad is in the order 0, 2, 1, 3.
+struct WordBlock {
+  int16_t codes[kBlockColumns];
+  float scale;
+};
+
+/// The f32 products take this many columns at a time, which keeps their weights in the L1 cache.
+constexpr int64_t kSlabColumns = 64;
+
+/// The forms of a projection's input, each arranged in the order in which a panel reads it.
+enum class InputForm : uint8_t {
+  floats,  ///< f32 `[slab][token][kSlabColumns]`
+  bytes,   ///< ByteBlock `[chunk][token][kChunkBlocks]`
+  words,   ///< WordBlock `[chunk][token][kChunkBlocks]`
+};
+
+/// The input of a product from some token on, within storage for `capacity` tokens.
+struct PreparedInput {
+  InputForm form = InputForm::floats;
+  std::byte* data = nullptr;
+  int64_t capacity = 0;
+  int64_t first_token = 0;
+};
+
+/// One panel times some tokens.
+struct PanelProduct {
+  const PanelFormat* format = nullptr;
+  const std::byte* panel = nullptr;
+  PreparedInput input;
+  int64_t tokens = 0;
+  float* sums = nullptr;  ///< `[tokens][kPanelRows]`, overwritten.
+};
+
+/// sums[token][row] += Σ input[token][column] · weights[column][row], in the order of the columns.
+struct FloatProduct {
+  const std::byte* weights = nullptr;
+  DType dtype = DType::f32;
+  int64_t weight_stride = 0;  ///< Strides are in elements.
+  int64_t rows = 0;           ///< A multiple of 16, up to kPanelRows.
+  int64_t columns = 0;        ///< Up to kSlabColumns.
+  const float* input = nullptr;
+  int64_t input_stride = 0;
+  int64_t tokens = 0;
+  float* sums = nullptr;
+  int64_t sums_stride = 0;
+  bool from_zero = false;  ///< Overwrite the sums.
+  /// Memory that is needed soon, to be fetched while this product runs.
+  const std::byte* upcoming = nullptr;
+  int64_t upcoming_bytes = 0;
+};
+
+/// Turns a panel's sums into part of a projection's output.
+struct Epilogue {
+  const float* sums[2] = {};  ///< `[tokens][kPanelRows]`; the second is the gated plane's, or null.
+  const float* bias[2] = {};
+  int64_t tokens = 0;
+  DType dtype = DType::f32;
+  Finish finish = Finish::store;
+  Nonlinearity nonlinearity = Nonlinearity::silu;
+  Row output;  ///< The first token's.
+  int64_t output_stride_bytes = 0;
+};
+
+/// What a norm takes from a row.
+struct NormStatistics {
+  float mean = 0;
+  float divisor = 1;
+};
+
+struct Kernels {
+  const char* name;
+
+  void (*copy)(Row from, Row to);
+  void (*add)(Row addend, Row sum);
+  NormStatistics (*measure_norm)(Row input, const Norm& norm);
+  /// Rounds its results to `dtype`, whatever the type of `output`.
+  void (*normalize)(Row input, const Norm& norm, NormStatistics statistics, DType dtype,
+                    Row output);
+  void (*activate)(Nonlinearity f, Row gate, Row up);  ///< `up.data` may be null.
+  void (*rotate)(Row heads, int64_t head_width, const float* table, int64_t pairs);
+  /// Replaces x by softmax(scale · x).
+  void (*softmax)(float* values, int64_t count, float scale);
+
+  /// Writes one token, `to.first_token`, of a prepared input.
+  void (*prepare)(Row input, const PreparedInput& to);
+  void (*multiply_integers)(const PanelProduct& product);  ///< For byte and word inputs.
+  void (*multiply_decoded)(const PanelProduct& product);   ///< For float inputs.
+  void (*multiply_floats)(const FloatProduct& product);
+  void (*finish)(const Epilogue& epilogue);
+
+  /// The ceilings that `bench` reports. The first two return the multiply-adds that they did in
+  /// registers; the third reads memory and returns a checksum.
+  int64_t (*spin_bytes)(int64_t rounds);
+  int64_t (*spin_floats)(int64_t rounds);
+  uint32_t (*stream)(const std::byte* memory, int64_t bytes);
+};
+
+}  // namespace bitlens::cpu

@@ -1,0 +1,73 @@
+#pragma once
+
+// Reading one chunk of a quantized panel; ../panel_format.h gives its arrangement.
+
+#include "backends/cpu/kernels/declarations.h"
+
+namespace bitlens::cpu::BITLENS_ISA {
+
+/// A chunk's scales and offsets as f32, both levels multiplied out, for each block of 32 columns or
+/// each half of one. Tiles read only this, so no tile depends on how scales are stored.
+struct alignas(64) ChunkScales {
+  float scales[2 * kChunkBlocks][kPanelRows];
+  float offsets[2 * kChunkBlocks][kPanelRows];
+};
+
+/// Whether the layout has a scale for each half of a block.
+inline bool has_half_blocks(const Layout& layout) { return layout.sub_group == kBlockColumns / 2; }
+
+/// Also multiplies the scales by `factor`.
+void expand_scales(const Layout& layout, const ChunkShape& shape, const std::byte* chunk,
+                   float factor, ChunkScales& expanded);
+
+/// Codes of kBits bits, read as a byte each. With 8 bits it is also the unpacked form of any codes.
+template <int kBits>
+struct PackedCodes {
+  static constexpr int64_t kBlockBytes = kBits * kWordRowBytes;
+
+  const std::byte* words;
+
+  /// One quad of one block, for the rows from `row` on.
+  [[gnu::always_inline]] Words operator()(int64_t block, int quad, int64_t row) const {
+    constexpr int kLow = low_plane_bits(kBits);
+    const std::byte* start = words + block * kBlockBytes + 4 * row;
+    const Words low = plane<kLow, 0>(start, quad);
+    if constexpr (kBits == kLow)
+      return low;
+    else
+      return low | plane<kBits - kLow, kLow>(start + kLow * kWordRowBytes, quad);
+  }
+
+ private:
+  /// A quad's bits of one plane, moved to bit kFirstBit of each byte.
+  template <int kWidth, int kFirstBit>
+  [[gnu::always_inline]] static Words plane(const std::byte* start, int quad) {
+    constexpr uint32_t kMask = (((1U << kWidth) - 1) << kFirstBit) * 0x01010101U;
+    const auto word = load<Words>(start + quad % kWidth * kWordRowBytes);
+    const int shift = quad / kWidth * kWidth - kFirstBit;
+    return (shift >= 0 ? word >> shift : word << -shift) & kMask;
+  }
+};
+
+/// Writes what `codes` gives at each of a block's kSteps steps to `to`, as `[block][step][row]`.
+template <int kSteps, class Codes>
+void unpack(const Codes codes, int64_t blocks, std::byte* __restrict to) {
+  for (int64_t block = 0; block < blocks; ++block, to += kSteps * kWordRowBytes) {
+    for (int64_t row = 0; row < kPanelRows; row += kLanes) {
+      BITLENS_UNROLL
+      for (int step = 0; step < kSteps; ++step) {
+        store(codes(block, step, row), to + step * kWordRowBytes + 4 * row);
+      }
+    }
+  }
+}
+
+/// Room for a chunk's codes at a byte each.
+struct alignas(64) ChunkBytes {
+  std::byte words[kChunkColumns * kPanelRows];
+};
+
+/// A chunk's codes at a byte each: in `scratch`, unless they are stored that way.
+PackedCodes<8> unpack_bytes(int bits, const std::byte* codes, int64_t blocks, ChunkBytes& scratch);
+
+}  // namespace bitlens::cpu::BITLENS_ISA

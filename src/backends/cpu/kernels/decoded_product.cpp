@@ -1,0 +1,96 @@
+// A panel's exact values times unquantized activations, a slab of columns at a time.
+
+#include "backends/cpu/kernels/chunk.h"
+
+namespace bitlens::cpu::BITLENS_ISA {
+namespace {
+
+constexpr int64_t kSlabBlocks = kSlabColumns / kBlockColumns;
+
+/// The product of the slab that starts at `column`, still without its weights.
+FloatProduct slab_product(const PanelProduct& product, int64_t column) {
+  const int64_t token = column / kSlabColumns * product.input.capacity + product.input.first_token;
+  return {.weight_stride = kPanelRows,
+          .rows = kPanelRows,
+          .columns = lesser(kSlabColumns, product.format->columns - column),
+          .input = reinterpret_cast<const float*>(product.input.data) + token * kSlabColumns,
+          .input_stride = kSlabColumns,
+          .tokens = product.tokens,
+          .sums = product.sums,
+          .sums_stride = kPanelRows,
+          .from_zero = column == 0};
+}
+
+void multiply_dense(const PanelProduct& product) {
+  const DType dtype = product.format->layout.dtype;
+  const int64_t column_bytes = kPanelRows * size_of(dtype);
+  for (int64_t column = 0; column < product.format->columns; column += kSlabColumns) {
+    FloatProduct slab = slab_product(product, column);
+    slab.weights = product.panel + column * column_bytes;
+    slab.dtype = dtype;
+    slab.upcoming_bytes = slab.columns * column_bytes;
+    slab.upcoming = slab.weights + kSlabColumns * column_bytes;
+    multiply_floats(slab);
+  }
+}
+
+/// Writes a block's values, `[column][row]`, with the same roundings as decode_fields().
+template <bool kCodebook>
+void decode_block(const PanelFormat& format, PackedCodes<8> codes, const ChunkScales& scales,
+                  int64_t block, float* __restrict values) {
+  const int zero = format.layout.zero;
+  const bool has_offset = format.layout.has_offset;
+  const int parts = has_half_blocks(format.layout) ? 2 : 1;
+  for (int quad = 0; quad < kBlockQuads; ++quad) {
+    const int64_t group = block * parts + quad * parts / kBlockQuads;
+    for (int64_t row = 0; row < kPanelRows; row += kLanes) {
+      const auto scale = load<Floats>(&scales.scales[group][row]);
+      const Floats offset = has_offset ? load<Floats>(&scales.offsets[group][row]) : Floats{};
+      const auto four_codes =
+          load<Words>(codes.words + (block * kBlockQuads + quad) * kWordRowBytes + 4 * row);
+      BITLENS_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        const Words code = four_codes >> (8 * i);
+        const Floats level = kCodebook ? look_up_floats(format.codebook, code)
+                                       : to_floats(as<Ints>(code & 255) - zero);
+        store(scale * level + offset, values + (4 * quad + i) * kPanelRows + row);
+      }
+    }
+  }
+}
+
+void multiply_quantized(const PanelProduct& product) {
+  const PanelFormat& format = *product.format;
+  const auto decode =
+      format.layout.kind == Layout::Kind::codebook ? decode_block<true> : decode_block<false>;
+  ChunkScales scales;
+  ChunkBytes scratch;
+  alignas(64) float values[kSlabColumns][kPanelRows];
+  for (int64_t index = 0; index < format.chunks; ++index) {
+    const ChunkShape& shape = format.shape_of(index);
+    const std::byte* chunk = product.panel + index * format.full_chunk.bytes;
+    expand_scales(format.layout, shape, chunk, 1, scales);
+    const PackedCodes<8> codes =
+        unpack_bytes(format.layout.bits, chunk + shape.codes_at, shape.blocks, scratch);
+
+    for (int64_t first = 0; first < shape.blocks; first += kSlabBlocks) {
+      for (int64_t block = first; block < lesser(shape.blocks, first + kSlabBlocks); ++block) {
+        decode(format, codes, scales, block, values[(block - first) * kBlockColumns]);
+      }
+      FloatProduct slab = slab_product(product, index * kChunkColumns + first * kBlockColumns);
+      slab.weights = reinterpret_cast<const std::byte*>(values);
+      slab.upcoming_bytes = format.full_chunk.bytes / (kChunkBlocks / kSlabBlocks);
+      slab.upcoming = chunk + shape.bytes + first / kSlabBlocks * slab.upcoming_bytes;
+      multiply_floats(slab);
+    }
+  }
+}
+
+}  // namespace
+
+void multiply_decoded(const PanelProduct& product) {
+  if (product.format->layout.kind == Layout::Kind::dense) return multiply_dense(product);
+  multiply_quantized(product);
+}
+
+}  // namespace bitlens::cpu::BITLENS_ISA

@@ -1,0 +1,54 @@
+#pragma once
+
+// Elementary functions of a vector, to within a few units in the last place.
+
+#include "backends/cpu/kernels/declarations.h"
+
+namespace bitlens::cpu::BITLENS_ISA {
+
+/// e^x for x ≤ 0. Results below 1e-30 are 0: subnormal numbers would slow what comes next.
+inline Floats exp_nonpositive(Floats x) {
+  // x = n · ln 2 + r, with ln 2 in two parts so that the first product is exact.
+  const Floats shifted = multiply_add(x, broadcast(1.44269504F), broadcast(kRoundingShift));
+  const Floats n = shifted - kRoundingShift;
+  Floats r = multiply_add(n, broadcast(-0.693359375F), x);
+  r = multiply_add(n, broadcast(2.12194440e-4F), r);
+
+  constexpr float kTaylor[] = {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F};
+  Floats series = broadcast(1.0F / 720);
+  BITLENS_UNROLL
+  for (const float coefficient : kTaylor) series = multiply_add(series, r, broadcast(coefficient));
+
+  const auto power_of_two = as<Floats>((as<Words>(shifted) << 23) + 0x3f800000);
+  return x < -69.0F ? Floats{} : series * power_of_two;
+}
+
+inline Floats sigmoid(Floats x) {
+  const Floats decay = exp_nonpositive(-magnitude(x));
+  return (x < 0 ? decay : broadcast(1)) / (decay + 1);
+}
+
+/// The standard normal distribution function, from Abramowitz and Stegun's erf, 7.1.26.
+inline Floats normal_cdf(Floats x) {
+  const Floats z = magnitude(x) * 0.70710678F;
+  const Floats t = 1 / multiply_add(z, broadcast(0.3275911F), broadcast(1));
+  constexpr float kSeries[] = {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F};
+  Floats series = broadcast(1.061405429F);
+  BITLENS_UNROLL
+  for (const float coefficient : kSeries) series = multiply_add(series, t, broadcast(coefficient));
+  const Floats tail = 0.5F * t * series * exp_nonpositive(-z * z);
+  return x < 0 ? tail : 1 - tail;
+}
+
+[[gnu::always_inline]] inline Floats apply(Nonlinearity f, Floats x) {
+  switch (f) {
+    case Nonlinearity::silu: return x * sigmoid(x);
+    // (1 + tanh u) / 2 is sigmoid(2u), and 2·√(2/π) is 1.5957...
+    case Nonlinearity::gelu_tanh: return x * sigmoid(1.59576912F * (x + 0.044715F * x * x * x));
+    case Nonlinearity::gelu_erf: return x * normal_cdf(x);
+    case Nonlinearity::relu: break;
+  }
+  return x < 0 ? Floats{} : x;
+}
+
+}  // namespace bitlens::cpu::BITLENS_ISA

@@ -1,0 +1,24 @@
+#include "backends/cpu/kernels/declarations.h"
+
+namespace bitlens::cpu::BITLENS_ISA {
+
+extern const Kernels kKernels = {
+    .name = BITLENS_ISA_NAME,
+    .copy = copy,
+    .add = add,
+    .measure_norm = measure_norm,
+    .normalize = normalize,
+    .activate = activate,
+    .rotate = rotate,
+    .softmax = softmax,
+    .prepare = prepare,
+    .multiply_integers = multiply_integers,
+    .multiply_decoded = multiply_decoded,
+    .multiply_floats = multiply_floats,
+    .finish = finish,
+    .spin_bytes = spin_bytes,
+    .spin_floats = spin_floats,
+    .stream = stream,
+};
+
+}  // namespace bitlens::cpu::BITLENS_ISA

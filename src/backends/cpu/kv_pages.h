@@ -1,0 +1,39 @@
+#pragma once
+
+// How the CPU arranges a KvStore: pages of 64 positions, so that its memory is touched in order as
+// a sequence grows. A page holds, for each head, the keys as [element][position] and the values as
+// [position][element]. Both are then the weights of a FloatProduct, with no horizontal sums.
+
+#include "backends/cpu/workers.h"
+
+namespace bitlens::cpu {
+
+constexpr int64_t kPagePositions = kPanelRows;
+
+class KvPages {
+ public:
+  explicit KvPages(const KvStore& store) : store_(store) {}
+
+  /// A value's elements, padded to whole vectors.
+  int64_t value_stride() const { return round_up(store_.head_width, 16); }
+
+  int64_t key_bytes() const { return store_.head_width * kPagePositions * size_of(store_.dtype); }
+  int64_t value_bytes() const { return value_stride() * kPagePositions * size_of(store_.dtype); }
+  int64_t page_bytes() const { return store_.heads * (key_bytes() + value_bytes()); }
+
+  std::byte* keys(int64_t page, int64_t head) const {
+    return store_.data + page * page_bytes() + head * (key_bytes() + value_bytes());
+  }
+  std::byte* values(int64_t page, int64_t head) const { return keys(page, head) + key_bytes(); }
+
+  /// See Backend::append().
+  void append(const Tensor& keys, const Tensor& values, int64_t first_position,
+              Workers& workers) const;
+
+ private:
+  void store_key(Row key, std::byte* page_keys, int64_t slot, const Kernels& kernels) const;
+
+  KvStore store_;
+};
+
+}  // namespace bitlens::cpu

@@ -1,0 +1,84 @@
+#pragma once
+
+// The arguments of a back end's operations. Every pointer is into the back end's own memory.
+
+#include <cstdint>
+#include <span>
+
+#include "base/tensor.h"
+
+namespace bitlens {
+
+/// Weights resident on a device, in a form that only its back end knows.
+class Matrix {
+ public:
+  Matrix(int64_t rows, int64_t columns) : rows_(rows), columns_(columns) {}
+  Matrix(const Matrix&) = delete;
+  Matrix& operator=(const Matrix&) = delete;
+  virtual ~Matrix() = default;
+
+  int64_t rows() const { return rows_; }
+  int64_t columns() const { return columns_; }
+  virtual uint64_t bytes() const = 0;
+
+ private:
+  int64_t rows_;
+  int64_t columns_;
+};
+
+/// x / √(mean(x²) + epsilon) · gain + bias, over each row.
+struct Norm {
+  const float* gain = nullptr;  ///< Null: ones.
+  const float* bias = nullptr;  ///< Null: zeros.
+  float epsilon = 0;
+  bool centre = false;  ///< Subtract the mean first, as LayerNorm does.
+};
+
+enum class Nonlinearity : uint8_t { silu, gelu_tanh, gelu_erf, relu };
+
+/// One matrix of a projection, with its own encoding.
+struct Plane {
+  const Matrix* weights = nullptr;
+  const float* bias = nullptr;
+  Tensor output;  ///< `[tokens, weights->rows()]`
+};
+
+/// What a projection does with its products.
+enum class Finish : uint8_t {
+  store,       ///< Writes each plane's to its output.
+  accumulate,  ///< Adds each plane's to its output, the residual.
+  activate,    ///< Writes f(first), or f(first) · second, to the first plane's output.
+};
+
+/// Planes that read one input, run as one job. What is fused into it rounds to `dtype` wherever the
+/// separate operations would have stored a tensor, so fusing never changes a bit.
+struct Projection {
+  Tensor input;                ///< `[tokens, columns]`
+  const Norm* norm = nullptr;  ///< Applied to the input first.
+  std::span<const Plane> planes;
+  DType dtype = DType::f32;
+  Finish finish = Finish::store;
+  Nonlinearity nonlinearity = Nonlinearity::silu;
+};
+
+/// One layer's keys and values for one sequence, arranged as its back end likes.
+struct KvStore {
+  std::byte* data = nullptr;
+  DType dtype = DType::f32;
+  int64_t heads = 0;
+  int64_t head_width = 0;
+};
+
+/// Causal attention of consecutive tokens of one sequence, whose keys are already in `cache`.
+struct Attention {
+  Tensor queries;  ///< `[tokens, heads · head_width]`
+  KvStore cache;
+  int64_t first_position = 0;
+  float scale = 1;
+  Tensor output;  ///< Shaped like `queries`.
+
+  int64_t heads() const { return queries.columns / cache.head_width; }
+  int64_t keys() const { return first_position + queries.rows; }
+};
+
+}  // namespace bitlens

@@ -1,0 +1,26 @@
+#pragma once
+
+// Everything that differs between operating systems.
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+
+namespace bitlens {
+
+/// The CPUs that this process may keep busy: the least of its affinity mask, its cgroup quota and
+/// the machine's physical cores.
+int usable_cpus();
+
+/// The tightest CPU quota, rounded up, of this process's cgroups (v1 or v2) and their ancestors.
+/// `root` is where /proc and /sys are found.
+std::optional<int> cgroup_cpu_limit(const std::filesystem::path& root = "/");
+
+/// Asks for huge pages behind a range, where the system has them.
+void prefer_huge_pages(void* address, size_t bytes);
+
+/// Whether this is an Arm CPU with the int8 dot-product instructions.
+bool has_arm_dot_product();
+
+}  // namespace bitlens

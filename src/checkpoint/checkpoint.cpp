@@ -1,0 +1,50 @@
+#include "checkpoint/checkpoint.h"
+
+#include "base/error.h"
+#include "checkpoint/gguf_checkpoint.h"
+#include "checkpoint/safetensors_checkpoint.h"
+
+namespace bitlens {
+
+namespace fs = std::filesystem;
+
+StoredTensor StoredTensor::of(std::string name, std::vector<int64_t> shape,
+                              StoredMatrixPtr matrix) {
+  return {std::move(name), std::move(shape), matrix->encoding(), matrix->bytes(), matrix};
+}
+
+fs::path locate_checkpoint(const fs::path& path) {
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  if (error) fail("cannot open {}: {}", path.string(), error.message());
+
+  if (!fs::is_directory(status)) {
+    if (path.extension() != ".safetensors" && path.filename() != "config.json") return path;
+    return path.has_parent_path() ? path.parent_path() : ".";
+  }
+  std::vector<fs::path> gguf_files;
+  bool has_safetensors = false;
+  for (const fs::directory_entry& entry : fs::directory_iterator(path, error)) {
+    if (entry.path().extension() == ".gguf") gguf_files.push_back(entry.path());
+    has_safetensors |= entry.path().extension() == ".safetensors";
+  }
+  if (error) fail("cannot read {}: {}", path.string(), error.message());
+  if (has_safetensors || gguf_files.empty()) return path;
+  if (gguf_files.size() > 1) {
+    fail("{} holds {} GGUF files; name one of them", path.string(), gguf_files.size());
+  }
+  return gguf_files.front();
+}
+
+Checkpoint open_checkpoint(const fs::path& path) {
+  try {
+    const fs::path located = locate_checkpoint(path);
+    if (!fs::is_directory(located)) return open_gguf_checkpoint(located);
+    const bool names_weights = path.extension() == ".safetensors" && !fs::is_directory(path);
+    return open_safetensors_checkpoint(located, names_weights ? path : fs::path());
+  } catch (const fs::filesystem_error& error) {
+    fail("cannot read {}: {}", error.path1().string(), error.code().message());
+  }
+}
+
+}  // namespace bitlens

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "checkpoint/config.h"
+#include "encodings/stored_matrix.h"
+
+namespace bitlens {
+
+/// One logical tensor. A quantized one has absorbed its scales and other side tensors.
+struct StoredTensor {
+  std::string name;            ///< As in the file.
+  std::vector<int64_t> shape;  ///< Row-major.
+  std::string encoding;
+  uint64_t bytes = 0;
+  /// The last dimension as columns and the others as rows. Null if it cannot be a weight.
+  StoredMatrixPtr matrix;
+  /// Why it cannot. That is an error only if the model needs this tensor.
+  std::string problem;
+
+  /// A tensor that takes its encoding and size from `matrix`.
+  static StoredTensor of(std::string name, std::vector<int64_t> shape, StoredMatrixPtr matrix);
+};
+
+/// The one form in which every container and scheme ends: a config and named tensors.
+struct Checkpoint {
+  /// Whose tensor names the checkpoint uses.
+  enum class Naming { transformers, gguf };
+
+  std::string path;    ///< For messages.
+  std::string format;  ///< "GGUF", "safetensors", "MLX" or "bitsandbytes".
+  Naming naming = Naming::transformers;
+  /// Whether unquantized Conv1D matrices are still `[in, out]`, as transformers keeps them.
+  bool has_conv1d_order = false;
+  /// In the vocabulary of transformers' config.json, whatever the container.
+  Config config;
+  /// By name, less wrappers such as "model." and "transformer.".
+  std::map<std::string, StoredTensor, std::less<>> tensors;
+};
+
+/// The GGUF file or model folder that `path` means: a folder that holds one GGUF file means that
+/// file, and a file inside a safetensors model means its folder.
+std::filesystem::path locate_checkpoint(const std::filesystem::path& path);
+
+/// Reads the headers of the checkpoint at `path`. No weights are read.
+Checkpoint open_checkpoint(const std::filesystem::path& path);
+
+}  // namespace bitlens

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/files.h"
+
+namespace bitlens {
+
+/// A model's settings, with checked access. A null value counts as absent; a value of the wrong
+/// type, or an absent one with no fallback, is an error that names the key. Copies are cheap.
+class Config {
+ public:
+  Config();
+  explicit Config(Json object);
+
+  bool has(std::string_view key) const;
+  std::vector<std::string> keys() const;
+
+  int64_t integer(std::string_view key, std::optional<int64_t> fallback = {}) const;
+  /// An integer that can be a dimension: from 1 to 2^24.
+  int64_t size(std::string_view key, std::optional<int64_t> fallback = {}) const;
+  double number(std::string_view key, std::optional<double> fallback = {}) const;
+  /// A number above zero.
+  double positive(std::string_view key, std::optional<double> fallback = {}) const;
+  bool flag(std::string_view key, bool fallback) const;
+  std::string text(std::string_view key, const std::optional<std::string>& fallback = {}) const;
+
+  /// These three are empty if the key is absent.
+  std::vector<double> numbers(std::string_view key) const;
+  std::vector<std::string> texts(std::string_view key) const;
+  Config section(std::string_view key) const;
+
+  bool is_section(std::string_view key) const;
+
+ private:
+  const Json* find(std::string_view key) const;
+
+  std::shared_ptr<const Json> object_;
+};
+
+}  // namespace bitlens

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "checkpoint/checkpoint.h"
+
+namespace bitlens {
+
+/// Restates GGUF metadata as transformers' config.json would. Some settings are recorded only by
+/// the tensors of `checkpoint`.
+Config translate_gguf_config(const Json& metadata, const Checkpoint& checkpoint);
+
+}  // namespace bitlens

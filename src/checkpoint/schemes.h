@@ -1,0 +1,31 @@
+#pragma once
+
+// A scheme is a tool's way of spreading one quantized matrix over several safetensors entries.
+
+#include <optional>
+
+#include "bitlens/error.h"
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/containers/safetensors_file.h"
+
+namespace bitlens {
+
+/// What is wrong with a module, and the encoding that it was declared to have.
+struct ModuleError : Error {
+  ModuleError(const std::string& problem, std::string declared_encoding)
+      : Error(problem), declared(std::move(declared_encoding)) {}
+
+  std::string declared;
+};
+
+/// Each of these looks at the entries of `module`, such as "model.layers.0.mlp.up_proj". If the
+/// scheme quantized it, they are taken out of `raw` and returned as one matrix. `settings` is the
+/// quantization section of config.json.
+StoredMatrixPtr take_mlx_module(const std::string& module, const Config& settings, RawTensors& raw);
+StoredMatrixPtr take_bitsandbytes_module(const std::string& module, const Config& settings,
+                                         RawTensors& raw);
+
+/// Removes an entry that must be there.
+RawTensor take_raw_tensor(const std::string& name, RawTensors& raw);
+
+}  // namespace bitlens

@@ -1,0 +1,67 @@
+#include "encodings/dense.h"
+
+#include <cstring>
+
+#include "base/error.h"
+
+namespace bitlens {
+namespace {
+
+const char* dense_name(DType dtype) {
+  if (dtype == DType::f32) return "F32";
+  return dtype == DType::bf16 ? "BF16" : "F16";
+}
+
+class DenseMatrix final : public StoredMatrix {
+ public:
+  DenseMatrix(FileBytes bytes, DType dtype, int64_t rows, int64_t columns, bool column_major)
+      : StoredMatrix({rows,
+                      columns,
+                      dense_name(dtype),
+                      bytes.size(),
+                      {.kind = Layout::Kind::dense, .dtype = dtype}}),
+        bytes_(std::move(bytes)),
+        column_major_(column_major) {}
+
+  void split_row(int64_t row, const Fields& fields) const override {
+    const int size = size_of(layout().dtype);
+    if (!column_major_) {
+      std::memcpy(fields.codes, bytes_.data() + row * columns() * size, columns() * size);
+    } else if (size == 4) {
+      gather_row<4>(row, fields.codes);
+    } else {
+      gather_row<2>(row, fields.codes);
+    }
+  }
+
+  void evict() const override { bytes_.evict(); }
+
+  StoredMatrixPtr transposed() const {
+    return std::make_shared<DenseMatrix>(bytes_, layout().dtype, columns(), rows(), !column_major_);
+  }
+
+ private:
+  template <int kSize>
+  void gather_row(int64_t row, uint8_t* to) const {
+    for (int64_t column = 0; column < columns(); ++column) {
+      std::memcpy(to + column * kSize, bytes_.data() + (column * rows() + row) * kSize, kSize);
+    }
+  }
+
+  FileBytes bytes_;
+  bool column_major_;
+};
+
+}  // namespace
+
+StoredMatrixPtr dense_matrix(FileBytes bytes, DType dtype, int64_t rows, int64_t columns) {
+  return std::make_shared<DenseMatrix>(std::move(bytes), dtype, rows, columns, false);
+}
+
+StoredMatrixPtr transpose_dense(const StoredMatrix& matrix) {
+  const auto* dense = dynamic_cast<const DenseMatrix*>(&matrix);
+  if (dense == nullptr) fail("cannot transpose a matrix stored as {}", matrix.encoding());
+  return dense->transposed();
+}
+
+}  // namespace bitlens

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "base/mapped_file.h"
+#include "encodings/stored_matrix.h"
+
+namespace bitlens {
+
+/// Unquantized row-major `[rows, columns]` elements.
+StoredMatrixPtr dense_matrix(FileBytes bytes, DType dtype, int64_t rows, int64_t columns);
+
+/// The transpose of a matrix that dense_matrix() made; nothing is copied.
+StoredMatrixPtr transpose_dense(const StoredMatrix& matrix);
+
+}  // namespace bitlens

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "encodings/ggml/bit_fields.h"
+
+namespace bitlens::ggml {
+
+/// Q5_0: 32 weights, each scale · (code − 16).
+struct Q50 {
+  static constexpr Layout kLayout{
+      .kind = Layout::Kind::integer, .dtype = DType::f16, .bits = 5, .group = 32, .zero = 16};
+
+  uint16_t scale;
+  uint8_t fifth_bits[4];
+  uint8_t nibbles[16];
+
+  void split(const Fields& fields) const {
+    fields.scales[0] = scale;
+    split_nibbles<16>(nibbles, fields.codes);
+    add_fifth_bits(fifth_bits, fields.codes);
+  }
+};
+static_assert(sizeof(Q50) == 22);
+
+}  // namespace bitlens::ggml

@@ -1,0 +1,1 @@
+bitlens_layer(families USES bitlens_model)

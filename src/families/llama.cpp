@@ -1,0 +1,19 @@
+// Llama 1 to 3, and the many models that share their architecture.
+
+#include "base/error.h"
+#include "families/parts.h"
+#include "families/registry.h"
+
+namespace bitlens {
+
+ModelSpec describe_llama(const Config& config) {
+  // llama.cpp files Mixtral under this family too.
+  if (config.integer("num_experts", 0) > 0) fail("mixtures of experts are not supported");
+  if (config.flag("rope_traditional", false)) fail("rope_traditional is not supported");
+  const bool attention_bias = config.flag("attention_bias", false);
+  return llama_like(config, {.qkv_bias = attention_bias,
+                             .output_bias = attention_bias,
+                             .mlp_bias = config.flag("mlp_bias", false)});
+}
+
+}  // namespace bitlens

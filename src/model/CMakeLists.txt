@@ -1,0 +1,1 @@
+bitlens_layer(model USES bitlens_backends bitlens_checkpoint)

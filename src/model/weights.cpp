@@ -1,0 +1,41 @@
+#include "model/weights.h"
+
+#include "base/error.h"
+
+namespace bitlens {
+
+Weights::Weights(const ModelSpec& spec, const StoredWeights& stored, Backend& backend) {
+  for (const ProjectionSpec& projection : list_projections(spec)) {
+    for (const RoleSpec& plane : projection.planes) {
+      const StoredModule& module = stored.linears.at(plane.linear);
+      Linear& linear = linears_[plane.linear];
+      linear.matrix = with_context(plane.linear->name.transformers,
+                                   [&] { return backend.load(module.weight); });
+      linear.bias = upload(module.bias, backend);
+      bytes_ += linear.matrix->bytes();
+    }
+  }
+  for (const NormSpec* norm : list_norms(spec)) {
+    const StoredModule& module = stored.norms.at(norm);
+    norms_[norm] = {.gain = upload(module.weight->decode(), backend),
+                    .bias = upload(module.bias, backend),
+                    .epsilon = norm->epsilon,
+                    .centre = norm->centre};
+  }
+}
+
+Plane Weights::plane(const LinearSpec& linear, const Tensor& output) const {
+  const Linear& resident = linears_.at(&linear);
+  return {resident.matrix.get(), resident.bias, output};
+}
+
+const float* Weights::upload(const std::vector<float>& values, Backend& backend) {
+  if (values.empty()) return nullptr;
+  const size_t bytes = values.size() * sizeof(float);
+  std::byte* data = vectors_.emplace_back(backend.allocate(bytes)).get();
+  backend.write(values.data(), {data, DType::f32, 1, std::ssize(values)});
+  bytes_ += bytes;
+  return reinterpret_cast<const float*>(data);
+}
+
+}  // namespace bitlens

@@ -1,0 +1,162 @@
+#include "bitlens/session.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "base/error.h"
+#include "model/decoder.h"
+#include "runtime/model_state.h"
+
+namespace bitlens {
+namespace {
+
+/// Tokens whose logits are computed together; with a large vocabulary, each takes half a megabyte.
+constexpr int64_t kLogitRows = 48;
+
+bool all_finite(std::span<const float> values) {
+  constexpr uint32_t kExponent = 0x7f800000;
+  uint32_t found = 0;  // No early exit, so that the loop is vectorized.
+  for (const float value : values) {
+    found |= (std::bit_cast<uint32_t>(value) & kExponent) == kExponent ? 1 : 0;
+  }
+  return found == 0;
+}
+
+}  // namespace
+
+struct Session::State {
+  explicit State(Model owner)
+      : model(std::move(owner)),
+        shared(*model.state_),
+        decoder(shared.spec, *shared.weights, *shared.backend,
+                {shared.info.dtype, shared.info.kv_dtype, shared.info.context}) {}
+
+  void check_idle() const {
+    if (is_feeding) fail("a session cannot be changed from inside its own hook or handler");
+  }
+
+  void check_fits(std::span<const Token> more) const {
+    if (more.empty()) fail("there are no tokens to run");
+    const int64_t vocabulary = shared.spec.vocabulary();
+    for (const Token token : more) {
+      if (token < 0 || token >= vocabulary) {
+        fail("token {} is outside the vocabulary of {}", token, vocabulary);
+      }
+    }
+    if (std::ssize(tokens) + std::ssize(more) > shared.info.context) {
+      fail("{} tokens do not fit the context of {}", tokens.size() + more.size(),
+           shared.info.context);
+    }
+  }
+
+  /// Runs `more` a batch at a time. Without a handler, only the last token's logits are computed.
+  void feed(std::span<const Token> more, const LogitsHandler* on_logits) {
+    const bool wants_all = on_logits != nullptr || decoder.hooks_watch_logits();
+    for (int64_t position = std::ssize(tokens); !more.empty();) {
+      const int64_t count = std::min(std::ssize(more), shared.info.batch_size);
+      const bool is_last = count == std::ssize(more);
+      const int64_t outputs = wants_all ? count : static_cast<int64_t>(is_last);
+      {
+        const std::lock_guard lock(shared.backend_mutex);
+        decoder.step(more.first(count), position, outputs);
+      }
+      position += count;
+      more = more.subspan(count);
+      const int64_t rows = decoder.hooks_watch_logits() ? count : kLogitRows;
+      for (int64_t first = position - outputs; first < position; first += rows) {
+        deliver_logits(first, std::min(rows, position - first), on_logits);
+      }
+    }
+  }
+
+  void deliver_logits(int64_t first_position, int64_t count, const LogitsHandler* on_logits) {
+    const int64_t vocabulary = shared.spec.vocabulary();
+    logits.resize(count * vocabulary);
+    {
+      const std::lock_guard lock(shared.backend_mutex);
+      decoder.logits(first_position, count, logits.data());
+    }
+    for (int64_t row = 0; row < count; ++row) {
+      const auto values = std::span<const float>(logits).subspan(row * vocabulary, vocabulary);
+      if (!all_finite(values)) fail_not_finite(first_position + row);
+      if (on_logits != nullptr) (*on_logits)(first_position + row, values);
+    }
+  }
+
+  [[noreturn]] void fail_not_finite(int64_t position) const {
+    const bool uses_f16 = shared.info.dtype == DType::f16 || shared.info.kv_dtype == DType::f16;
+    fail("{}: expected finite logits at position {}, found NaN or infinity; {}",
+         shared.path.string(), position,
+         uses_f16 ? "a weight is corrupt, or the model needs a dtype and KV dtype wider than f16"
+                  : "a weight may be corrupt");
+  }
+
+  /// Feeds all of `more` or, on an exception, none of it.
+  void extend(std::span<const Token> more, const LogitsHandler* on_logits) {
+    check_idle();
+    check_fits(more);
+    const std::vector<Token> copy(more.begin(), more.end());  // `more` may be a view of `tokens`.
+    is_feeding = true;
+    try {
+      feed(copy, on_logits);
+    } catch (...) {
+      is_feeding = false;
+      throw;
+    }
+    is_feeding = false;
+    tokens.insert(tokens.end(), copy.begin(), copy.end());
+  }
+
+  Model model;
+  Model::State& shared;
+  Decoder decoder;
+  std::vector<Token> tokens;
+  std::vector<float> logits;
+  bool is_feeding = false;
+};
+
+Session::Session(Model model) : state_(std::make_unique<State>(std::move(model))) {}
+Session::Session(Session&&) noexcept = default;
+Session& Session::operator=(Session&&) noexcept = default;
+Session::~Session() = default;
+
+std::span<const float> Session::feed(std::span<const Token> tokens) {
+  state_->extend(tokens, nullptr);
+  return std::span(state_->logits).last(state_->shared.spec.vocabulary());
+}
+
+void Session::feed(std::span<const Token> tokens, const LogitsHandler& on_logits) {
+  state_->extend(tokens, &on_logits);
+}
+
+void Session::truncate(int64_t length) {
+  state_->check_idle();
+  if (length < 0 || length > std::ssize(state_->tokens)) {
+    fail("cannot cut a sequence of {} tokens to {}", state_->tokens.size(), length);
+  }
+  state_->tokens.resize(length);
+}
+
+const std::vector<Token>& Session::tokens() const { return state_->tokens; }
+
+const Model& Session::model() const { return state_->model; }
+
+void Session::add_hook(std::string_view name, Hook hook) {
+  state_->check_idle();
+  state_->decoder.hooks.emplace(find_site(state_->shared.spec, name), std::move(hook));
+}
+
+void Session::clear_hooks() {
+  state_->check_idle();
+  state_->decoder.hooks.clear();
+}
+
+void Session::start_profile() { state_->decoder.stopwatch.emplace(); }
+
+std::vector<OperationTime> Session::stop_profile() {
+  const std::optional<Stopwatch> stopwatch = std::exchange(state_->decoder.stopwatch, std::nullopt);
+  return stopwatch ? stopwatch->times() : std::vector<OperationTime>();
+}
+
+}  // namespace bitlens
