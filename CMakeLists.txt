@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(bitlens VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Runs quantized language models exactly as stored")
 
-option(BITLENS_BUILD_TESTS "Build the tests" OFF)
+option(BITLENS_BUILD_TESTS "Build the tests and the kernel benchmarks" OFF)
 option(BITLENS_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -21,12 +21,12 @@ find_package(nlohmann_json REQUIRED)
 
 # Each layer uses only those before it.
 foreach(layer base encodings checkpoint text backends model families runtime generate cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
-    add_subdirectory(src/${layer})
-  endif()
+  add_subdirectory(src/${layer})
 endforeach()
+include(cmake/install.cmake)
 
 if(BITLENS_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(bench)
 endif()

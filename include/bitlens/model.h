@@ -9,6 +9,7 @@
 
 #include "bitlens/chat.h"
 #include "bitlens/inspect.h"
+#include "bitlens/profile.h"
 #include "bitlens/tokenizer.h"
 #include "bitlens/types.h"
 
@@ -65,6 +66,9 @@ class Model {
 
   /// The name of every activation that Session::add_hook() accepts, in the order of a pass.
   std::vector<std::string> hook_names() const;
+
+  /// The cost of feeding `tokens` tokens after `depth` others, for the last one's logits.
+  StepCost step_cost(int64_t tokens, int64_t depth) const;
 
  private:
   friend class Session;

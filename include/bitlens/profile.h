@@ -11,6 +11,12 @@ struct OperationTime {
   double seconds = 0;
 };
 
+/// What one step costs in the matrix products and attention that it runs.
+struct StepCost {
+  double multiply_adds = 0;
+  double bytes = 0;  ///< Of weights and cache, each read once.
+};
+
 /// What the CPU can do at best, with the kernels that a model would use.
 struct Ceilings {
   double memory_bytes_per_second = 0;
@@ -18,7 +24,8 @@ struct Ceilings {
   double f32_multiply_adds_per_second = 0;
 };
 
-/// Measures them, which takes about a second and 512 MB. 0 threads is as in LoadOptions.
-Ceilings measure_ceilings(int threads = 0);
+/// Measures them in under a second, reading a buffer of `memory_bytes`. 0 threads is as in
+/// LoadOptions.
+Ceilings measure_ceilings(int threads = 0, int64_t memory_bytes = int64_t{512} << 20);
 
 }  // namespace bitlens

@@ -1,5 +1,3 @@
 add_subdirectory(containers)
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/hub/CMakeLists.txt)
-  add_subdirectory(hub)
-endif()
+add_subdirectory(hub)
 bitlens_layer(checkpoint USES bitlens_containers bitlens_encodings)

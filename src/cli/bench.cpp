@@ -6,35 +6,19 @@
 
 #include "base/error.h"
 #include "bitlens/session.h"
+#include "cli/bench_report.h"
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/json_output.h"
 #include "cli/models.h"
 
 namespace bitlens::cli {
 namespace {
-
-/// Tokens per second, one for each repetition. Empty for a test that was left out.
-using Speeds = std::vector<double>;
-
-struct BenchResult {
-  ModelInfo info;
-  double load_seconds = 0;
-  Speeds prompt;
-  Speeds generation;
-  uint64_t peak_bytes = 0;
-};
 
 template <class Work>
 double time_seconds(const Work& work) {
   const auto start = std::chrono::steady_clock::now();
   work();
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
-
-double median(Speeds speeds) {
-  std::ranges::sort(speeds);
-  return (speeds[(speeds.size() - 1) / 2] + speeds[speeds.size() / 2]) / 2;
 }
 
 uint64_t peak_resident_bytes() {
@@ -51,22 +35,29 @@ uint64_t peak_resident_bytes() {
 /// Times forward passes over random tokens, with no tokenizer and no sampling.
 class Benchmark {
  public:
-  Benchmark(const Model& model, const BenchCommand& command)
-      : session_(model), depth_(command.depth), repetitions_(command.repetitions) {
-    if (depth_ > 0) session_.feed(random_tokens(depth_));
+  Benchmark(const Model& model, const BenchCommand& command) : session_(model), command_(command) {
+    if (command.depth > 0) session_.feed(random_tokens(command.depth));
   }
 
-  /// The speeds of feeding `count` tokens, `per_call` at a time. One call warms up.
-  Speeds measure(std::string_view name, int64_t count, int64_t per_call) {
-    Speeds speeds;
-    if (count == 0) return speeds;
-    show_status(fmt::format("{}: warming up", name));
-    time_feeding(per_call, per_call);
-    for (int64_t repetition = 1; repetition <= repetitions_; ++repetition) {
-      show_status(fmt::format("{}: run {} of {}", name, repetition, repetitions_));
-      speeds.push_back(static_cast<double>(count) / time_feeding(count, per_call));
+  /// Feeds `count` tokens, `per_call` at a time. One short call warms up.
+  std::optional<BenchTest> measure(std::string_view name, int64_t count, int64_t per_call) {
+    if (count == 0) return std::nullopt;
+    BenchTest test{.tokens = count};
+    for (int64_t fed = 0; fed < count; fed += per_call) {
+      const StepCost step = session_.model().step_cost(per_call, command_.depth + fed);
+      test.cost_per_token.multiply_adds += step.multiply_adds / static_cast<double>(count);
+      test.cost_per_token.bytes += step.bytes / static_cast<double>(count);
     }
-    return speeds;
+    show_status(fmt::format("{}: warming up", name));
+    const int64_t warm_up = std::min<int64_t>(per_call, 32);
+    time_feeding(warm_up, warm_up);
+    if (command_.profile) session_.start_profile();
+    for (int64_t run = 1; run <= command_.repetitions; ++run) {
+      show_status(fmt::format("{}: run {} of {}", name, run, command_.repetitions));
+      test.speeds.push_back(static_cast<double>(count) / time_feeding(count, per_call));
+    }
+    test.profile = session_.stop_profile();
+    return test;
   }
 
  private:
@@ -80,7 +71,7 @@ class Benchmark {
   double time_feeding(int64_t count, int64_t per_call) {
     const std::vector<Token> tokens = random_tokens(count);
     const auto step = static_cast<size_t>(per_call);
-    session_.truncate(depth_);
+    session_.truncate(command_.depth);
     return time_seconds([&] {
       for (size_t start = 0; start < tokens.size(); start += step) {
         session_.feed(std::span(tokens).subspan(start, step));
@@ -89,14 +80,13 @@ class Benchmark {
   }
 
   Session session_;
-  int64_t depth_;
-  int64_t repetitions_;
+  const BenchCommand& command_;
   std::mt19937_64 random_;  ///< With its default seed, so that runs are comparable.
 };
 
 BenchResult run_benchmark(const BenchCommand& command) {
   const std::filesystem::path path = fetch_model(command.model);
-  BenchResult result;
+  BenchResult result{.depth = command.depth};
   std::optional<Model> model;
   result.load_seconds = time_seconds([&] { model = Model::load(path, command.load); });
   result.info = model.value().info();
@@ -113,56 +103,15 @@ BenchResult run_benchmark(const BenchCommand& command) {
   return result;
 }
 
-JsonOutput bench_json(const BenchCommand& command, const BenchResult& result) {
-  const auto median_or_null = [](const Speeds& speeds) {
-    return speeds.empty() ? JsonOutput() : JsonOutput(median(speeds));
-  };
-  const ModelInfo& info = result.info;
-  return {{"prompt_tokens_per_second", median_or_null(result.prompt)},
-          {"generated_tokens_per_second", median_or_null(result.generation)},
-          {"load_seconds", result.load_seconds},
-          {"peak_bytes", result.peak_bytes},
-          {"prompt_samples", result.prompt},
-          {"generated_samples", result.generation},
-          {"prompt_tokens", command.prompt_tokens},
-          {"generated_tokens", command.generated_tokens},
-          {"depth", command.depth},
-          {"device", info.device},
-          {"threads", info.threads},
-          {"dtype", to_string(info.dtype)},
-          {"kv_dtype", to_string(info.kv_dtype)},
-          {"math", to_string(info.math)},
-          {"weight_bytes", info.weight_bytes},
-          {"cache_bytes_per_token", info.cache_bytes_per_token}};
-}
-
-std::string describe_speeds(std::string_view name, int64_t tokens, const Speeds& speeds) {
-  if (speeds.empty()) return "";
-  return fmt::format("{:<11} {:.2f} tokens/s (from {:.2f} to {:.2f}; {} tokens)\n", name,
-                     median(speeds), std::ranges::min(speeds), std::ranges::max(speeds), tokens);
-}
-
-std::string describe_bench(const BenchCommand& command, const BenchResult& result) {
-  const ModelInfo& info = result.info;
-  return fmt::format("setup       {}, threads {}, dtype {}, cache {}, math {}, depth {}\n",
-                     info.device, info.threads, to_string(info.dtype), to_string(info.kv_dtype),
-                     to_string(info.math), command.depth) +
-         describe_speeds("prompt", command.prompt_tokens, result.prompt) +
-         describe_speeds("generation", command.generated_tokens, result.generation) +
-         fmt::format("load        {:.2f} s\n", result.load_seconds) +
-         fmt::format("memory      {} at peak, {} of weights\n", format_bytes(result.peak_bytes),
-                     format_bytes(info.weight_bytes));
-}
-
 }  // namespace
 
 void execute(const BenchCommand& command) {
-  const BenchResult result = run_benchmark(command);
-  if (command.json) {
-    print_json(bench_json(command, result));
-  } else {
-    print_result(describe_bench(command, result));
-  }
+  BenchResult result = run_benchmark(command);
+  // The model is gone by now, and the buffer is no larger than it was, so the peak stands.
+  const auto buffer_bytes = std::clamp<int64_t>(result.info.weight_bytes, 96 << 20, 512 << 20);
+  show_status("measuring the machine");
+  result.ceilings = measure_ceilings(result.info.threads, buffer_bytes);
+  print_bench_report(result, command.json);
 }
 
 }  // namespace bitlens::cli

@@ -186,6 +186,7 @@ void describe(CLI::App& app, BenchCommand& bench) {
       ->default_str(std::to_string(bench.depth));
   add_count(app, "-r,--repetitions", bench.repetitions, 1, "Timed runs of each test")
       ->default_str(std::to_string(bench.repetitions));
+  app.add_flag("--profile", bench.profile, "Also give the time of each operation");
   app.add_flag("--json", bench.json, "Print JSON");
   add_load_options(app, bench.load);
   app.footer("Example:\n  bitlens bench model.gguf -p 512 -n 128 -t 4");

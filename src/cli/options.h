@@ -62,6 +62,7 @@ struct BenchCommand {
   int64_t generated_tokens = 128;
   int64_t depth = 0;
   int64_t repetitions = 5;
+  bool profile = false;
   bool json = false;
 };
 

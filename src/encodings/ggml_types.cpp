@@ -71,6 +71,8 @@ class GgmlMatrix final : public StoredMatrix {
 
 }  // namespace
 
+std::span<const GgmlType> ggml_types() { return kGgmlTypes; }
+
 const GgmlType& find_ggml_type(uint32_t id) {
   std::string known;
   for (const GgmlType& type : kGgmlTypes) {

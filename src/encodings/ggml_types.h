@@ -17,6 +17,9 @@ struct GgmlType {
   void (*split_blocks)(const std::byte* blocks, int64_t count, const Fields& fields);
 };
 
+/// Every type that is supported.
+std::span<const GgmlType> ggml_types();
+
 /// The type with this id. Throws for one that is not supported.
 const GgmlType& find_ggml_type(uint32_t id);
 

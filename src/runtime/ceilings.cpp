@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "backends/cpu/dispatch.h"
+#include "base/error.h"
 #include "base/memory.h"
 #include "base/thread_pool.h"
 #include "bitlens/profile.h"
@@ -16,7 +17,7 @@ template <class Work>
 double best_rate(ThreadPool& pool, const Work& work) {
   using Clock = std::chrono::steady_clock;
   double best = 0;
-  for (int run = 0; run < 9; ++run) {
+  for (int run = 0; run < 7; ++run) {
     std::atomic<int64_t> units = 0;
     const Clock::time_point start = Clock::now();
     pool.run(pool.size(), [&](int64_t task, int /*thread*/) { units += work(task); });
@@ -28,13 +29,13 @@ double best_rate(ThreadPool& pool, const Work& work) {
 
 }  // namespace
 
-Ceilings measure_ceilings(int threads) {
-  constexpr int64_t kRounds = 4'000'000;
-  constexpr int64_t kBytes = int64_t{512} << 20;  // Well beyond any cache.
+Ceilings measure_ceilings(int threads, int64_t memory_bytes) {
+  constexpr int64_t kRounds = 2'000'000;
+  if (memory_bytes < 1) fail("expected some memory to read, found {} bytes", memory_bytes);
   const cpu::Kernels& kernels = cpu::best_kernels();
   ThreadPool pool(threads);
-  const Memory memory = allocate_pages(kBytes);
-  const int64_t share = kBytes / pool.size() / 4096 * 4096;
+  const Memory memory = allocate_pages(memory_bytes);
+  const int64_t share = memory_bytes / pool.size() / 4096 * 4096;
   pool.run(pool.size(),
            [&](int64_t task, int) { std::memset(memory.get() + task * share, 1, share); });
 

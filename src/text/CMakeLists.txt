@@ -1,5 +1,2 @@
-foreach(part tokenizer chat)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
-    add_subdirectory(${part})
-  endif()
-endforeach()
+add_subdirectory(tokenizer)
+add_subdirectory(chat)

@@ -1,0 +1,1 @@
+"""Times bitlens beside its peers. See docs/performance.md."""

@@ -1,0 +1,13 @@
+bitlens_tests(backends USES bitlens_backends rapidcheck)
+# The plain twins are slow without optimization, above all under an emulator.
+set_source_files_properties(plain.cpp PROPERTIES COMPILE_OPTIONS -O2)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # The VNNI kernels' logic, for machines that cannot run their two instructions.
+  bitlens_kernels(emulated_vnni 32 ${BITLENS_AVX2_FLAGS} -DBITLENS_EMULATE_VNNI)
+  target_link_libraries(backends_tests PRIVATE bitlens_kernels_emulated_vnni)
+endif()
+
+add_test(NAME Kernels.ShareNoSymbolWithOtherInstructionSets
+         COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:bitlens_backends>
+                 -P ${CMAKE_CURRENT_SOURCE_DIR}/check_symbols.cmake)

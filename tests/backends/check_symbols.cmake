@@ -1,0 +1,22 @@
+# Fails if an object that holds an instruction set's kernels also defines an inline function from
+# outside that set's namespace. The linker could then use that copy on a CPU that cannot run it.
+execute_process(COMMAND ${NM} --demangle --defined-only ${LIBRARY} OUTPUT_VARIABLE listing
+                COMMAND_ERROR_IS_FATAL ANY)
+string(REGEX REPLACE "[][;]" "_" listing "${listing}")
+string(REPLACE "\n\n" ";" objects "${listing}")
+set(vector_namespace "bitlens::cpu::(avx[a-z0-9_]+|neon)::")
+set(checked 0)
+foreach(object IN LISTS objects)
+  if(NOT object MATCHES " T ${vector_namespace}")
+    continue()
+  endif()
+  math(EXPR checked "${checked} + 1")
+  string(REGEX MATCHALL " W [^\n]*" shared "${object}")
+  list(FILTER shared EXCLUDE REGEX "${vector_namespace}")
+  if(shared)
+    message(FATAL_ERROR "compiled with vector instructions, but shared: ${shared}")
+  endif()
+endforeach()
+if(checked EQUAL 0)
+  message(FATAL_ERROR "found no kernels in ${LIBRARY}")
+endif()

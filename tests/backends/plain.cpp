@@ -1,0 +1,99 @@
+#include "backends/plain.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+namespace bitlens::testing::plain {
+
+Bounded product(const Values& input, const Values& weights, int64_t columns, double levels) {
+  constexpr int64_t kBlock = 32;
+  Bounded result;
+  for (int64_t x = 0; x < std::ssize(input); x += columns) {
+    for (int64_t w = 0; w < std::ssize(weights); w += columns) {
+      double sum = 0;
+      double tolerance = 0;
+      for (int64_t first = 0; first < columns; first += kBlock) {
+        double largest_input = 0;
+        double weight_mass = 0;
+        for (int64_t i = first; i < std::min(columns, first + kBlock); ++i) {
+          sum += double{input[x + i]} * weights[w + i];
+          largest_input = std::max<double>(largest_input, std::abs(input[x + i]));
+          weight_mass += std::abs(weights[w + i]);
+        }
+        // f32 rounding, and half a step of each quantized activation.
+        tolerance += largest_input * weight_mass * (2e-6 + (levels > 0 ? 0.5 / levels : 0));
+      }
+      result.values.push_back(sum);
+      result.tolerances.push_back(tolerance);
+    }
+  }
+  return result;
+}
+
+Values normalize(const Values& input, int64_t columns, const Values& gain, const Values& bias,
+                 double epsilon, bool centre) {
+  Values output;
+  const auto count = static_cast<double>(columns);
+  for (int64_t first = 0; first < std::ssize(input); first += columns) {
+    double mean = 0;
+    double variance = 0;
+    for (int64_t i = 0; centre && i < columns; ++i) mean += input[first + i] / count;
+    for (int64_t i = 0; i < columns; ++i) variance += std::pow(input[first + i] - mean, 2) / count;
+    for (int64_t i = 0; i < columns; ++i) {
+      const double normalized = (input[first + i] - mean) / std::sqrt(variance + epsilon);
+      output.push_back(static_cast<float>(normalized * gain[i] + bias[i]));
+    }
+  }
+  return output;
+}
+
+double activate(Nonlinearity f, double x) {
+  switch (f) {
+    case Nonlinearity::silu: return x / (1 + std::exp(-x));
+    case Nonlinearity::gelu_tanh:
+      return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+    case Nonlinearity::gelu_erf: return x / 2 * (1 + std::erf(x / std::numbers::sqrt2));
+    case Nonlinearity::relu: break;
+  }
+  return std::max(x, 0.0);
+}
+
+Values rotate(const Values& heads, int64_t tokens, int64_t head_width, const Values& table) {
+  const int64_t pairs = std::ssize(table) / tokens / 2;
+  const int64_t columns = std::ssize(heads) / tokens;
+  Values output = heads;
+  for (int64_t head = 0; head < std::ssize(heads); head += head_width) {
+    for (int64_t i = 0; i < pairs; ++i) {
+      const double cosine = table[head / columns * 2 * pairs + i];
+      const double sine = table[head / columns * 2 * pairs + pairs + i];
+      const double x = heads[head + i];
+      const double y = heads[head + pairs + i];
+      output[head + i] = static_cast<float>(x * cosine - y * sine);
+      output[head + pairs + i] = static_cast<float>(y * cosine + x * sine);
+    }
+  }
+  return output;
+}
+
+Values attend(const Values& q, const Values& k, const Values& v, HeadShape shape, double scale) {
+  Values output;
+  for (int64_t query = 0; query < std::ssize(q) / shape.width; ++query) {
+    const int64_t kv_head = query % shape.heads / (shape.heads / shape.kv_heads);
+    std::vector<double> sums(shape.width);
+    double total = 0;
+    for (int64_t key = 0; key <= query / shape.heads; ++key) {
+      const int64_t start = (key * shape.kv_heads + kv_head) * shape.width;
+      double score = 0;
+      for (int64_t i = 0; i < shape.width; ++i)
+        score += double{q[query * shape.width + i]} * k[start + i];
+      const double weight = std::exp(score * scale);
+      for (int64_t i = 0; i < shape.width; ++i) sums[i] += weight * v[start + i];
+      total += weight;
+    }
+    for (const double sum : sums) output.push_back(static_cast<float>(sum / total));
+  }
+  return output;
+}
+
+}  // namespace bitlens::testing::plain

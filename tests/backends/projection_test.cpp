@@ -1,0 +1,227 @@
+#include "backends/plain.h"
+#include "backends/suite.h"
+#include "encodings/ggml_types.h"
+#include "encodings/mlx_affine.h"
+
+namespace bitlens::testing {
+namespace {
+
+Layout codebook_layout(int group) {
+  Layout layout{.kind = Layout::Kind::codebook, .bits = 4, .group = group};
+  for (int code = 0; code < 16; ++code) layout.codebook[code] = std::sinh((code - 7.3F) / 4);
+  return layout;
+}
+
+std::vector<Layout> every_layout() {
+  std::vector<Layout> layouts = {codebook_layout(64), codebook_layout(512)};
+  for (const GgmlType& type : ggml_types()) layouts.push_back(type.layout);
+  for (const int bits : {2, 3, 4, 5, 6, 8}) {
+    layouts.push_back(mlx_affine_layout(bits, 32 << bits % 3, static_cast<DType>(bits / 3)));
+  }
+  return layouts;
+}
+
+int64_t draw_columns(const Layout& layout) {
+  if (layout.kind == Layout::Kind::dense) return draw(1, 200);
+  return layout.group * draw(1, std::max(2, 600 / layout.group));
+}
+
+/// input × the transpose of each matrix, as one projection.
+std::vector<Values> products(Backend& backend, const Tensor& input,
+                             const std::vector<const Matrix*>& matrices) {
+  std::vector<OwnedTensor> outputs;
+  std::vector<Plane> planes;
+  planes.reserve(matrices.size());
+  for (const Matrix* matrix : matrices) {
+    planes.push_back(
+        {matrix, nullptr, outputs.emplace_back(backend, DType::f32, input.rows, matrix->rows())});
+  }
+  backend.project({.input = input, .planes = planes});
+  std::vector<Values> results;
+  results.reserve(outputs.size());
+  for (const OwnedTensor& output : outputs) results.push_back(output.values());
+  return results;
+}
+
+void require_within(const Values& found, const plain::Bounded& expected, double slack = 1) {
+  for (size_t i = 0; i < found.size(); ++i) {
+    RC_ASSERT(std::abs(found[i] - expected.values[i]) <= slack * expected.tolerances[i]);
+  }
+}
+
+TEST_P(Operations, ExactProductsMatchThePlainTwin) {
+  const auto exact = backend(Math::exact);
+  for (const Layout& layout : every_layout()) {
+    check_property(3, [&] {
+      std::mt19937 random = draw_generator();
+      const int64_t columns = draw_columns(layout);
+      const int64_t tokens = draw(1, 14);
+      const auto stored = std::make_shared<RandomMatrix>(layout, draw(1, 90), columns, random());
+      const auto matrix = exact->load(stored);
+      const OwnedTensor input(*exact, draw_dtype(), tokens, columns,
+                              random_values(random, tokens * columns));
+      RC_ASSERT(resident_values(*exact, *matrix) == stored->decode());
+      require_within(products(*exact, input, {matrix.get()})[0],
+                     plain::product(input.values(), stored->decode(), columns, 0));
+    });
+  }
+}
+
+TEST_P(Operations, FastProductsMatchThePlainTwin) {
+  const auto fast = backend(Math::fast);
+  for (const Layout& layout : every_layout()) {
+    check_property(4, [&] {
+      std::mt19937 random = draw_generator();
+      const int64_t columns = draw_columns(layout);
+      const int64_t tokens = draw(0, 1) == 0 ? 1 : draw(2, 14);
+      const auto stored = std::make_shared<RandomMatrix>(layout, draw(1, 90), columns, random());
+      const auto matrix = fast->load(stored);
+      const auto multiply = [&](const Values& values) {
+        return products(*fast, OwnedTensor(*fast, DType::f32, tokens, columns, values),
+                        {matrix.get()})[0];
+      };
+      const bool is_codebook = layout.kind == Layout::Kind::codebook;
+
+      // Any input, to within the quantizer's step: a pair of activations may share 127 levels.
+      Values input = random_values(random, tokens * columns);
+      if (draw(0, 3) == 0) std::ranges::fill(input, 4000.0F);
+      require_within(multiply(input),
+                     plain::product(input, stored->decode(), columns, is_codebook ? 1500 : 63));
+
+      // An input that quantizes without loss, to within rounding: this shows one wrong code.
+      for (size_t i = 0; i < input.size(); ++i) {
+        input[i] = i % 32 == 1 ? 0 : static_cast<float>(random() % 127) - 63;
+        if (i % 32 == 0) input[i] = is_codebook ? 2047 : 127;
+      }
+      require_within(multiply(input), plain::product(input, stored->decode(), columns, 0),
+                     is_codebook ? 10 : 1);
+    });
+  }
+}
+
+TEST_P(Operations, ATokensProductsDoNotDependOnTheBatchOrTheThreads) {
+  for (const Math math : {Math::fast, Math::exact}) {
+    const auto alone = backend(math, 1);
+    const auto crowded = backend(math, 3);
+    for (const Layout& layout : every_layout()) {
+      check_property(1, [&] {
+        std::mt19937 random = draw_generator();
+        const int64_t columns = draw_columns(layout);
+        const int64_t tokens = draw(65, 80);
+        const int64_t rows = 70;
+        const auto matrix =
+            crowded->load(std::make_shared<RandomMatrix>(layout, rows, columns, random()));
+        const OwnedTensor input(*alone, DType::f32, tokens, columns,
+                                random_values(random, tokens * columns));
+        const Values together = products(*crowded, input, {matrix.get()})[0];
+        for (int64_t first = 0, count = 1; count <= 9; first += count++) {
+          const auto start = together.begin() + first * rows;
+          RC_ASSERT(products(*alone, input.slice(first, count), {matrix.get()})[0] ==
+                    Values(start, start + count * rows));
+        }
+      });
+    }
+  }
+}
+
+TEST_P(Operations, QKAndVTogetherEqualEachAloneBitForBit) {
+  const auto affine = [](int bits, int group) {
+    return mlx_affine_layout(bits, group, DType::bf16);
+  };
+  const Layout dense{.kind = Layout::Kind::dense, .dtype = DType::bf16};
+  const std::vector<std::vector<Layout>> mixes = {{affine(4, 64), affine(4, 64), affine(4, 64)},
+                                                  {affine(8, 64), affine(8, 64), affine(8, 64)},
+                                                  {affine(4, 64), affine(4, 64), affine(8, 64)},
+                                                  {affine(4, 32), affine(4, 64), affine(4, 128)},
+                                                  {affine(3, 128), affine(6, 64), affine(8, 32)},
+                                                  {affine(4, 64), codebook_layout(64), dense}};
+  std::mt19937 random(7);
+  for (const Math math : {Math::fast, Math::exact}) {
+    const auto device = backend(math);
+    for (const std::vector<Layout>& mix : mixes) {
+      const auto q = device->load(std::make_shared<RandomMatrix>(mix[0], 96, 384, random()));
+      const auto k = device->load(std::make_shared<RandomMatrix>(mix[1], 24, 384, random()));
+      const auto v = device->load(std::make_shared<RandomMatrix>(mix[2], 24, 384, random()));
+      for (const int64_t tokens : {1, 11}) {
+        const OwnedTensor input(*device, DType::f32, tokens, 384,
+                                random_values(random, tokens * 384));
+        const std::vector<Values> each_alone = {products(*device, input, {q.get()})[0],
+                                                products(*device, input, {k.get()})[0],
+                                                products(*device, input, {v.get()})[0]};
+        EXPECT_EQ(products(*device, input, {q.get(), k.get(), v.get()}), each_alone);
+      }
+    }
+  }
+}
+
+TEST_P(Operations, NothingIsDequantizedAtLoad) {
+  const auto device = backend(Math::fast);
+  for (const Layout& layout : every_layout()) {
+    const auto stored = std::make_shared<RandomMatrix>(layout, 64, 512, 0);
+    const auto matrix = device->load(stored);
+    EXPECT_EQ(stored->decoded_rows, 0);
+    if (stored->is_quantized()) {
+      EXPECT_LE(8 * matrix->bytes(),
+                64 * 512 * (layout.bits + 2));  // Two bits a weight for scales.
+    }
+  }
+}
+
+TEST_P(Operations, ANonFiniteActivationIsNotQuantizedAway) {
+  const auto fast = backend(Math::fast);
+  for (const Layout& layout : every_layout()) {
+    const auto matrix = fast->load(std::make_shared<RandomMatrix>(layout, 1, 512, 0));
+    for (const float poison : {NAN, INFINITY}) {
+      Values input(512, 1.0F);
+      input[77] = poison;
+      const OwnedTensor tensor(*fast, DType::f32, 1, 512, input);
+      EXPECT_FALSE(std::isfinite(products(*fast, tensor, {matrix.get()})[0][0]));
+    }
+  }
+}
+
+TEST_P(Operations, FusedStepsGiveTheBitsOfSeparateOnes) {
+  const auto device = backend(Math::fast);
+  const std::vector<Layout> layouts = every_layout();
+  check_property(25, [&] {
+    std::mt19937 random = draw_generator();
+    const Layout& layout = layouts[draw(0, std::ssize(layouts) - 1)];
+    const DType dtype = draw_dtype();
+    const auto f = static_cast<Nonlinearity>(draw(0, 3));
+    const int64_t columns = draw_columns(layout);
+    const int64_t rows = draw(1, 70);
+    const int64_t tokens = draw(1, 4);
+    const auto tensor = [&](DType type, int64_t height, int64_t width, float deviation) {
+      return OwnedTensor(*device, type, height, width,
+                         random_values(random, height * width, deviation));
+    };
+    const auto gate = device->load(std::make_shared<RandomMatrix>(layout, rows, columns, random()));
+    const auto up = device->load(std::make_shared<RandomMatrix>(layout, rows, columns, random()));
+    const OwnedTensor gain = tensor(DType::f32, 1, columns, 0.01F);
+    const OwnedTensor bias_row = tensor(DType::f32, 1, rows, 1);
+    const auto* bias = reinterpret_cast<const float*>(bias_row.data);
+    const Norm norm{reinterpret_cast<const float*>(gain.data), nullptr, 1e-5F, draw(0, 1) == 1};
+    const OwnedTensor input = tensor(dtype, tokens, columns, 1);
+
+    const OwnedTensor normalized(*device, dtype, tokens, columns);
+    const OwnedTensor gated(*device, dtype, tokens, rows);
+    const OwnedTensor linear(*device, dtype, tokens, rows);
+    const Plane separate[] = {{gate.get(), bias, gated}, {up.get(), bias, linear}};
+    device->normalize(input, norm, nullptr, normalized);
+    device->project({normalized, nullptr, separate, dtype});
+    device->activate(f, gated, &linear);
+
+    const OwnedTensor fused(*device, dtype, tokens, rows);
+    const Plane together[] = {{gate.get(), bias, fused}, {up.get(), bias}};
+    device->project({input, &norm, together, dtype, Finish::activate, f});
+    RC_ASSERT(fused.values() == gated.values());
+
+    const Plane into_residual{up.get(), bias, fused};
+    device->project({input, &norm, {&into_residual, 1}, dtype, Finish::accumulate});
+    device->add(linear, gated);
+    RC_ASSERT(fused.values() == gated.values());
+  });
+}
+
+}  // namespace
+}  // namespace bitlens::testing

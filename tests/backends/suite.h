@@ -1,0 +1,39 @@
+#pragma once
+
+#include <gtest/gtest.h>
+#include <rapidcheck.h>
+
+#include <cmath>
+#include <functional>
+
+#include "backends/cpu/cpu_backend.h"
+#include "support/matrices.h"
+
+namespace bitlens::testing {
+
+/// The operation suite, which runs once for each instruction set that the CPU has.
+class Operations : public ::testing::TestWithParam<const cpu::Kernels*> {
+ protected:
+  static std::unique_ptr<Backend> backend(Math math, int threads = 2) {
+    return cpu::make_backend(*GetParam(), threads, math);
+  }
+};
+
+/// Checks a property on `cases` seeded cases, and reports a shrunken counterexample.
+void check_property(int cases, const std::function<void()>& property);
+
+/// Draws for a property: a number from `low` to `high` inclusive, a dtype, or a generator.
+int64_t draw(int64_t low, int64_t high);
+DType draw_dtype();
+std::mt19937 draw_generator();
+
+/// The relative rounding error of storing a value, with room for f32 arithmetic before it.
+inline double rounding_of(DType dtype) {
+  if (dtype == DType::f32) return 2e-6;
+  return dtype == DType::bf16 ? 0x1.01p-8 : 0x1.02p-11;
+}
+
+/// Fails the property unless each value is within `relative` of its expectation, plus `absolute`.
+void require_close(const Values& found, const Values& expected, double relative, double absolute);
+
+}  // namespace bitlens::testing

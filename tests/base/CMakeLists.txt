@@ -1,0 +1,1 @@
+bitlens_tests(base USES bitlens_base)

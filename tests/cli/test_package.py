@@ -1,0 +1,22 @@
+"""The installed CMake package, as a program outside the project uses it."""
+
+import subprocess
+from pathlib import Path
+
+from support import BINARY, MIXED, ROOT
+
+
+def run(*words):
+    done = subprocess.run(words, capture_output=True, text=True, errors="replace", timeout=600)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_the_example_builds_against_an_installed_copy(tmp_path):
+    prefix, build = tmp_path / "prefix", tmp_path / "build"
+    run("cmake", "--install", Path(BINARY).parent, "--prefix", prefix)
+    run("cmake", "-S", ROOT / "examples", "-B", build, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", build)
+
+    assert run(build / "generate", MIXED, "Hello").strip()
+    assert "0.1" in run(prefix / "bin/bitlens", "--version")

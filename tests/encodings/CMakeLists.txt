@@ -1,0 +1,1 @@
+bitlens_tests(encodings USES bitlens_checkpoint bitlens_backends)

@@ -1,0 +1,1 @@
+bitlens_tests(model USES bitlens_runtime)

@@ -1,0 +1,166 @@
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <map>
+
+#include "families/rope.h"
+#include "model/models.h"
+#include "model/rotations.h"
+#include "support/errors.h"
+
+namespace bitlens::testing {
+namespace {
+
+class Checkpoints : public ::testing::TestWithParam<const char*> {};
+
+INSTANTIATE_TEST_SUITE_P(Fixtures, Checkpoints,
+                         ::testing::Values("gpt2-bnb-nf4", "llama-bnb-nf4-ragged",
+                                           "llama-gguf-q4-k-m", "llama-mlx-4bit",
+                                           "llama-mlx-mixed-4-8", "qwen2-bf16-sharded",
+                                           "qwen2-gguf-q4-k-m-fallback", "qwen2-mlx-8bit",
+                                           "qwen3-mlx-qkv-bits-groups"));
+
+TEST_P(Checkpoints, GiveTheirPinnedLogits) {
+  const Case pinned(GetParam());
+  const auto error = [&](DType dtype, Math math) {
+    const Logits logits = all_logits(pinned.model, pinned.tokens, {.dtype = dtype, .math = math});
+    return worst_error(logits, pinned.logits, pinned.tokens.size());
+  };
+  EXPECT_LT(error(DType::f32, Math::exact), 1e-4);
+  EXPECT_LT(error(DType::f16, Math::exact), 0.03);
+  EXPECT_LT(error(DType::bf16, Math::exact), 0.2);
+  EXPECT_LT(error(DType::f32, Math::fast), 0.3);
+}
+
+TEST_P(Checkpoints, GiveTheSameBitsHoweverTheyAreFed) {
+  const Case pinned(GetParam());
+  for (const DType dtype : {DType::f32, DType::bf16}) {
+    const Logits at_once = all_logits(pinned.model, pinned.tokens, {.dtype = dtype, .threads = 1});
+    for (const int batch : {1, 7}) {
+      const LoadOptions options{.dtype = dtype, .threads = 3, .batch_size = batch};
+      Session session(Model::load(pinned.model, options));
+      EXPECT_EQ(all_logits(session, pinned.tokens), at_once);
+
+      session.truncate(5);  // Now only the last logits are wanted, over a cache with stale entries.
+      const auto last = session.feed(std::span(pinned.tokens).subspan(5));
+      EXPECT_TRUE(std::ranges::equal(last, std::span(at_once).last(last.size())));
+    }
+  }
+}
+
+TEST_P(Checkpoints, GiveTheSameBitsUnderReadOnlyHooks) {
+  const Case pinned(GetParam());
+  for (const DType dtype : {DType::f32, DType::bf16, DType::f16}) {
+    const Model model = Model::load(pinned.model, {.dtype = dtype});
+    Session plain(model);
+    Session hooked(model);
+    std::vector<std::string> seen;
+    for (const std::string& name : model.hook_names()) {
+      hooked.add_hook(name, [&](Activation& activation) { seen.emplace_back(activation.name); });
+    }
+    EXPECT_EQ(all_logits(hooked, pinned.tokens), all_logits(plain, pinned.tokens));
+    EXPECT_EQ(seen, model.hook_names());
+  }
+}
+
+TEST(Hooks, EveryEditReachesTheLogits) {
+  const Case pinned("llama-mlx-mixed-4-8");
+  const Model model = Model::load(pinned.model, {.math = Math::exact});
+  for (const std::string& name : model.hook_names()) {
+    Session session(model);
+    session.add_hook(name, [](Activation& activation) {
+      for (size_t i = 0; i < activation.values.size(); i += 2) activation.values[i] *= 0.5F;
+    });
+    const Logits logits = all_logits(session, pinned.tokens);
+    EXPECT_GT(worst_error(logits, pinned.logits, pinned.tokens.size()), 1e-3) << name;
+  }
+}
+
+TEST(Hooks, SeeWhatTheirNamesSay) {
+  const Case pinned("qwen3-mlx-qkv-bits-groups");
+  Session session(Model::load(pinned.model));
+  const ModelShape shape = session.model().info().shape;
+  std::map<std::string, Logits> values;
+  std::map<std::string, std::vector<int64_t>> shapes;
+  for (const char* point :
+       {"hook_resid_pre", "hook_attn_out", "hook_resid_mid", "attn.hook_k", "attn.hook_pattern"}) {
+    session.add_hook(std::string("blocks.1.") + point, [&, point](Activation& activation) {
+      values[point].assign(activation.values.begin(), activation.values.end());
+      shapes[point] = activation.shape;
+    });
+  }
+  session.feed(std::span(pinned.tokens).first(3));
+  EXPECT_THAT(shapes["attn.hook_k"], ::testing::ElementsAre(3, shape.kv_heads, shape.head_width));
+  EXPECT_THAT(shapes["attn.hook_pattern"], ::testing::ElementsAre(shape.heads, 3, 3));
+  EXPECT_EQ(values["attn.hook_pattern"][0], 1);  // The first token sees itself.
+  for (int64_t i = 0; i < 3 * shape.width; ++i) {
+    ASSERT_EQ(values["hook_resid_mid"][i],
+              values["hook_resid_pre"][i] + values["hook_attn_out"][i]);
+  }
+  EXPECT_THAT([&] { session.add_hook("blocks.99.hook_resid_pre", {}); }, FailsWith("blocks.99"));
+}
+
+TEST(Sessions, AreLeftAsTheyWereByAnError) {
+  const Case pinned("gpt2-bnb-nf4");
+  Session session(
+      Model::load(pinned.model, {.dtype = DType::f32, .math = Math::exact, .context = 64}));
+  EXPECT_THAT(
+      [&] {
+        session.feed(std::vector<Token>{1, 320});
+      },
+      FailsWith("token 320", "vocabulary"));
+  EXPECT_THAT([&] { session.feed(std::vector<Token>{-1}); }, FailsWith("token -1"));
+  EXPECT_THAT([&] { session.feed(std::vector<Token>(65)); }, FailsWith("65", "64"));
+  EXPECT_THAT([&] { session.feed({}); }, FailsWith("no tokens"));
+  session.add_hook("blocks.0.attn.hook_v", [](Activation& v) { v.values[0] = NAN; });
+  EXPECT_THAT([&] { session.feed(pinned.tokens); }, FailsWith("expected finite logits"));
+  session.clear_hooks();
+  EXPECT_LT(worst_error(all_logits(session, pinned.tokens), pinned.logits, pinned.tokens.size()),
+            1e-4);
+}
+
+TEST(Dtypes, FollowTheEmbeddingAndHalveTheCache) {
+  const auto info = [](const char* name, const LoadOptions& options) {
+    return Model::load(Case(name).model, options).info();
+  };
+  const ModelInfo half = info("qwen2-bf16-sharded", {});
+  EXPECT_EQ(half.dtype, DType::bf16);
+  EXPECT_EQ(half.kv_dtype, DType::bf16);
+  const ModelInfo wide = info("qwen2-bf16-sharded", {.dtype = DType::f32, .math = Math::exact});
+  EXPECT_EQ(wide.cache_bytes_per_token, 2 * half.cache_bytes_per_token);
+  const ModelInfo quantized = info("llama-mlx-4bit", {});
+  EXPECT_EQ(quantized.dtype, DType::f32);
+  EXPECT_EQ(quantized.kv_dtype, DType::f16);
+}
+
+TEST(Recipes, ShrinkTheWeightsAndStayNearTheLogits) {
+  const Case pinned("qwen2-bf16-sharded");
+  const uint64_t unquantized = Model::load(pinned.model).info().weight_bytes;
+  for (const std::string& recipe : quantize_recipes()) {
+    Session session(
+        Model::load(pinned.model, {.dtype = DType::f32, .math = Math::exact, .quantize = recipe}));
+    const double error =
+        worst_error(all_logits(session, pinned.tokens), pinned.logits, pinned.tokens.size());
+    const bool is_8_bit = recipe == "q8_0" || recipe == "affine_8";
+    EXPECT_LT(session.model().info().weight_bytes, unquantized * 6 / 10) << recipe;
+    EXPECT_GT(error, 1e-3) << recipe;
+    EXPECT_LT(error, is_8_bit ? 0.1 : 1.0) << recipe;
+  }
+  EXPECT_THAT([] { Model::load(Case("llama-mlx-4bit").model, {.quantize = "q8_0"}); },
+              FailsWith("quantized already"));
+}
+
+TEST(Rope, TellsFarPositionsApart) {
+  const RopeSpec rope = describe_rope(Config(), 64, 1 << 16);
+  for (const int position : {256, 257, 32001, 32002}) {
+    const std::vector<float> table = tabulate_rotations(rope, position, 1);
+    for (int pair = 0; pair < 32; ++pair) {
+      const double angle = position * std::pow(10000.0, -pair / 32.0);
+      EXPECT_NEAR(table[pair], std::cos(angle), 0x1p-8);  // bf16's rounding.
+      EXPECT_NEAR(table[32 + pair], std::sin(angle), 0x1p-8);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace bitlens::testing

@@ -1,0 +1,69 @@
+#include "model/models.h"
+
+#include <cmath>
+#include <cstring>
+#include <nlohmann/json.hpp>
+
+#include "base/files.h"
+
+namespace bitlens::testing {
+
+Case::Case(const std::string& name) {
+  const std::filesystem::path folder = fixture("models") / name;
+  const Json description = read_json_object(folder / "case.json");
+  model = folder / description.at("model").get<std::string>();
+  tokens = description.at("tokens").get<std::vector<Token>>();
+
+  const std::string npy = read_file(folder / "logits.npy");
+  const size_t start = npy.find('\n', 10) + 1;  // The header ends with a line break.
+  logits.resize((npy.size() - start) / sizeof(float));
+  std::memcpy(logits.data(), npy.data() + start, npy.size() - start);
+}
+
+Logits all_logits(Session& session, const std::vector<Token>& tokens) {
+  Logits logits;
+  session.feed(tokens, [&](int64_t /*position*/, std::span<const float> row) {
+    logits.insert(logits.end(), row.begin(), row.end());
+  });
+  return logits;
+}
+
+Logits all_logits(const std::filesystem::path& model, const std::vector<Token>& tokens,
+                  const LoadOptions& options) {
+  Session session(Model::load(model, options));
+  return all_logits(session, tokens);
+}
+
+double worst_error(const Logits& found, const Logits& expected, size_t rows) {
+  if (found.size() != expected.size()) return INFINITY;
+  const size_t width = expected.size() / rows;
+  double worst = 0;
+  for (size_t first = 0; first < expected.size(); first += width) {
+    double error = 0;
+    double size = 0;
+    for (size_t i = first; i < first + width; ++i) {
+      error += std::pow(found[i] - expected[i], 2);
+      size += std::pow(expected[i], 2);
+    }
+    worst = std::max(worst, std::sqrt(error / size));
+  }
+  return worst;
+}
+
+EditableModel::EditableModel(const Case& original) {
+  std::filesystem::copy(original.model, path());
+}
+
+void EditableModel::patch_config(const std::string& patch) const {
+  Json config = read_json_object(path() / "config.json");
+  config.merge_patch(parse_json(patch));
+  write("config.json", config.dump());
+}
+
+void EditableModel::replace(const std::string& file, const std::string& from,
+                            const std::string& to) const {
+  std::string content = read_file(path() / file);
+  write(file, content.replace(content.find(from), from.size(), to));
+}
+
+}  // namespace bitlens::testing

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "bitlens/session.h"
+#include "support/files.h"
+
+namespace bitlens::testing {
+
+using Logits = std::vector<float>;
+
+/// A tiny checkpoint from tests/fixtures/models, with tokens and their right logits.
+struct Case {
+  explicit Case(const std::string& name);
+
+  std::filesystem::path model;
+  std::vector<Token> tokens;
+  Logits logits;
+};
+
+/// Every token's logits, one row after another.
+Logits all_logits(Session& session, const std::vector<Token>& tokens);
+Logits all_logits(const std::filesystem::path& model, const std::vector<Token>& tokens,
+                  const LoadOptions& options = {.dtype = DType::f32, .math = Math::exact});
+
+/// The largest relative L2 distance between the rows of two sets of `rows` rows.
+double worst_error(const Logits& found, const Logits& expected, size_t rows);
+
+/// A copy of a case's checkpoint that a test may damage.
+class EditableModel : public TemporaryFolder {
+ public:
+  explicit EditableModel(const Case& original);
+
+  /// Applies a JSON merge patch to config.json, in which null removes a key.
+  void patch_config(const std::string& patch) const;
+
+  /// Replaces the first `from` in a file by `to`.
+  void replace(const std::string& file, const std::string& from, const std::string& to) const;
+};
+
+}  // namespace bitlens::testing

@@ -1,0 +1,63 @@
+#!/usr/bin/env bash
+# Runs tests on CPUs that this machine is not, under QEMU. Run through ./dev, which builds first.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source tools/packages.sh
+
+declare -A builds emulators
+if [[ $(uname -m) == x86_64 ]]; then
+  other=aarch64 debian_name=arm64
+else
+  other=x86_64 debian_name=amd64
+fi
+need_packages qemu-user "g++-${other//_/-}-linux-gnu"
+
+# The other architecture's libraries are unpacked into a folder, which leaves the system alone.
+sysroot=$PWD/build/sysroot-$other
+if [[ ! -f $sysroot/complete ]]; then
+  mkdir -p "$sysroot"/apt/{lists,archives}/partial
+  touch "$sysroot/apt/status"
+  apt=(apt-get -qq -o "APT::Architecture=$debian_name" -o "APT::Architectures=$debian_name"
+    -o "Dir::State=$sysroot/apt" -o "Dir::State::status=$sysroot/apt/status"
+    -o "Dir::Cache=$sysroot/apt" -o "APT::Sandbox::User=$(id -un)")
+  mapfile -t libraries < <(printf '%s\n' "${build_packages[@]}" "${test_packages[@]}" | grep -e '-dev$')
+  "${apt[@]}" update
+  "${apt[@]}" install --download-only --no-install-recommends -y libstdc++-12-dev "${libraries[@]}"
+  for package in "$sysroot"/apt/archives/*.deb; do dpkg-deb --extract "$package" "$sysroot"; done
+  find "$sysroot" -lname '/*' -exec sh -c 'ln -sfn "$0$(readlink "$1")" "$1"' "$sysroot" {} \;
+  rm -r "$sysroot/apt"
+  touch "$sysroot/complete"
+fi
+
+PKG_CONFIG_SYSROOT_DIR=$sysroot PKG_CONFIG_LIBDIR=$sysroot/usr/lib/$other-linux-gnu/pkgconfig \
+  cmake --preset release -B "build/$other" --log-level=WARNING -DBITLENS_BUILD_TESTS=ON \
+  -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=$other -DCMAKE_SYSROOT="$sysroot" \
+  -DCMAKE_CXX_COMPILER=$other-linux-gnu-g++ -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 \
+  -DCMAKE_CXX_FLAGS_RELEASE=-Og >/dev/null
+cmake --build "build/$other" --parallel "$(getconf _NPROCESSORS_ONLN)" --target bitlens_cli backends_tests
+
+builds=([$(uname -m)]=build/release [$other]=build/$other)
+emulators=([$(uname -m)]="qemu-$(uname -m)" [$other]="qemu-$other -L $sysroot")
+
+# check_cpu ARCHITECTURE CPU KERNELS CASES: that CPU picks those kernels, and they are right.
+check_cpu() {
+  local emulator="${emulators[$1]} -cpu $2" build=${builds[$1]} kernels=$3 cases=$4
+  BITLENS_EXPECTED_ISA=$kernels $emulator "$build/tests/backends/backends_tests" --gtest_brief=1 \
+    --gtest_filter="Dispatch.*:*/$kernels"
+  if [[ -x ../shared/conformance/check ]]; then
+    ../shared/conformance/check "$emulator $build/bitlens" --group core --only "$cases"
+  fi
+  echo "$1 $2: the $kernels kernels pass"
+}
+
+check_cpu aarch64 neoverse-n1 neon 'llama-gguf-q4-k-m|qkv-bits|gpt2-bnb' &
+arm=$!
+(
+  check_cpu x86_64 Nehalem scalar llama-mlx-mixed-4-8
+  check_cpu x86_64 max avx2 gpt2-gguf
+) &
+x86=$!
+status=0
+wait $arm || status=1
+wait $x86 || status=1
+exit $status

@@ -1,0 +1,39 @@
+# The Debian packages that each job needs, and a function that installs those that are missing.
+
+build_packages=(
+  g++ cmake ninja-build ccache pkg-config ca-certificates libfmt-dev nlohmann-json3-dev libcli11-dev
+  libpcre2-dev libutf8proc-dev libcurl4-openssl-dev libssl-dev
+)
+test_packages=(
+  libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev libcpp-httplib-dev zlib1g-dev
+  libbrotli-dev python3 python3-pytest
+)
+lint_packages=(clang-format clang-tidy git python3-venv)
+
+# Debian's Python, which sees the packages above even when another one comes first on the PATH.
+system_python=python3
+if command -v dpkg-query >/dev/null; then system_python=/usr/bin/python3; fi
+
+as_root() {
+  if [[ $(id -u) == 0 ]]; then "$@"; else sudo "$@"; fi
+}
+
+need_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "note: this is not Debian or Ubuntu; the equivalents of these must be installed: $*" >&2
+    return
+  fi
+  local package missing=()
+  for package in "$@"; do
+    if [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$package" 2>/dev/null |
+      grep -c '^installed') == 0 ]]; then
+      missing+=("$package")
+    fi
+  done
+  if ((${#missing[@]} > 0)); then
+    echo "installing ${missing[*]}" >&2
+    as_root apt-get update -qq >&2
+    as_root env DEBIAN_FRONTEND=noninteractive \
+      apt-get install -y -qq --no-install-recommends "${missing[@]}" </dev/null >&2
+  fi
+}
