@@ -1,0 +1,1 @@
+"""Checks bitlens on real models quantized by the real tools. See docs/accuracy.md."""
