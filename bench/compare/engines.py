@@ -39,6 +39,20 @@ def output_of(*words: object, **environment: str) -> str:
     return done.stdout
 
 
+def warm(model: Path) -> None:
+    """Reads a model's files, so that every engine finds them in the page cache."""
+    for file in model_files(model):
+        with file.open("rb", buffering=0) as stream:
+            buffer = bytearray(1 << 20)
+            while stream.readinto(buffer):
+                pass
+
+
+def model_files(model: Path) -> list[Path]:
+    """The files that hold a model's weights."""
+    return list(model.glob("*.safetensors")) if model.is_dir() else [model]
+
+
 def bitlens(binary: Path, work: Work, *flags: str, isa: str = "") -> Figures:
     """`bitlens bench`, once for each prompt length."""
     figures = {}
@@ -59,9 +73,8 @@ def efficiency(result: dict[str, object], work: Work) -> Figures:
     number = {
         key: value for key, value in (result | ceilings).items() if isinstance(value, int | float)
     }
-    files = list(work.model.glob("*.safetensors")) if work.model.is_dir() else [work.model]
     cache = number["cache_bytes_per_token"] * (work.depth + work.prompts[0])
-    allowance = 1.1 * sum(file.stat().st_size for file in files) + cache + 150e6
+    allowance = 1.1 * sum(file.stat().st_size for file in model_files(work.model)) + cache + 150e6
     return {
         "n": number["generated_tokens_per_second"],
         "GB/s": number["generated_gb_per_second"],
@@ -107,8 +120,9 @@ def python_peer(name: str, work: Work) -> Figures:
     return figures
 
 
-def start_up(*command: object) -> Figures:
+def start_up(model: Path, *command: object) -> Figures:
     """Times a whole process that loads a model and computes one token."""
+    warm(model)
     start = time.perf_counter()
     output_of(*command)
     return {"seconds": time.perf_counter() - start}

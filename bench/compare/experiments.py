@@ -93,8 +93,8 @@ def start_up(setup: Setup) -> Experiment:
     run = [setup.bitlens, "run", model, "--raw", "-p", "a", "-n", 1]
     bench = [setup.ik / "llama-bench", "-m", model, "-p", 0, "-n", 1, "-r", 1, "-w", 0, "-rtr", 1]
     return {
-        "bitlens": partial(engines.start_up, *run, *threads),
-        "ik -rtr 1": partial(engines.start_up, *bench, *threads),
+        "bitlens": partial(engines.start_up, model, *run, *threads),
+        "ik -rtr 1": partial(engines.start_up, model, *bench, *threads),
     }
 
 

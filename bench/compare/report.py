@@ -131,7 +131,8 @@ def table_line(row: Row, results: Results) -> str:
     target = "" if row.target is None else f"{row.target:g}"
     if row.target is not None and median(ratios) < row.target:
         target += ", short"
-    return f"| {row.title} | {median(own):.4g} | {against} | **{median(ratios):.2f}** | {spread} | {target} |"
+    cells = [row.title, f"{median(own):.4g}", against, f"**{median(ratios):.2f}**", spread, target]
+    return f"| {' | '.join(cells)} |"
 
 
 def markdown(results: Results) -> str:

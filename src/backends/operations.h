@@ -59,6 +59,8 @@ struct Projection {
   DType dtype = DType::f32;
   Finish finish = Finish::store;
   Nonlinearity nonlinearity = Nonlinearity::silu;
+  /// Fast math must keep more than 8 bits of this input.
+  bool needs_fine_input = false;
 };
 
 /// One layer's keys and values for one sequence, arranged as its back end likes.

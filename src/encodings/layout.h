@@ -32,7 +32,7 @@ struct Layout {
   bool has_offset = false;
 
   int sub_group = 0;  ///< Columns per sub-scale and sub-offset: 16 or 32, or 0 for one level.
-  int sub_bits = 0;
+  int sub_bits = 0;   ///< 4, 6 or 8. With two levels, `group` is 256.
   int sub_zero = 0;
 
   std::array<float, 16> codebook{};

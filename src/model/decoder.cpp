@@ -49,7 +49,14 @@ void Decoder::logits(int64_t first_position, int64_t count, float* values) {
       normalize(residual_.slice(first_position - first_position_, count), spec_.final_norm,
                 Point::ln_final_scale, Point::ln_final_normalized);
   const Tensor logits = workspace_.take(Workspace::logits, DType::f32, count, spec_.vocabulary());
-  project(input, {weights_.plane(spec_.head ? *spec_.head : spec_.embedding, logits)});
+  const Plane head = weights_.plane(spec_.head ? *spec_.head : spec_.embedding, logits);
+  // No later norm absorbs this product's error, and its input can be extreme: a few of GPT-2's
+  // channels are 600 times the median, and 8 bits would raise its perplexity by 3%.
+  backend_.project({.input = input.tensor,
+                    .norm = input.norm,
+                    .planes = {&head, 1},
+                    .dtype = dtype_,
+                    .needs_fine_input = true});
   offer(Point::unembed, logits);
   backend_.read(logits, values);
   lap("head");

@@ -99,6 +99,27 @@ TEST_P(Operations, FastProductsMatchThePlainTwin) {
   }
 }
 
+TEST_P(Operations, AFineInputKeepsSmallActivationsBesideAHugeOne) {
+  const auto fast = backend(Math::fast);
+  std::mt19937 random(3);
+  for (const Layout& layout : every_layout()) {
+    for (const int64_t tokens : {1, 5}) {
+      const auto stored = std::make_shared<RandomMatrix>(layout, 10, 512, random());
+      const auto matrix = fast->load(stored);
+      Values values = random_values(random, tokens * 512);
+      for (size_t i = 5; i < values.size(); i += 32) values[i] = 600;
+      const OwnedTensor input(*fast, DType::f32, tokens, 512, values);
+      const OwnedTensor output(*fast, DType::f32, tokens, 10);
+      const Plane plane{matrix.get(), nullptr, output};
+      fast->project({.input = input, .planes = {&plane, 1}, .needs_fine_input = true});
+      const double levels = layout.kind == Layout::Kind::codebook ? 1500 : 63 * 126;
+      check_property(1, [&] {
+        require_within(output.values(), plain::product(values, stored->decode(), 512, levels));
+      });
+    }
+  }
+}
+
 TEST_P(Operations, ATokensProductsDoNotDependOnTheBatchOrTheThreads) {
   for (const Math math : {Math::fast, Math::exact}) {
     const auto alone = backend(math, 1);

@@ -57,19 +57,19 @@ void compute_scores(const QueryTile& tile) {
     const std::byte* next = is_last ? pages.values(0, tile.kv_head) : page + pages.page_bytes();
     for (int64_t first = 0; first < cache.head_width; first += kSlabColumns) {
       const int64_t count = std::min(kSlabColumns, cache.head_width - first);
-      tile.kernels.multiply_floats({.weights = page + first * element_bytes,
-                                    .dtype = cache.dtype,
-                                    .weight_stride = kPagePositions,
-                                    .rows = kPagePositions,
-                                    .columns = count,
-                                    .input = tile.vectors + first,
-                                    .input_stride = pages.value_stride(),
-                                    .tokens = tile.queries(),
-                                    .sums = tile.weights + key,
-                                    .sums_stride = tile.weight_stride,
-                                    .from_zero = first == 0,
-                                    .upcoming = next + first * element_bytes,
-                                    .upcoming_bytes = count * element_bytes});
+      tile.kernels.multiply_floats(
+          {.weights = page + first * element_bytes,
+           .dtype = cache.dtype,
+           .weight_stride = kPagePositions,
+           .rows = kPagePositions,
+           .columns = count,
+           .input = tile.vectors + first,
+           .input_stride = pages.value_stride(),
+           .tokens = tile.queries(),
+           .sums = tile.weights + key,
+           .sums_stride = tile.weight_stride,
+           .from_zero = first == 0,
+           .upcoming = {next + first * element_bytes, count * element_bytes}});
     }
   }
 }
@@ -97,8 +97,8 @@ void mix_values(const QueryTile& tile, int64_t keys) {
            .sums = tile.vectors + first,
            .sums_stride = stride,
            .from_zero = key == 0,
-           .upcoming = page + pages.page_bytes() + first * kPagePositions * element,
-           .upcoming_bytes = is_last ? 0 : count * kPagePositions * element});
+           .upcoming = {page + pages.page_bytes() + first * kPagePositions * element,
+                        is_last ? 0 : count * kPagePositions * element}});
     }
   }
   for (int64_t query = 0; query < tile.queries(); ++query) {

@@ -42,12 +42,21 @@ enum class InputForm : uint8_t {
   words,   ///< WordBlock `[chunk][token][kChunkBlocks]`
 };
 
+/// The layouts with a scale for every 16 columns that the integer tiles are compiled for. Any other
+/// still runs, on the f32 tiles.
+constexpr bool allows_half_blocks(int bits, bool has_offset) {
+  return has_offset ? bits == 2 : bits == 3 || bits == 6;
+}
+
 /// The input of a product from some token on, within storage for `capacity` tokens.
 struct PreparedInput {
   InputForm form = InputForm::floats;
   std::byte* data = nullptr;
   int64_t capacity = 0;
   int64_t first_token = 0;
+  /// Bytes only. With 2, each token is followed by what rounding it left over, as a token of its
+  /// own; `capacity` and `first_token` count those too.
+  int64_t digits = 1;
 };
 
 /// One panel times some tokens.
@@ -57,6 +66,15 @@ struct PanelProduct {
   PreparedInput input;
   int64_t tokens = 0;
   float* sums = nullptr;  ///< `[tokens][kPanelRows]`, overwritten.
+};
+
+/// Memory that is needed soon, to be fetched while a product runs.
+struct Upcoming {
+  const std::byte* start = nullptr;
+  int64_t bytes = 0;
+  /// A power of two from 256 up. Lines are fetched in any order within an aligned window, so a
+  /// wide one suits only ranges that follow one another.
+  int64_t window = 256;
 };
 
 /// sums[token][row] += Σ input[token][column] · weights[column][row], in the order of the columns.
@@ -71,10 +89,9 @@ struct FloatProduct {
   int64_t tokens = 0;
   float* sums = nullptr;
   int64_t sums_stride = 0;
-  bool from_zero = false;  ///< Overwrite the sums.
-  /// Memory that is needed soon, to be fetched while this product runs.
-  const std::byte* upcoming = nullptr;
-  int64_t upcoming_bytes = 0;
+  bool from_zero = false;       ///< Overwrite the sums.
+  bool has_long_input = false;  ///< It may be beyond the L2 cache, so fetch a tile ahead.
+  Upcoming upcoming;
 };
 
 /// Turns a panel's sums into part of a projection's output.

@@ -7,6 +7,8 @@
 namespace bitlens::cpu {
 namespace {
 
+constexpr int64_t kMostDigits = 2;
+
 const PackedMatrix& packed(const Plane& plane) {
   return static_cast<const PackedMatrix&>(*plane.weights);
 }
@@ -27,6 +29,17 @@ void check_shapes(const Projection& projection) {
            projection.input.columns, plane.weights->rows(), plane.weights->columns(), output.rows,
            output.columns);
     }
+  }
+}
+
+/// Turns `[token][digit][row]` sums into `[token][row]`.
+void add_digits(float* sums, int64_t tokens) {
+  for (int64_t token = 0; token < tokens; ++token) {
+    const float* digits = sums + token * kMostDigits * kPanelRows;
+    std::array<float, kPanelRows> total{};
+    for (int64_t row = 0; row < kPanelRows; ++row)
+      total[row] = digits[row] + digits[kPanelRows + row];
+    std::ranges::copy(total, sums + token * kPanelRows);
   }
 }
 
@@ -51,20 +64,27 @@ Projector::Projector(Workers& workers, Math math)
     : workers_(workers), math_(math), threads_(workers.pool.size()) {}
 
 InputForm Projector::form_for(const Plane& plane) const {
-  const Layout::Kind kind = packed(plane).format().layout.kind;
-  if (math_ == Math::fast && kind == Layout::Kind::integer) return InputForm::bytes;
-  if (math_ == Math::fast && kind == Layout::Kind::codebook) return InputForm::words;
+  const Layout& layout = packed(plane).format().layout;
+  const bool has_whole_blocks = layout.sub_group % kBlockColumns == 0;
+  if (math_ == Math::exact) return InputForm::floats;
+  if (layout.kind == Layout::Kind::codebook && has_whole_blocks) return InputForm::words;
+  if (layout.kind == Layout::Kind::integer &&
+      (has_whole_blocks || allows_half_blocks(layout.bits, layout.has_offset))) {
+    return InputForm::bytes;
+  }
   return InputForm::floats;
 }
 
 void Projector::reserve(const Projection& projection, Inputs& inputs) const {
   inputs.forms = {};
-  const int64_t tokens = projection.input.rows;
   for (const Plane& plane : projection.planes) {
     const InputForm form = form_for(plane);
     const auto index = static_cast<size_t>(form);
-    const int64_t bytes = tokens * prepared_bytes_per_token(form, projection.input.columns);
-    inputs.forms[index] = {form, inputs.storage[index].take<std::byte>(bytes), tokens};
+    const int64_t digits =
+        form == InputForm::bytes && projection.needs_fine_input ? kMostDigits : 1;
+    const int64_t capacity = projection.input.rows * digits;
+    const int64_t bytes = capacity * prepared_bytes_per_token(form, projection.input.columns);
+    inputs.forms[index] = {form, inputs.storage[index].take<std::byte>(bytes), capacity, 0, digits};
   }
 }
 
@@ -78,7 +98,7 @@ void Projector::prepare(const Projection& projection, int64_t token, const Input
     row = normalized;
   }
   for (PreparedInput input : inputs.forms) {
-    input.first_token = token;
+    input.first_token = token * input.digits;
     if (input.data != nullptr) kernels.prepare(row, input);
   }
 }
@@ -141,7 +161,7 @@ void Projector::run_task(const Projection& projection, const Task& task, const I
                     .output_stride_bytes = output.columns * size_of(output.dtype)};
 
   const size_t planes = projection.finish == Finish::activate ? projection.planes.size() : 1;
-  auto* sums = own.sums.take<float>(2 * task.tokens * kPanelRows);
+  auto* sums = own.sums.take<float>(planes * kMostDigits * task.tokens * kPanelRows);
   for (size_t i = 0; i < planes; ++i, sums += task.tokens * kPanelRows) {
     const Plane& plane = projection.planes[task.plane + i];
     multiply(plane, task, inputs, sums, own);
@@ -154,12 +174,14 @@ void Projector::run_task(const Projection& projection, const Task& task, const I
 void Projector::multiply(const Plane& plane, const Task& task, const Inputs& inputs, float* sums,
                          ThreadState& own) {
   const PackedMatrix& matrix = packed(plane);
-  PanelProduct product{&matrix.format(), matrix.panel(task.panel),
-                       inputs.forms[static_cast<size_t>(form_for(plane))], task.tokens, sums};
-  product.input.first_token = task.first_token;
+  PreparedInput input = inputs.forms[static_cast<size_t>(form_for(plane))];
+  input.first_token = task.first_token * input.digits;
+  PanelProduct product{&matrix.format(), matrix.panel(task.panel), input,
+                       task.tokens * input.digits, sums};
 
-  if (product.input.form != InputForm::floats) {
+  if (input.form != InputForm::floats) {
     workers_.kernels.multiply_integers(product);
+    if (input.digits > 1) add_digits(sums, task.tokens);
   } else if (matrix.format().layout.kind != Layout::Kind::opaque) {
     workers_.kernels.multiply_decoded(product);
   } else {

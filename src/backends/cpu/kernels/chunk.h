@@ -2,13 +2,15 @@
 
 // Reading one chunk of a quantized panel; ../panel_format.h gives its arrangement.
 
-#include "backends/cpu/kernels/declarations.h"
+#include "backends/cpu/kernels/prefetcher.h"
 
 namespace bitlens::cpu::BITLENS_ISA {
 
 /// A chunk's scales and offsets as f32, both levels multiplied out, for each block of 32 columns or
 /// each half of one. Tiles read only this, so no tile depends on how scales are stored.
 struct alignas(64) ChunkScales {
+  static constexpr int64_t kOffsetsAt = 2 * kChunkBlocks * kPanelRows;
+
   float scales[2 * kChunkBlocks][kPanelRows];
   float offsets[2 * kChunkBlocks][kPanelRows];
 };
@@ -27,10 +29,10 @@ struct PackedCodes {
 
   const std::byte* words;
 
-  /// One quad of one block, for the rows from `row` on.
-  [[gnu::always_inline]] Words operator()(int64_t block, int quad, int64_t row) const {
+  /// One quad of the block at `words`, for the rows from `row` on.
+  [[gnu::always_inline]] Words operator()(int quad, int64_t row) const {
     constexpr int kLow = low_plane_bits(kBits);
-    const std::byte* start = words + block * kBlockBytes + 4 * row;
+    const std::byte* start = words + 4 * row;
     const Words low = plane<kLow, 0>(start, quad);
     if constexpr (kBits == kLow)
       return low;
@@ -51,14 +53,17 @@ struct PackedCodes {
 
 /// Writes what `codes` gives at each of a block's kSteps steps to `to`, as `[block][step][row]`.
 template <int kSteps, class Codes>
-void unpack(const Codes codes, int64_t blocks, std::byte* __restrict to) {
+void unpack(Codes codes, int64_t blocks, std::byte* __restrict to, Prefetcher& prefetcher) {
   for (int64_t block = 0; block < blocks; ++block, to += kSteps * kWordRowBytes) {
+    prefetcher.step();
+    BITLENS_UNROLL
     for (int64_t row = 0; row < kPanelRows; row += kLanes) {
       BITLENS_UNROLL
       for (int step = 0; step < kSteps; ++step) {
-        store(codes(block, step, row), to + step * kWordRowBytes + 4 * row);
+        store(codes(step, row), to + step * kWordRowBytes + 4 * row);
       }
     }
+    codes.words += Codes::kBlockBytes;
   }
 }
 
@@ -68,6 +73,7 @@ struct alignas(64) ChunkBytes {
 };
 
 /// A chunk's codes at a byte each: in `scratch`, unless they are stored that way.
-PackedCodes<8> unpack_bytes(int bits, const std::byte* codes, int64_t blocks, ChunkBytes& scratch);
+PackedCodes<8> unpack_bytes(int bits, const std::byte* codes, int64_t blocks, ChunkBytes& scratch,
+                            Prefetcher& prefetcher);
 
 }  // namespace bitlens::cpu::BITLENS_ISA

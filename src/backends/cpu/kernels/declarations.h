@@ -23,4 +23,10 @@ int64_t spin_bytes(int64_t rounds);
 int64_t spin_floats(int64_t rounds);
 uint32_t stream(const std::byte* memory, int64_t bytes);
 
+/// How many of `left` tokens the next tile takes. The last two tiles share what is left, because a
+/// narrow tile is inefficient.
+constexpr int64_t next_tile_tokens(int64_t left, int64_t most) {
+  return left > most && left < 2 * most ? (left + 1) / 2 : lesser(left, most);
+}
+
 }  // namespace bitlens::cpu::BITLENS_ISA

@@ -1,6 +1,7 @@
 // A panel's exact values times unquantized activations, a slab of columns at a time.
 
 #include "backends/cpu/kernels/chunk.h"
+#include "backends/cpu/kernels/prefetcher.h"
 
 namespace bitlens::cpu::BITLENS_ISA {
 namespace {
@@ -18,7 +19,8 @@ FloatProduct slab_product(const PanelProduct& product, int64_t column) {
           .tokens = product.tokens,
           .sums = product.sums,
           .sums_stride = kPanelRows,
-          .from_zero = column == 0};
+          .from_zero = column == 0,
+          .has_long_input = true};
 }
 
 void multiply_dense(const PanelProduct& product) {
@@ -28,8 +30,7 @@ void multiply_dense(const PanelProduct& product) {
     FloatProduct slab = slab_product(product, column);
     slab.weights = product.panel + column * column_bytes;
     slab.dtype = dtype;
-    slab.upcoming_bytes = slab.columns * column_bytes;
-    slab.upcoming = slab.weights + kSlabColumns * column_bytes;
+    slab.upcoming = after(slab.weights, slab.columns * column_bytes);
     multiply_floats(slab);
   }
 }
@@ -70,8 +71,9 @@ void multiply_quantized(const PanelProduct& product) {
     const ChunkShape& shape = format.shape_of(index);
     const std::byte* chunk = product.panel + index * format.full_chunk.bytes;
     expand_scales(format.layout, shape, chunk, 1, scales);
+    Prefetcher idle({}, 1);  // The products take far longer, and do the fetching.
     const PackedCodes<8> codes =
-        unpack_bytes(format.layout.bits, chunk + shape.codes_at, shape.blocks, scratch);
+        unpack_bytes(format.layout.bits, chunk + shape.codes_at, shape.blocks, scratch, idle);
 
     for (int64_t first = 0; first < shape.blocks; first += kSlabBlocks) {
       for (int64_t block = first; block < lesser(shape.blocks, first + kSlabBlocks); ++block) {
@@ -79,8 +81,8 @@ void multiply_quantized(const PanelProduct& product) {
       }
       FloatProduct slab = slab_product(product, index * kChunkColumns + first * kBlockColumns);
       slab.weights = reinterpret_cast<const std::byte*>(values);
-      slab.upcoming_bytes = format.full_chunk.bytes / (kChunkBlocks / kSlabBlocks);
-      slab.upcoming = chunk + shape.bytes + first / kSlabBlocks * slab.upcoming_bytes;
+      const int64_t share = format.full_chunk.bytes / (kChunkBlocks / kSlabBlocks);
+      slab.upcoming = after(chunk + first / kSlabBlocks * share, share);
       multiply_floats(slab);
     }
   }

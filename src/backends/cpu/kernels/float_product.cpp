@@ -20,16 +20,22 @@ template <DType kType, int kVectors, int kTokens>
   const float* input = product.input + token * input_stride;
   float* out = product.sums + token * sums_stride + row;
 
-  Floats sums[kTokens][kVectors];
-  BITLENS_UNROLL
-  for (int t = 0; t < kTokens; ++t) {
+  Floats sums[kTokens][kVectors] = {};
+  if (!product.from_zero) {
+    const float* from = out;
     BITLENS_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      sums[t][v] = product.from_zero ? Floats{} : load<Floats>(out + t * sums_stride + v * kLanes);
+    for (int t = 0; t < kTokens; ++t, from += sums_stride) {
+      BITLENS_UNROLL
+      for (int v = 0; v < kVectors; ++v) sums[t][v] = load<Floats>(from + v * kLanes);
     }
   }
   for (int64_t column = 0; column < columns;) {
     prefetcher.step();
+    if (kTokens > 2 && product.has_long_input) {
+      BITLENS_UNROLL
+      for (int t = 0; t < kTokens; ++t)
+        __builtin_prefetch(input + (kTokens + t) * input_stride + column);
+    }
     const int64_t stop = lesser(columns, column + kColumnsPerPrefetch);
     do {
       Floats values[kVectors];
@@ -46,23 +52,21 @@ template <DType kType, int kVectors, int kTokens>
     } while (++column < stop);
   }
   BITLENS_UNROLL
-  for (int t = 0; t < kTokens; ++t) {
+  for (int t = 0; t < kTokens; ++t, out += sums_stride) {
     BITLENS_UNROLL
-    for (int v = 0; v < kVectors; ++v) store(sums[t][v], out + t * sums_stride + v * kLanes);
+    for (int v = 0; v < kVectors; ++v) store(sums[t][v], out + v * kLanes);
   }
   shared_prefetcher = prefetcher;
 }
 
 template <DType kType>
 void multiply_float_tiles(const FloatProduct& product) {
-  int64_t tiles = divide_up(product.tokens, kFloatTileTokens);
+  const int64_t tiles = divide_up(product.tokens, kFloatTileTokens);
   const int64_t steps = tiles * divide_up(product.columns, kColumnsPerPrefetch) *
                         divide_up(product.rows, (product.tokens <= 2 ? 4 : kTileVectors) * kLanes);
-  Prefetcher prefetcher(product.upcoming, product.upcoming_bytes, steps);
-  for (int64_t token = 0; tiles > 0; --tiles) {
-    // The last two tiles share what is left, because a narrow tile is inefficient.
-    const int64_t left = product.tokens - token;
-    const int64_t count = tiles == 2 ? divide_up(left, 2) : lesser(left, kFloatTileTokens);
+  Prefetcher prefetcher(product.upcoming, steps);
+  for (int64_t token = 0; token < product.tokens;) {
+    const int64_t count = next_tile_tokens(product.tokens - token, kFloatTileTokens);
     with_constant<kFloatTileTokens>(count, [&](auto kTokens) {
       constexpr int kVectors = kTokens <= 2 ? 4 : kTileVectors;  // Enough chains to hide latency.
       int64_t row = 0;

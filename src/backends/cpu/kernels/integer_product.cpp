@@ -1,61 +1,49 @@
 // A quantized panel times quantized activations. Many tokens share one unpacking of each chunk; a
-// single token, which waits on memory, unpacks in registers.
+// few, which wait on memory, unpack in registers.
 
 #include "backends/cpu/kernels/integer_tile.h"
 
 namespace bitlens::cpu::BITLENS_ISA {
 namespace {
 
-constexpr int kSingleTokenVectors = 4;
-
-/// How far ahead of the chunk in use the panel is fetched.
-constexpr int64_t kChunksAhead = 1;
-
 /// Codebook entries at 16 bits. Steps 2q and 2q + 1 are the even and odd columns of quad q.
 struct CodebookWords {
+  static constexpr int64_t kBlockBytes = 4 * kWordRowBytes;
+
   const std::byte* words;
   WordTable table;
 
-  [[gnu::always_inline]] Words operator()(int64_t block, int step, int64_t row) const {
+  [[gnu::always_inline]] Words operator()(int step, int64_t row) const {
     const int quad = step / 2;
-    const auto word = load<Words>(words + (4 * block + quad % 4) * kWordRowBytes + 4 * row);
+    const auto word = load<Words>(words + quad % 4 * kWordRowBytes + 4 * row);
     return table(word >> (quad / 4 * 4 + step % 2 * 8));
   }
 };
 
 /// What unpack() wrote from CodebookWords.
 struct UnpackedWords {
+  static constexpr int64_t kBlockBytes = WordArithmetic::kSteps * kWordRowBytes;
+
   const std::byte* words;
 
-  [[gnu::always_inline]] Words operator()(int64_t block, int step, int64_t row) const {
-    return load<Words>(words + (block * WordArithmetic::kSteps + step) * kWordRowBytes + 4 * row);
+  [[gnu::always_inline]] Words operator()(int step, int64_t row) const {
+    return load<Words>(words + step * kWordRowBytes + 4 * row);
   }
 };
 
-/// Adds one chunk's products for one token.
-template <class Arithmetic, class Codes>
-void multiply_one(Codes codes, TileOperands<typename Arithmetic::Block> operands,
-                  const std::byte* upcoming, int64_t upcoming_bytes) {
-  constexpr int64_t kRows = kSingleTokenVectors * kLanes;
-  Prefetcher prefetcher(upcoming, upcoming_bytes, operands.blocks * (kPanelRows / kRows));
-  for (int64_t row = 0; row < kPanelRows; row += kRows) {
-    multiply_tile<Arithmetic, kSingleTokenVectors, 1>(codes, operands, row, prefetcher);
-  }
-}
+/// A single token leaves registers for more rows.
+constexpr int tile_vectors(int64_t tokens) { return tokens == 1 ? 4 : kTileVectors; }
 
-/// Adds one chunk's products for any number of tokens.
-template <class Arithmetic, class Codes>
-void multiply_many(Codes codes, TileOperands<typename Arithmetic::Block> operands, int64_t tokens,
-                   const std::byte* upcoming, int64_t upcoming_bytes) {
-  constexpr int64_t kRows = kTileVectors * kLanes;
-  int64_t tiles = divide_up(tokens, kIntegerTileTokens);
-  Prefetcher prefetcher(upcoming, upcoming_bytes, tiles * operands.blocks * (kPanelRows / kRows));
-  for (; tiles > 0; --tiles) {
-    // The last two tiles share what is left, because a narrow tile is inefficient.
-    const int64_t count = tiles == 2 ? divide_up(tokens, 2) : lesser(tokens, kIntegerTileTokens);
-    with_constant<kIntegerTileTokens>(count, [&](auto kTokens) {
-      for (int64_t row = 0; row < kPanelRows; row += kRows) {
-        multiply_tile<Arithmetic, kTileVectors, kTokens>(codes, operands, row, prefetcher);
+/// Adds one chunk's products for `tokens` tokens, in tiles of up to kMost.
+template <class Arithmetic, int kMost, class Codes>
+void multiply_chunk(Codes codes, TileOperands<typename Arithmetic::Block> operands, int64_t tokens,
+                    Prefetcher& prefetcher) {
+  while (tokens > 0) {
+    const int64_t count = next_tile_tokens(tokens, kMost);
+    with_constant<kMost>(count, [&](auto kTokens) {
+      constexpr int kVectors = tile_vectors(kTokens);
+      for (int64_t row = 0; row < kPanelRows; row += kVectors * kLanes) {
+        multiply_tile<Arithmetic, kVectors, kTokens>(codes, operands, row, prefetcher);
       }
     });
     tokens -= count;
@@ -64,22 +52,27 @@ void multiply_many(Codes codes, TileOperands<typename Arithmetic::Block> operand
   }
 }
 
-/// Calls `work(codes, operands, upcoming)` for each chunk, with its scales expanded.
+/// Calls `work(codes, operands, prefetcher)` for each chunk, with its scales expanded.
 template <class Block, class Work>
-void for_each_chunk(const PanelProduct& product, float scale_factor, const Work& work) {
+void for_each_chunk(const PanelProduct& product, float scale_factor, bool unpacks,
+                    const Work& work) {
   const PanelFormat& format = *product.format;
   const auto* input = reinterpret_cast<const Block*>(product.input.data);
+  const int64_t tiles = divide_up(product.tokens, kIntegerTileTokens) *
+                        (kPanelRows / (tile_vectors(product.tokens) * kLanes));
+  const int64_t passes = tiles + (unpacks ? 1 : 0);  // Each steps the prefetcher once a block.
   __builtin_memset(product.sums, 0, product.tokens * kPanelRows * sizeof(float));
   ChunkScales scales;
   for (int64_t index = 0; index < format.chunks; ++index) {
     const ChunkShape& shape = format.shape_of(index);
     const std::byte* chunk = product.panel + index * format.full_chunk.bytes;
+    Prefetcher prefetcher(after(chunk, shape.bytes), passes * shape.blocks + 1);
+    prefetcher.step();
     expand_scales(format.layout, shape, chunk, scale_factor, scales);
     const int64_t token = index * product.input.capacity + product.input.first_token;
     const TileOperands<Block> operands{&scales, shape.blocks, format.layout.zero,
                                        input + token * kChunkBlocks, product.sums};
-    work(chunk + shape.codes_at, operands, chunk + kChunksAhead * format.full_chunk.bytes,
-         shape.bytes);
+    work(chunk + shape.codes_at, operands, prefetcher);
   }
 }
 
@@ -88,15 +81,20 @@ void multiply_bytes(const PanelProduct& product) {
   // Only the headroom of the sums depends on the width, so widths share their unpacked tiles.
   constexpr int kNarrow = kParts == 1 ? 5 : 6;
   using Arithmetic = ByteArithmetic<kBits <= kNarrow ? kNarrow : 8, kParts, kOffsets>;
+  // Each count is another tile to compile, so only the commonest widths have several.
+  constexpr int kPackedTokens = kBits >= 4 && kIntegerTileTokens >= 4 ? 4 : 1;
+  const bool unpacks = kBits < 8 && product.tokens > kPackedTokens;
   ChunkBytes scratch;
   for_each_chunk<ByteBlock>(
-      product, 1,
-      [&](const std::byte* codes, auto operands, const std::byte* upcoming, int64_t bytes) {
-        if (product.tokens == 1) {
-          multiply_one<Arithmetic>(PackedCodes<kBits>{codes}, operands, upcoming, bytes);
+      product, 1, unpacks, [&](const std::byte* codes, auto operands, Prefetcher& prefetcher) {
+        if (unpacks || kBits == 8) {
+          const PackedCodes<8> bytes =
+              unpack_bytes(kBits, codes, operands.blocks, scratch, prefetcher);
+          multiply_chunk<Arithmetic, kIntegerTileTokens>(bytes, operands, product.tokens,
+                                                         prefetcher);
         } else {
-          multiply_many<Arithmetic>(unpack_bytes(kBits, codes, operands.blocks, scratch), operands,
-                                    product.tokens, upcoming, bytes);
+          multiply_chunk<Arithmetic, kPackedTokens>(PackedCodes<kBits>{codes}, operands,
+                                                    product.tokens, prefetcher);
         }
       });
 }
@@ -104,11 +102,12 @@ void multiply_bytes(const PanelProduct& product) {
 template <int kBits>
 void multiply_bytes(const PanelProduct& product) {
   const Layout& layout = product.format->layout;
-  if constexpr (kBits < 8) {
-    if (has_half_blocks(layout)) {
-      return layout.has_offset ? multiply_bytes<kBits, 2, true>(product)
-                               : multiply_bytes<kBits, 2, false>(product);
-    }
+  if constexpr (allows_half_blocks(kBits, false)) {
+    if (has_half_blocks(layout) && !layout.has_offset)
+      return multiply_bytes<kBits, 2, false>(product);
+  }
+  if constexpr (allows_half_blocks(kBits, true)) {
+    if (has_half_blocks(layout)) return multiply_bytes<kBits, 2, true>(product);
   }
   return layout.has_offset ? multiply_bytes<kBits, 1, true>(product)
                            : multiply_bytes<kBits, 1, false>(product);
@@ -116,19 +115,16 @@ void multiply_bytes(const PanelProduct& product) {
 
 void multiply_words(const PanelProduct& product) {
   const WordTable table(product.format->word_codebook);
-  alignas(64) std::byte scratch[kChunkColumns * kPanelRows * sizeof(int16_t)];
-  for_each_chunk<WordBlock>(
-      product, product.format->word_step,
-      [&](const std::byte* codes, auto operands, const std::byte* upcoming, int64_t bytes) {
-        const CodebookWords words{codes, table};
-        if (product.tokens == 1) {
-          multiply_one<WordArithmetic>(words, operands, upcoming, bytes);
-        } else {
-          unpack<WordArithmetic::kSteps>(words, operands.blocks, scratch);
-          multiply_many<WordArithmetic>(UnpackedWords{scratch}, operands, product.tokens, upcoming,
-                                        bytes);
-        }
-      });
+  const int64_t tokens = product.tokens;
+  alignas(64) std::byte scratch[kChunkBlocks * UnpackedWords::kBlockBytes];
+  const auto multiply = [&](const std::byte* codes, auto operands, Prefetcher& prefetcher) {
+    const CodebookWords words{codes, table};
+    if (tokens == 1) return multiply_chunk<WordArithmetic, 1>(words, operands, tokens, prefetcher);
+    unpack<WordArithmetic::kSteps>(words, operands.blocks, scratch, prefetcher);
+    multiply_chunk<WordArithmetic, kIntegerTileTokens>(UnpackedWords{scratch}, operands, tokens,
+                                                       prefetcher);
+  };
+  for_each_chunk<WordBlock>(product, product.format->word_step, tokens > 1, multiply);
 }
 
 }  // namespace

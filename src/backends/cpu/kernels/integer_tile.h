@@ -54,13 +54,29 @@ struct TileOperands {
 
 /// Adds the chunk's products for kVectors vectors of rows, from `row` on, and kTokens tokens.
 template <class Arithmetic, int kVectors, int kTokens, class Codes>
-[[gnu::noinline]] void multiply_tile(const Codes codes,
+[[gnu::noinline]] void multiply_tile(Codes codes,
                                      const TileOperands<typename Arithmetic::Block> operands,
                                      int64_t row, Prefetcher& shared_prefetcher) {
   Prefetcher prefetcher = shared_prefetcher;
   const Floats minus_zero = broadcast(static_cast<float>(Arithmetic::kBias - operands.zero));
-  for (int64_t block = 0; block < operands.blocks; ++block) {
+  codes.words += 4 * row;
+  const auto* blocks = operands.input;
+  const float* scales = operands.scales->scales[0] + row;
+  float* sums = operands.sums + row;
+  for (const auto* end = blocks + operands.blocks; blocks != end; ++blocks) {
+    // Hiding the pointers keeps each address a register plus a constant. GCC would otherwise work
+    // out every one before the loop, and spill them.
+    asm("" : "+r"(codes.words), "+r"(scales), "+r"(sums));
     prefetcher.step();
+    if constexpr (kTokens > 2) {
+      // The next tile's input, which on long rows comes from beyond the L2 cache.
+      constexpr int64_t kShare = kTokens * sizeof(*blocks);
+      const auto* ahead =
+          reinterpret_cast<const std::byte*>(operands.input + kTokens * kChunkBlocks) +
+          (blocks - operands.input) * kShare;
+      BITLENS_UNROLL
+      for (int64_t line = 0; line < kShare; line += 64) __builtin_prefetch(ahead + line);
+    }
     BITLENS_UNROLL
     for (int part = 0; part < Arithmetic::kParts; ++part) {
       Ints dots[kTokens][kVectors] = {};
@@ -69,11 +85,10 @@ template <class Arithmetic, int kVectors, int kTokens, class Codes>
         const int step = part * Arithmetic::kSteps + i;
         Words weights[kVectors];
         BITLENS_UNROLL
-        for (int v = 0; v < kVectors; ++v) weights[v] = codes(block, step, row + v * kLanes);
+        for (int v = 0; v < kVectors; ++v) weights[v] = codes(step, v * kLanes);
         BITLENS_UNROLL
         for (int t = 0; t < kTokens; ++t) {
-          const auto* inputs =
-              reinterpret_cast<const uint32_t*>(operands.input[t * kChunkBlocks + block].codes);
+          const auto* inputs = reinterpret_cast<const uint32_t*>(blocks[t * kChunkBlocks].codes);
           const Words four_bytes = Words{} + load<uint32_t>(inputs + step);
           BITLENS_UNROLL
           for (int v = 0; v < kVectors; ++v) {
@@ -82,17 +97,16 @@ template <class Arithmetic, int kVectors, int kTokens, class Codes>
         }
       }
 
-      const float* scales = operands.scales->scales[block * Arithmetic::kParts + part] + row;
-      const float* offsets = operands.scales->offsets[block * Arithmetic::kParts + part] + row;
+      const float* offsets = scales + ChunkScales::kOffsetsAt;
       BITLENS_UNROLL
       for (int t = 0; t < kTokens; ++t) {
-        const auto& input = operands.input[t * kChunkBlocks + block];
+        const auto& input = blocks[t * kChunkBlocks];
         const Floats input_scale = broadcast(input.scale);
         const Floats input_sum = broadcast(Arithmetic::input_sum(input, part));
         BITLENS_UNROLL
         for (int v = 0; v < kVectors; ++v) {
           // scale · (Σ code · x − zero · Σ x) + offset · Σ x
-          float* place = operands.sums + t * kPanelRows + row + v * kLanes;
+          float* place = sums + t * kPanelRows + v * kLanes;
           const Floats dot = to_floats(Arithmetic::total(dots[t][v]));
           const Floats centred = Arithmetic::kHasZero
                                      ? multiply_add(dot, input_scale, minus_zero * input_sum)
@@ -105,7 +119,9 @@ template <class Arithmetic, int kVectors, int kTokens, class Codes>
           store(sum, place);
         }
       }
+      scales += kPanelRows;
     }
+    codes.words += Codes::kBlockBytes;
   }
   shared_prefetcher = prefetcher;
 }

@@ -6,26 +6,46 @@
 namespace bitlens::cpu::BITLENS_ISA {
 
 /// Fetches a range into the L2 cache a little at a time, so that memory and arithmetic overlap.
+///
+/// One core reads memory faster from several pages at once than from one (by a tenth on
+/// Skylake-SP), so each aligned window is fetched as four interleaved quarters.
 class Prefetcher {
  public:
   /// The range is covered after `steps` calls of step(). It need not be mapped.
-  Prefetcher(const std::byte* start, int64_t bytes, int64_t steps)
-      : next_(start), end_(start + bytes) {
-    const auto lines = static_cast<uint32_t>(divide_up(bytes, kLine));
-    step_bytes_ = (lines + static_cast<uint32_t>(steps) - 1) / static_cast<uint32_t>(steps) * kLine;
+  Prefetcher(const Upcoming& upcoming, int64_t steps)
+      : next_(reinterpret_cast<uintptr_t>(upcoming.start) & -kStride),
+        end_(reinterpret_cast<uintptr_t>(upcoming.start + upcoming.bytes) & -kStride),
+        window_(upcoming.window) {
+    const auto strides = static_cast<uint32_t>((end_ - next_) / kStride);
+    step_bytes_ =
+        (strides + static_cast<uint32_t>(steps) - 1) / static_cast<uint32_t>(steps) * kStride;
   }
 
   [[gnu::always_inline]] void step() {
-    const std::byte* stop = next_ + lesser(step_bytes_, end_ - next_);
-    for (; next_ < stop; next_ += kLine) __builtin_prefetch(next_, 0, 2);
+    const uintptr_t stop = next_ + step_bytes_ < end_ ? next_ + step_bytes_ : end_;
+    for (; next_ < stop; next_ += kStride) {
+      const uintptr_t line = (next_ & -window_) + (next_ & (window_ - 1)) / kQuarters;
+      BITLENS_UNROLL
+      for (uintptr_t quarter = 0; quarter < kQuarters; ++quarter) {
+        __builtin_prefetch(as<const void*>(line + quarter * (window_ / kQuarters)), 0, 2);
+      }
+    }
   }
 
  private:
-  static constexpr int64_t kLine = 64;
+  static constexpr uintptr_t kQuarters = 4;
+  static constexpr uintptr_t kStride = kQuarters * 64;
 
-  const std::byte* next_;
-  const std::byte* end_;
-  int64_t step_bytes_;
+  uintptr_t next_;
+  uintptr_t end_;
+  uintptr_t window_;
+  uintptr_t step_bytes_;
 };
+
+/// What to fetch while `bytes` of a panel from `start` on are in use: as much, a window further on.
+inline Upcoming after(const std::byte* start, int64_t bytes) {
+  constexpr int64_t kWindow = 16384;
+  return {start + bytes + kWindow, bytes, kWindow};
+}
 
 }  // namespace bitlens::cpu::BITLENS_ISA

@@ -10,7 +10,8 @@ constexpr float kSmallestRange = 1e-30F;  // Its inverse must be finite.
 
 using BlockValues = Floats[kBlockVectors];
 
-void quantize(const BlockValues& values, ByteBlock& block) {
+/// Leaves in `values` what the codes miss.
+[[gnu::always_inline]] inline void quantize(BlockValues& values, ByteBlock& block) {
   Floats range = broadcast(kSmallestRange);
   BITLENS_UNROLL
   for (const Floats& vector : values) {
@@ -21,20 +22,23 @@ void quantize(const BlockValues& values, ByteBlock& block) {
   }
   range = largest_of_lanes(range);
   const Floats inverse = 127 / range;
+  const Floats scale = range * (1.0F / 127);
 
   Floats half_sums[2] = {};
   BITLENS_UNROLL
   for (int64_t i = 0; i < kBlockVectors; ++i) {
     const Floats shifted = multiply_add(values[i], inverse, broadcast(kRoundingShift));
     store_bytes(as<Words>(shifted), block.codes + i * kLanes);
-    half_sums[2 * i / kBlockVectors] += shifted - kRoundingShift;
+    const Floats codes = shifted - kRoundingShift;
+    half_sums[2 * i / kBlockVectors] += codes;
+    values[i] = multiply_add(codes, -scale, values[i]);
   }
   const Floats first = sum_of_lanes(half_sums[0]);
   const Floats second = sum_of_lanes(half_sums[1]);
-  block.scale = range[0] * (1.0F / 127);
-  block.sum = (first[0] + second[0]) * block.scale;
-  block.half_sums[0] = first[0] * block.scale;
-  block.half_sums[1] = second[0] * block.scale;
+  block.scale = scale[0];
+  block.sum = (first[0] + second[0]) * scale[0];
+  block.half_sums[0] = first[0] * scale[0];
+  block.half_sums[1] = second[0] * scale[0];
 }
 
 constexpr int word_order(int lane) { return (lane & ~3) | (lane & 1) << 1 | (lane & 2) >> 1; }
@@ -69,7 +73,9 @@ void quantize_row(Row input, const PreparedInput& to) {
     for (int64_t i = 0; i < kBlockVectors; ++i) {
       values[i] = read(input, block * kBlockColumns + i * kLanes);
     }
-    quantize(values, blocks[block / kChunkBlocks * chunk_stride + block % kChunkBlocks]);
+    Block* place = blocks + block / kChunkBlocks * chunk_stride + block % kChunkBlocks;
+    for (int64_t digit = 0; digit < to.digits; ++digit)
+      quantize(values, place[digit * kChunkBlocks]);
   }
 }
 

@@ -72,10 +72,17 @@ void softmax(float* values, int64_t count, float scale) {
   const Floats scaled_tail = read(values, count, whole) * scale;
   Floats tail = keep_lanes(scaled_tail, count - whole, kMinusInfinity);
 
-  Floats largest = tail;
-  for (int64_t i = 0; i < whole; i += kLanes) {
-    largest = maximum(largest, load<Floats>(values + i) * scale);
+  // Four chains, because each maximum must wait for the one before.
+  Floats chains[] = {tail, tail, tail, tail};
+  int64_t next = 0;
+  for (; next + 4 * kLanes <= whole; next += 4 * kLanes) {
+    BITLENS_UNROLL
+    for (int i = 0; i < 4; ++i)
+      chains[i] = maximum(chains[i], load<Floats>(values + next + i * kLanes) * scale);
   }
+  Floats largest = maximum(maximum(chains[0], chains[1]), maximum(chains[2], chains[3]));
+  for (; next < whole; next += kLanes)
+    largest = maximum(largest, load<Floats>(values + next) * scale);
   largest = largest_of_lanes(largest);
 
   // A key's lane is fixed by its position, so masked keys at the end leave the sum as it is.
