@@ -15,8 +15,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "bitlens-tidy"
 
-# The VNNI kernels are the same sources as these, but for two instructions.
-REPEATED_UNITS = ("_vnni.dir",)
+# These kernels repeat the source of others, but for an instruction or two.
+REPEATED_UNITS = ("avx2.dir", "avx_vnni.dir", "avx512.dir", "avx512_vnni.dir")
 
 
 def fingerprint(unit: dict[str, str], settings: bytes) -> str:

@@ -33,7 +33,7 @@ ModelSpec describe_gpt2(const Config& config) {
   };
 
   ModelSpec spec{.trained_context = context,
-                 .embedding = {{"wte", "token_embd"}, vocabulary, width},
+                 .embedding = LinearSpec{{"wte", "token_embd"}, vocabulary, width},
                  .positions = LinearSpec{{"wpe", "position_embd"}, context, width},
                  .final_norm = norm({"ln_f", "output_norm"}),
                  .ignored_tensors = {".attn.bias", ".attn.masked_bias"}};  // Stored causal masks.

@@ -19,17 +19,19 @@ AttentionSpec llama_attention(const Config& config, const LlamaVariant& variant,
   if (config.size("v_head_dim", head_width) != head_width) {
     fail("values and keys of different widths are not supported");
   }
-  AttentionSpec attention{
-      .heads = heads,
-      .kv_heads = kv_heads,
-      .head_width = head_width,
-      .scale = static_cast<float>(1 / std::sqrt(head_width)),
-      .q = {name("self_attn.q_proj", "attn_q"), heads * head_width, width, variant.qkv_bias},
-      .k = {name("self_attn.k_proj", "attn_k"), kv_heads * head_width, width, variant.qkv_bias},
-      .v = {name("self_attn.v_proj", "attn_v"), kv_heads * head_width, width, variant.qkv_bias},
-      .o = {name("self_attn.o_proj", "attn_output"), width, heads * head_width,
-            variant.output_bias},
-      .rope = 0};
+  AttentionSpec attention{.heads = heads,
+                          .kv_heads = kv_heads,
+                          .head_width = head_width,
+                          .scale = static_cast<float>(1 / std::sqrt(head_width)),
+                          .q = LinearSpec{name("self_attn.q_proj", "attn_q"), heads * head_width,
+                                          width, variant.qkv_bias},
+                          .k = LinearSpec{name("self_attn.k_proj", "attn_k"), kv_heads * head_width,
+                                          width, variant.qkv_bias},
+                          .v = LinearSpec{name("self_attn.v_proj", "attn_v"), kv_heads * head_width,
+                                          width, variant.qkv_bias},
+                          .o = LinearSpec{name("self_attn.o_proj", "attn_output"), width,
+                                          heads * head_width, variant.output_bias},
+                          .rope = 0};
   if (variant.head_norms) {
     attention.q_norm = {name("self_attn.q_norm", "attn_q_norm"), head_width, epsilon};
     attention.k_norm = {name("self_attn.k_norm", "attn_k_norm"), head_width, epsilon};
@@ -42,8 +44,8 @@ MlpSpec llama_mlp(const Config& config, bool has_bias, const LayerNames& name) {
   const int64_t mlp_width = config.size("intermediate_size");
   return {.nonlinearity = nonlinearity_named(config.text("hidden_act", "silu")),
           .gate = LinearSpec{name("mlp.gate_proj", "ffn_gate"), mlp_width, width, has_bias},
-          .up = {name("mlp.up_proj", "ffn_up"), mlp_width, width, has_bias},
-          .down = {name("mlp.down_proj", "ffn_down"), width, mlp_width, has_bias}};
+          .up = LinearSpec{name("mlp.up_proj", "ffn_up"), mlp_width, width, has_bias},
+          .down = LinearSpec{name("mlp.down_proj", "ffn_down"), width, mlp_width, has_bias}};
 }
 
 void check_attention_is_full(const Config& config, int64_t layers) {
@@ -102,17 +104,17 @@ ModelSpec llama_like(const Config& config, const LlamaVariant& variant) {
   check_attention_is_full(config, layers);
 
   ModelSpec spec{.trained_context = config.size("max_position_embeddings", variant.default_context),
-                 .embedding = {{"embed_tokens", "token_embd"}, vocabulary, width},
-                 .final_norm = {{"norm", "output_norm"}, width, epsilon},
+                 .embedding = LinearSpec{{"embed_tokens", "token_embd"}, vocabulary, width},
+                 .final_norm = NormSpec{{"norm", "output_norm"}, width, epsilon},
                  .ignored_tensors = {"rotary_emb.inv_freq", "rope_freqs.weight"}};
   if (!config.flag("tie_word_embeddings", false))
     spec.head = {{"lm_head", "output"}, vocabulary, width};
   for (int64_t layer = 0; layer < layers; ++layer) {
     const LayerNames name("layers", layer);
     spec.layers.push_back(
-        {.attention_norm = {name("input_layernorm", "attn_norm"), width, epsilon},
+        {.attention_norm = NormSpec{name("input_layernorm", "attn_norm"), width, epsilon},
          .attention = llama_attention(config, variant, name, epsilon),
-         .mlp_norm = {name("post_attention_layernorm", "ffn_norm"), width, epsilon},
+         .mlp_norm = NormSpec{name("post_attention_layernorm", "ffn_norm"), width, epsilon},
          .mlp = llama_mlp(config, variant.mlp_bias, name)});
   }
   spec.ropes = {describe_rope(config, spec.layers[0].attention.head_width, spec.trained_context)};

@@ -1,6 +1,9 @@
 #pragma once
 
 // The pieces that families are put together from.
+//
+// Name the type of a spec that is nested in another's initializer: `.q = LinearSpec{...}`. With
+// bare braces, GCC 12 destroys it twice if a later initializer throws, as reading a setting may.
 
 #include <string_view>
 

@@ -3,7 +3,7 @@ bitlens_tests(backends USES bitlens_backends rapidcheck)
 set_source_files_properties(plain.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  # The VNNI kernels' logic, for machines that cannot run their two instructions.
+  # The logic of the VNNI and BF16 kernels, for machines that cannot run their instructions.
   bitlens_kernels(emulated_vnni 32 ${BITLENS_AVX2_FLAGS} -DBITLENS_EMULATE_VNNI)
   target_link_libraries(backends_tests PRIVATE bitlens_kernels_emulated_vnni)
 endif()

@@ -36,7 +36,7 @@ std::vector<Values> products(Backend& backend, const Tensor& input,
     planes.push_back(
         {matrix, nullptr, outputs.emplace_back(backend, DType::f32, input.rows, matrix->rows())});
   }
-  backend.project({.input = input, .planes = planes});
+  backend.project({.input = input, .planes = planes, .dtype = input.dtype});
   std::vector<Values> results;
   results.reserve(outputs.size());
   for (const OwnedTensor& output : outputs) results.push_back(output.values());
@@ -97,6 +97,25 @@ TEST_P(Operations, FastProductsMatchThePlainTwin) {
                      is_codebook ? 10 : 1);
     });
   }
+}
+
+TEST_P(Operations, Bf16ProductsMatchThePlainTwinInAnyBatch) {
+  const auto fast = backend(Math::fast);
+  check_property(12, [&] {
+    std::mt19937 random = draw_generator();
+    const int64_t columns = draw(1, 300);
+    const int64_t rows = draw(1, 90);
+    const int64_t tokens = draw(1, 14);
+    const Layout layout{.kind = Layout::Kind::dense, .dtype = DType::bf16};
+    const auto stored = std::make_shared<RandomMatrix>(layout, rows, columns, random());
+    const auto matrix = fast->load(stored);
+    const OwnedTensor input(*fast, DType::bf16, tokens, columns,
+                            random_values(random, tokens * columns));
+    const Values together = products(*fast, input, {matrix.get()})[0];
+    require_within(together, plain::product(input.values(), stored->decode(), columns, 0));
+    RC_ASSERT(products(*fast, input.slice(0, 1), {matrix.get()})[0] ==
+              Values(together.begin(), together.begin() + rows));
+  });
 }
 
 TEST_P(Operations, AFineInputKeepsSmallActivationsBesideAHugeOne) {

@@ -30,8 +30,8 @@ void check_property(int cases, const std::function<void()>& property) {
   rc::detail::TestParams parameters;
   parameters.seed = 1;
   parameters.maxSuccess = cases;
-  rc::detail::TestListenerAdapter silent;
-  const auto result = rc::detail::checkTestable([&] { property(); }, {}, parameters, silent);
+  const rc::detail::TestMetadata metadata;
+  const auto result = rc::detail::checkTestable([&] { property(); }, metadata, parameters);
   if (result.is<rc::detail::SuccessResult>()) return;
   std::ostringstream report;
   rc::detail::printResultMessage(result, report);

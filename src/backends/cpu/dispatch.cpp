@@ -29,6 +29,9 @@ extern const Kernels kKernels;
 namespace avx512_vnni {
 extern const Kernels kKernels;
 }
+namespace avx512_bf16 {
+extern const Kernels kKernels;
+}
 namespace neon {
 extern const Kernels kKernels;
 }
@@ -55,11 +58,16 @@ std::vector<InstructionSet> instruction_sets() {
   const bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512f") &&
                           __builtin_cpu_supports("avx512bw") &&
                           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  const bool has_vnni = has_avx512 && __builtin_cpu_supports("avx512vnni");
+  // Only on AMD's cores is the BF16 dot product known to outrun two f32 multiply-adds.
+  const bool has_fast_bf16 =
+      has_vnni && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
   return {{&scalar::kKernels, "scalar", true},
           {&avx2::kKernels, "avx2", has_avx2},
           {&avx_vnni::kKernels, "avx_vnni", has_avx2 && vex_vnni},
           {&avx512::kKernels, "avx512", has_avx512},
-          {&avx512_vnni::kKernels, "avx512", has_avx512 && __builtin_cpu_supports("avx512vnni")}};
+          {&avx512_vnni::kKernels, "avx512", has_vnni},
+          {&avx512_bf16::kKernels, "avx512", has_fast_bf16}};
 }
 #elif defined(__aarch64__)
 std::vector<InstructionSet> instruction_sets() {

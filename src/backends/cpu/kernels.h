@@ -40,6 +40,7 @@ enum class InputForm : uint8_t {
   floats,  ///< f32 `[slab][token][kSlabColumns]`
   bytes,   ///< ByteBlock `[chunk][token][kChunkBlocks]`
   words,   ///< WordBlock `[chunk][token][kChunkBlocks]`
+  pairs,   ///< bf16 `[slab][token][2 · kSlabColumns]`
 };
 
 /// The layouts with a scale for every 16 columns that the integer tiles are compiled for. Any other
@@ -89,7 +90,9 @@ struct FloatProduct {
   int64_t tokens = 0;
   float* sums = nullptr;
   int64_t sums_stride = 0;
-  bool from_zero = false;       ///< Overwrite the sums.
+  bool from_zero = false;  ///< Overwrite the sums.
+  /// For bf16 weights: each input element is two bf16 values, and each column is two columns.
+  bool in_pairs = false;
   bool has_long_input = false;  ///< It may be beyond the L2 cache, so fetch a tile ahead.
   Upcoming upcoming;
 };
@@ -114,6 +117,7 @@ struct NormStatistics {
 
 struct Kernels {
   const char* name;
+  bool multiplies_pairs;  ///< Whether they take InputForm::pairs.
 
   void (*copy)(Row from, Row to);
   void (*add)(Row addend, Row sum);
@@ -129,7 +133,7 @@ struct Kernels {
   /// Writes one token, `to.first_token`, of a prepared input.
   void (*prepare)(Row input, const PreparedInput& to);
   void (*multiply_integers)(const PanelProduct& product);  ///< For byte and word inputs.
-  void (*multiply_decoded)(const PanelProduct& product);   ///< For float inputs.
+  void (*multiply_decoded)(const PanelProduct& product);   ///< For floats and pairs.
   void (*multiply_floats)(const FloatProduct& product);
   void (*finish)(const Epilogue& epilogue);
 

@@ -14,7 +14,8 @@ const PackedMatrix& packed(const Plane& plane) {
 }
 
 int64_t prepared_bytes_per_token(InputForm form, int64_t columns) {
-  if (form == InputForm::floats) return round_up(columns, kSlabColumns) * int64_t{sizeof(float)};
+  if (form == InputForm::floats || form == InputForm::pairs)
+    return round_up(columns, kSlabColumns) * int64_t{sizeof(float)};
   const int64_t block_bytes = form == InputForm::bytes ? sizeof(ByteBlock) : sizeof(WordBlock);
   return divide_up(columns, kChunkColumns) * kChunkBlocks * block_bytes;
 }
@@ -63,10 +64,15 @@ void decode_panel(const PackedMatrix& matrix, int64_t panel, float* row_values, 
 Projector::Projector(Workers& workers, Math math)
     : workers_(workers), math_(math), threads_(workers.pool.size()) {}
 
-InputForm Projector::form_for(const Plane& plane) const {
+InputForm Projector::form_for(const Plane& plane, DType dtype) const {
   const Layout& layout = packed(plane).format().layout;
   const bool has_whole_blocks = layout.sub_group % kBlockColumns == 0;
   if (math_ == Math::exact) return InputForm::floats;
+  const bool is_all_bf16 =
+      layout.kind == Layout::Kind::dense && layout.dtype == DType::bf16 && dtype == DType::bf16;
+  if (is_all_bf16 && workers_.kernels.multiplies_pairs && plane.weights->columns() % 2 == 0) {
+    return InputForm::pairs;
+  }
   if (layout.kind == Layout::Kind::codebook && has_whole_blocks) return InputForm::words;
   if (layout.kind == Layout::Kind::integer &&
       (has_whole_blocks || allows_half_blocks(layout.bits, layout.has_offset))) {
@@ -78,7 +84,7 @@ InputForm Projector::form_for(const Plane& plane) const {
 void Projector::reserve(const Projection& projection, Inputs& inputs) const {
   inputs.forms = {};
   for (const Plane& plane : projection.planes) {
-    const InputForm form = form_for(plane);
+    const InputForm form = form_for(plane, projection.dtype);
     const auto index = static_cast<size_t>(form);
     const int64_t digits =
         form == InputForm::bytes && projection.needs_fine_input ? kMostDigits : 1;
@@ -164,22 +170,22 @@ void Projector::run_task(const Projection& projection, const Task& task, const I
   auto* sums = own.sums.take<float>(planes * kMostDigits * task.tokens * kPanelRows);
   for (size_t i = 0; i < planes; ++i, sums += task.tokens * kPanelRows) {
     const Plane& plane = projection.planes[task.plane + i];
-    multiply(plane, task, inputs, sums, own);
+    multiply(plane, task, inputs.forms[static_cast<size_t>(form_for(plane, projection.dtype))],
+             sums, own);
     epilogue.sums[i] = sums;
     epilogue.bias[i] = plane.bias != nullptr ? plane.bias + first_row : nullptr;
   }
   workers_.kernels.finish(epilogue);
 }
 
-void Projector::multiply(const Plane& plane, const Task& task, const Inputs& inputs, float* sums,
+void Projector::multiply(const Plane& plane, const Task& task, PreparedInput input, float* sums,
                          ThreadState& own) {
   const PackedMatrix& matrix = packed(plane);
-  PreparedInput input = inputs.forms[static_cast<size_t>(form_for(plane))];
   input.first_token = task.first_token * input.digits;
   PanelProduct product{&matrix.format(), matrix.panel(task.panel), input,
                        task.tokens * input.digits, sums};
 
-  if (input.form != InputForm::floats) {
+  if (input.form == InputForm::bytes || input.form == InputForm::words) {
     workers_.kernels.multiply_integers(product);
     if (input.digits > 1) add_digits(sums, task.tokens);
   } else if (matrix.format().layout.kind != Layout::Kind::opaque) {

@@ -17,7 +17,7 @@ class Projector {
   void run(const Projection& projection);
 
  private:
-  static constexpr size_t kForms = 3;
+  static constexpr size_t kForms = 4;
 
   /// A projection's input, in the forms that its planes read.
   struct Inputs {
@@ -41,13 +41,13 @@ class Projector {
     int64_t tokens;
   };
 
-  InputForm form_for(const Plane& plane) const;
+  InputForm form_for(const Plane& plane, DType dtype) const;
   void reserve(const Projection& projection, Inputs& inputs) const;
   void prepare(const Projection& projection, int64_t token, const Inputs& inputs, ThreadState& own);
   int64_t tokens_per_task(int64_t tokens, int64_t panels) const;
   void run_task(const Projection& projection, const Task& task, const Inputs& inputs,
                 ThreadState& own);
-  void multiply(const Plane& plane, const Task& task, const Inputs& inputs, float* sums,
+  void multiply(const Plane& plane, const Task& task, PreparedInput input, float* sums,
                 ThreadState& own);
 
   Workers& workers_;

@@ -8,12 +8,12 @@ namespace {
 
 constexpr int64_t kSlabBlocks = kSlabColumns / kBlockColumns;
 
-/// The product of the slab that starts at `column`, still without its weights.
-FloatProduct slab_product(const PanelProduct& product, int64_t column) {
+/// The product of the slab that starts at `column` of `columns`, still without its weights.
+FloatProduct slab_product(const PanelProduct& product, int64_t column, int64_t columns) {
   const int64_t token = column / kSlabColumns * product.input.capacity + product.input.first_token;
   return {.weight_stride = kPanelRows,
           .rows = kPanelRows,
-          .columns = lesser(kSlabColumns, product.format->columns - column),
+          .columns = lesser(kSlabColumns, columns - column),
           .input = reinterpret_cast<const float*>(product.input.data) + token * kSlabColumns,
           .input_stride = kSlabColumns,
           .tokens = product.tokens,
@@ -25,9 +25,13 @@ FloatProduct slab_product(const PanelProduct& product, int64_t column) {
 
 void multiply_dense(const PanelProduct& product) {
   const DType dtype = product.format->layout.dtype;
-  const int64_t column_bytes = kPanelRows * size_of(dtype);
-  for (int64_t column = 0; column < product.format->columns; column += kSlabColumns) {
-    FloatProduct slab = slab_product(product, column);
+  const bool in_pairs = product.input.form == InputForm::pairs;
+  const int64_t width = in_pairs ? 2 : 1;
+  const int64_t columns = product.format->columns / width;
+  const int64_t column_bytes = width * kPanelRows * size_of(dtype);
+  for (int64_t column = 0; column < columns; column += kSlabColumns) {
+    FloatProduct slab = slab_product(product, column, columns);
+    slab.in_pairs = in_pairs;
     slab.weights = product.panel + column * column_bytes;
     slab.dtype = dtype;
     slab.upcoming = after(slab.weights, slab.columns * column_bytes);
@@ -79,7 +83,8 @@ void multiply_quantized(const PanelProduct& product) {
       for (int64_t block = first; block < lesser(shape.blocks, first + kSlabBlocks); ++block) {
         decode(format, codes, scales, block, values[(block - first) * kBlockColumns]);
       }
-      FloatProduct slab = slab_product(product, index * kChunkColumns + first * kBlockColumns);
+      FloatProduct slab =
+          slab_product(product, index * kChunkColumns + first * kBlockColumns, format.columns);
       slab.weights = reinterpret_cast<const std::byte*>(values);
       const int64_t share = format.full_chunk.bytes / (kChunkBlocks / kSlabBlocks);
       slab.upcoming = after(chunk + first / kSlabBlocks * share, share);

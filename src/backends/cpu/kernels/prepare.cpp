@@ -79,11 +79,15 @@ void quantize_row(Row input, const PreparedInput& to) {
   }
 }
 
-void widen_row(Row input, const PreparedInput& to) {
-  const int64_t slab_stride = to.capacity * kSlabColumns;
-  float* slabs = reinterpret_cast<float*>(to.data) + to.first_token * kSlabColumns;
+/// A slab's row takes the same bytes whatever its type.
+template <DType kType>
+void convert_row(Row input, const PreparedInput& to) {
+  constexpr int64_t kRowBytes = kSlabColumns * sizeof(float);
+  const int64_t slab_bytes = to.capacity * kRowBytes;
+  std::byte* slabs = to.data + to.first_token * kRowBytes;
   for (int64_t i = 0; i < input.size; i += kLanes) {
-    store(read(input, i), slabs + i / kSlabColumns * slab_stride + i % kSlabColumns);
+    const int64_t at = i * size_of(kType);
+    store_as(kType, read(input, i), slabs + at / kRowBytes * slab_bytes + at % kRowBytes);
   }
 }
 
@@ -91,7 +95,8 @@ void widen_row(Row input, const PreparedInput& to) {
 
 void prepare(Row input, const PreparedInput& to) {
   switch (to.form) {
-    case InputForm::floats: return widen_row(input, to);
+    case InputForm::floats: return convert_row<DType::f32>(input, to);
+    case InputForm::pairs: return convert_row<DType::bf16>(input, to);
     case InputForm::bytes: return quantize_row<ByteBlock>(input, to);
     case InputForm::words: return quantize_row<WordBlock>(input, to);
   }

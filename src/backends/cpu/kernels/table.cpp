@@ -4,6 +4,7 @@ namespace bitlens::cpu::BITLENS_ISA {
 
 extern const Kernels kKernels = {
     .name = BITLENS_ISA_NAME,
+    .multiplies_pairs = kHasPairs,
     .copy = copy,
     .add = add,
     .measure_norm = measure_norm,

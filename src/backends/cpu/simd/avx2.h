@@ -55,7 +55,13 @@ inline Ints multiply_word_pairs(Words a, Words b) {
 }
 
 #if defined(BITLENS_EMULATE_VNNI)
-// For the tests: the VNNI kernels on a CPU that lacks the two instructions.
+// For the tests: the VNNI and BF16 kernels on a CPU that lacks their three instructions.
+#define BITLENS_HAS_BF16_PAIRS
+inline Floats dot_pairs(Floats sum, Floats a, Floats b) {
+  const auto high = [](Floats pair) { return as<Floats>(as<Words>(pair) & 0xffff0000); };
+  const auto low = [](Floats pair) { return as<Floats>(as<Words>(pair) << 16); };
+  return multiply_add(low(a), low(b), multiply_add(high(a), high(b), sum));
+}
 inline Ints vnni_bytes(Ints sum, Words codes, Words inputs) {
   const Words ones = Words{} + 0x00010001;
   sum += multiply_word_pairs(multiply_byte_pairs(codes & 0x00ff00ff, inputs), ones);

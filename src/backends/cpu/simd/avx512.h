@@ -1,6 +1,7 @@
 #pragma once
 
-// AVX-512 F, BW, DQ and VL, with or without VNNI. See scalar.h for what the functions mean.
+// AVX-512 F, BW, DQ and VL, with or without VNNI and BF16. See scalar.h for what the functions
+// mean.
 
 // GCC 12 takes the intrinsics' deliberately undefined operands for mistakes.
 #pragma GCC diagnostic push
@@ -56,6 +57,13 @@ inline Ints vnni_bytes(Ints sum, Words codes, Words inputs) {
 
 inline Ints vnni_words(Ints sum, Words a, Words b) {
   return as<Ints>(_mm512_dpwssd_epi32(as<__m512i>(sum), as<__m512i>(a), as<__m512i>(b)));
+}
+#endif
+
+#ifdef __AVX512BF16__
+#define BITLENS_HAS_BF16_PAIRS
+inline Floats dot_pairs(Floats sum, Floats a, Floats b) {
+  return _mm512_dpbf16_ps(sum, as<__m512bh>(a), as<__m512bh>(b));
 }
 #endif
 

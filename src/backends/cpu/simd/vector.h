@@ -25,6 +25,14 @@
 
 namespace bitlens::cpu::BITLENS_ISA {
 
+#ifdef BITLENS_HAS_BF16_PAIRS
+constexpr bool kHasPairs = true;
+#else
+constexpr bool kHasPairs = false;
+/// Adds, in each lane, the products of two pairs of bf16 values. Only some wrappers define it.
+Floats dot_pairs(Floats sum, Floats a, Floats b);
+#endif
+
 constexpr int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 
 inline Floats broadcast(float value) { return value - Floats{}; }
