@@ -1,6 +1,6 @@
 """Writes MLX and bitsandbytes checkpoints of Llama-3.2-1B's shape with random codes, for timing.
 
-Usage: make_models.py FOLDER. Needs torch, safetensors and bitsandbytes.
+Usage: make_safetensors_models.py FOLDER. Needs torch, safetensors and bitsandbytes.
 """
 
 import json

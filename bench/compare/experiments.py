@@ -11,7 +11,7 @@ from .engines import Figures, Work
 GGUF_TYPES = ("Q4_0", "Q4_K_M", "Q5_K_M", "Q8_0")
 SHORT_PROMPTS = (4, 8, 16, 64)
 SHORT_PROMPT_TYPES = ("Q4_0", "Q4_K_M")
-AVX2_TYPES = ("Q4_0", "Q4_K_M")
+AVX2_TYPES = ("Q4_K_M",)
 DENSE_TYPES = ("F16", "BF16")
 PEERS = ("ik", "ik -rtr 1", "llama.cpp")
 
@@ -109,7 +109,7 @@ def all_experiments(setup: Setup) -> dict[str, Experiment]:
     for name in AVX2_TYPES:
         experiments[f"avx2-{name}"] = beside_peers(setup, setup.work(name), isa="avx2")
     return experiments | {
-        "depth": beside_peers(setup, replace(setup.work("Q4_K_M"), depth=4096)),
+        "depth": beside_peers(setup, replace(setup.work("Q4_0"), depth=4096)),
         "formats": formats(setup),
         "caches": caches(setup),
         "mlx-lm": beside_python(setup, "mlx-4", "mlx", prompt=4),

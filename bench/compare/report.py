@@ -42,8 +42,8 @@ def peer_rows() -> Iterator[Row]:
     for name in SHORT_PROMPT_TYPES:
         for size in SHORT_PROMPTS:
             yield Row(f"Prompt of {size}, {name}", name, f"p{size}", 1.3)
-    yield Row("Prompt at depth 4,096, Q4_K_M", "depth", "p512", 1.2)
-    yield Row("Generation at depth 4,096, Q4_K_M", "depth", "n", 1.2)
+    yield Row("Prompt at depth 4,096, Q4_0", "depth", "p512", 1.2)
+    yield Row("Generation at depth 4,096, Q4_0", "depth", "n", 1.2)
     for name in (*DENSE_TYPES, *(f"avx2-{name}" for name in AVX2_TYPES)):
         label = name.replace("avx2-", "AVX2 only, ")
         yield Row(f"Prompt of 512, {label}", name, "p512", 1.0)
