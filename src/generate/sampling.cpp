@@ -9,13 +9,14 @@
 #include "base/error.h"
 
 namespace bitlens {
-namespace {
 
 struct Candidate {
   Token token = 0;
   float logit = 0;
   double weight = 0;  ///< The probability relative to the likeliest token's.
 };
+
+namespace {
 
 /// A total order, so that every sorting algorithm gives the same result.
 bool is_likelier(const Candidate& a, const Candidate& b) {

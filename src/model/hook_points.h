@@ -45,7 +45,9 @@ struct Site {
   int64_t layer;
   Point point;
 
-  auto operator<=>(const Site&) const = default;
+  bool operator<(const Site& other) const {
+    return layer != other.layer ? layer < other.layer : point < other.point;
+  }
 };
 
 /// TransformerLens's name, such as "blocks.3.attn.hook_z".
