@@ -31,7 +31,8 @@ class RepeatedRow final : public StoredMatrix {
 
   void split_row(int64_t /*row*/, const Fields& fields) const override {
     // A packer reuses its buffers, so each needs filling only once.
-    if (load_unaligned<uint64_t>(fields.codes) == 0) row_.split_row(0, fields);
+    if (load_unaligned<uint64_t>(fields.codes) == 0 && fields.indices[0] == 0)
+      row_.split_row(0, fields);
   }
 
   void evict() const override {}
@@ -82,10 +83,10 @@ void attention(benchmark::State& state, DType cache_dtype) {
   const OwnedTensor past = heads(keys, kKvHeads);
   const OwnedTensor queries = heads(tokens, kHeads);
   const OwnedTensor output = heads(tokens, kHeads);
-  KvStore cache{nullptr, cache_dtype, kKvHeads, kWidth};
+  KvStore cache{nullptr, cache_dtype, kKvHeads, kWidth, keys};
   std::vector<Memory> layers;
   for (int64_t layer = 0; layer < kLayers; ++layer) {
-    cache.data = layers.emplace_back(backend->allocate(backend->cache_bytes(cache, keys))).get();
+    cache.data = layers.emplace_back(backend->allocate(backend->cache_bytes(cache))).get();
     backend->append(past, past, cache, 0);
   }
   size_t next = 0;
@@ -94,7 +95,7 @@ void attention(benchmark::State& state, DType cache_dtype) {
     backend->attend({queries, cache, depth, 0.125F, output});
   }
   report_rate(state, "MAC", tokens * (2 * depth + tokens + 1) * kHeads * kWidth);
-  report_rate(state, "bytes", static_cast<int64_t>(backend->cache_bytes(cache, keys)));
+  report_rate(state, "bytes", static_cast<int64_t>(backend->cache_bytes(cache)));
 }
 
 void register_benchmarks() {
@@ -102,7 +103,9 @@ void register_benchmarks() {
       {"affine_4", mlx_affine_layout(4, 64, DType::bf16)},
       {"affine_8", mlx_affine_layout(8, 64, DType::bf16)},
       {"codebook", {.kind = Layout::Kind::codebook, .bits = 4, .group = 64, .codebook = {-1, 1}}}};
-  for (const GgmlType& type : ggml_types()) layouts.emplace_back(type.name, type.layout);
+  for (const GgmlType& type : ggml_types()) {
+    if (type.layout.kind != Layout::Kind::opaque) layouts.emplace_back(type.name, type.layout);
+  }
 
   for (const Math math : {Math::fast, Math::exact}) {
     for (const auto& [name, layout] : layouts) {

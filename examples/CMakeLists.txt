@@ -5,6 +5,8 @@ project(bitlens_examples LANGUAGES CXX)
 
 find_package(bitlens REQUIRED)
 
-add_executable(generate generate.cpp)
-target_compile_features(generate PRIVATE cxx_std_20)
-target_link_libraries(generate PRIVATE bitlens::bitlens)
+foreach(example generate multiply)
+  add_executable(${example} ${example}.cpp)
+  target_compile_features(${example} PRIVATE cxx_std_20)
+  target_link_libraries(${example} PRIVATE bitlens::bitlens)
+endforeach()

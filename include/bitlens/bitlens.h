@@ -9,6 +9,7 @@
 #include "bitlens/hub.h"
 #include "bitlens/inspect.h"
 #include "bitlens/log.h"
+#include "bitlens/matrix.h"
 #include "bitlens/model.h"
 #include "bitlens/perplexity.h"
 #include "bitlens/sampling.h"

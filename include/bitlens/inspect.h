@@ -17,7 +17,7 @@ struct TensorInfo {
   uint64_t bytes = 0;
 };
 
-/// The sizes of a model. Where layers differ, these are the first layer's.
+/// The sizes of a model. Where layers differ, these are of the first that has them.
 struct ModelShape {
   std::string family;
   int64_t layers = 0;
@@ -30,15 +30,17 @@ struct ModelShape {
   int64_t trained_context = 0;
 };
 
-/// The encoding of one projection plane.
+/// The encoding of one projection plane. Experts that share an encoding have one entry.
 struct PlaneInfo {
-  std::string role;  ///< "q", "k", "v", "o", "gate", "up" or "down".
+  std::string role;  ///< Such as "q", "k", "v", "o", "gate", "up", "down" or "expert_up".
   std::string encoding;
+
+  bool operator==(const PlaneInfo&) const = default;
 };
 
 struct CheckpointInfo {
-  std::string format;  ///< "GGUF", "safetensors", "MLX" or "bitsandbytes".
-  ModelShape shape;
+  std::string format;  ///< Such as "GGUF", "safetensors", "MLX" or "bitsandbytes".
+  ModelShape shape;    ///< Its family is empty if the file holds tensors, but no language model.
   DType dtype = DType::f32;  ///< The activation type that is picked when none is asked for.
   std::vector<TensorInfo> tensors;
   std::vector<std::vector<PlaneInfo>> layers;

@@ -42,8 +42,8 @@ struct ModelInfo {
   int threads = 0;
   int64_t context = 0;
   int64_t batch_size = 0;
-  uint64_t weight_bytes = 0;  ///< Resident.
-  uint64_t cache_bytes_per_token = 0;
+  uint64_t weight_bytes = 0;           ///< Resident.
+  uint64_t cache_bytes_per_token = 0;  ///< A sliding-window layer stops growing when it is full.
 };
 
 /// The names that LoadOptions::quantize accepts.

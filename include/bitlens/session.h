@@ -32,7 +32,8 @@ class Session {
   /// Appends `tokens`, and passes every one's logits to `on_logits` in order.
   void feed(std::span<const Token> tokens, const LogitsHandler& on_logits);
 
-  /// Forgets all but the first `length` tokens.
+  /// Forgets all but the first `length` tokens. If that goes back past what a sliding window or a
+  /// Mamba layer remembers, the next feed() runs the kept tokens again, and hooks see them again.
   void truncate(int64_t length);
 
   /// Everything fed so far.

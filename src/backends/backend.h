@@ -38,6 +38,12 @@ class Backend {
   /// Copies between tensors of one size, converting.
   virtual void copy(const Tensor& from, const Tensor& to) = 0;
 
+  /// Fills `to` with the columns of `from` that start at `first`.
+  virtual void copy_columns(const Tensor& from, int64_t first, const Tensor& to) = 0;
+
+  /// Replaces each x by factor · x, and then by cap · tanh(x / cap) unless `cap` is 0.
+  virtual void scale(const Tensor& values, float factor, float cap) = 0;
+
   /// sum += addend
   virtual void add(const Tensor& addend, const Tensor& sum) = 0;
 
@@ -45,6 +51,17 @@ class Backend {
   virtual void embed(const Matrix& table, std::span<const Token> ids, const Tensor& output) = 0;
 
   virtual void project(const Projection& projection) = 0;
+
+  /// output = input × `matrix`, for one stored as `[in, out]`. Its groups run across the sums, so
+  /// the math is always exact.
+  virtual void project_transposed(const Tensor& input, const Matrix& matrix,
+                                  const Tensor& output) = 0;
+
+  virtual void route(const Routing& routing) = 0;
+  virtual void mix_experts(const Mixture& mixture) = 0;
+
+  virtual void convolve(const Convolution& convolution) = 0;
+  virtual void scan(const Scan& scan) = 0;
 
   /// Writes what `norm` divides each row by to `divisors`, f32 `[rows, 1]`.
   virtual void measure_norm(const Tensor& input, const Norm& norm, const Tensor& divisors) = 0;
@@ -57,11 +74,12 @@ class Backend {
   virtual void activate(Nonlinearity f, const Tensor& gate, const Tensor* up) = 0;
 
   /// RoPE in place on `[tokens, heads · head_width]`. `table` is f32 `[tokens, 2 · pairs]`:
-  /// cosines, then sines. Element i of a head turns with element i + pairs.
-  virtual void rotate(const Tensor& heads, int64_t head_width, const Tensor& table) = 0;
+  /// cosines, then sines. The first 2 · pairs elements of each head turn.
+  virtual void rotate(const Tensor& heads, int64_t head_width, const Tensor& table,
+                      Pairing pairing) = 0;
 
-  /// The memory that `store` needs for `positions` tokens.
-  virtual size_t cache_bytes(const KvStore& store, int64_t positions) const = 0;
+  /// The memory that `store` needs.
+  virtual size_t cache_bytes(const KvStore& store) const = 0;
 
   /// Puts `[tokens, heads · head_width]` keys and values into the cache, which then ends there.
   virtual void append(const Tensor& keys, const Tensor& values, const KvStore& store,
@@ -70,7 +88,8 @@ class Backend {
   virtual void attend(const Attention& attention) = 0;
 
   /// attend() in three steps that give the same bits, for hooks. `scores` and `pattern` are f32
-  /// `[heads · tokens, keys]`; scores are scaled, and masked with −inf.
+  /// `[heads · tokens, keys]`; scores are scaled, capped, and masked with −inf. mix() ignores
+  /// keys before the window of the first token, which may have left the cache.
   virtual void score(const Attention& attention, const Tensor& scores) = 0;
   virtual void softmax(const Tensor& rows) = 0;
   virtual void mix(const Attention& attention, const Tensor& pattern) = 0;

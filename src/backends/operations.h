@@ -69,6 +69,7 @@ struct KvStore {
   DType dtype = DType::f32;
   int64_t heads = 0;
   int64_t head_width = 0;
+  int64_t capacity = 0;  ///< Only so many of the latest positions need be kept.
 };
 
 /// Causal attention of consecutive tokens of one sequence, whose keys are already in `cache`.
@@ -77,10 +78,76 @@ struct Attention {
   KvStore cache;
   int64_t first_position = 0;
   float scale = 1;
-  Tensor output;  ///< Shaped like `queries`.
+  Tensor output;       ///< Shaped like `queries`.
+  int64_t window = 0;  ///< A token sees this many keys, its own included. 0: all.
+  float cap = 0;       ///< Scaled scores become cap · tanh(score / cap). 0: they stay.
 
   int64_t heads() const { return queries.columns / cache.head_width; }
   int64_t keys() const { return first_position + queries.rows; }
+  int64_t first_key_of(int64_t token) const {
+    const int64_t seen = first_position + token + 1;
+    return window > 0 && seen > window ? seen - window : 0;
+  }
+};
+
+/// Which elements of a head RoPE turns together.
+enum class Pairing : uint8_t {
+  halves,    ///< i and i + pairs
+  adjacent,  ///< 2i and 2i + 1
+};
+
+enum class Gating : uint8_t { softmax, sigmoid };
+
+/// Picks each token's experts: those with the highest logits, the best first. All tensors are f32.
+struct Routing {
+  Tensor logits;  ///< `[tokens, experts]`
+  Gating gating = Gating::softmax;
+  bool renormalizes = false;             ///< The chosen weights are made to sum to 1.
+  const float* expert_scales = nullptr;  ///< Then each is multiplied by its expert's, if given.
+  Tensor chosen;                         ///< `[tokens, active]`: the experts' numbers.
+  Tensor weights;                        ///< `[tokens, active]`
+};
+
+/// down(f(gate(x)) · up(x))
+struct Expert {
+  const Matrix* gate = nullptr;
+  const Matrix* up = nullptr;
+  const Matrix* down = nullptr;
+};
+
+/// For each token, the sum of its chosen experts' outputs by their weights, in f32.
+struct Mixture {
+  Tensor input;
+  const Norm* norm = nullptr;  ///< Applied to the input first.
+  std::span<const Expert> experts;
+  Tensor chosen;  ///< As Routing leaves these two.
+  Tensor weights;
+  DType dtype = DType::f32;  ///< Of the activations within an expert.
+  Nonlinearity nonlinearity = Nonlinearity::silu;
+  Tensor output;
+};
+
+/// Mamba's causal convolution of each channel, then SiLU, in place.
+struct Convolution {
+  Tensor values;  ///< `[tokens, channels]`
+  int64_t taps = 0;
+  const float* kernel = nullptr;  ///< `[taps, channels]`, the oldest tap first.
+  const float* bias = nullptr;    ///< Null: zeros.
+  float* history = nullptr;       ///< `[taps, channels]`: the latest inputs. Updated.
+};
+
+/// Mamba's selective scan. For each token in turn, with Δ = softplus(steps):
+///   state = exp(Δ · decay) · state + Δ · values · b
+///   values = (Σ state · c + skip · values) · SiLU(gate)
+struct Scan {
+  Tensor values;  ///< `[tokens, channels]`, as are the next two.
+  Tensor steps;
+  Tensor gate;
+  Tensor b;  ///< f32 `[tokens, states]`, as is `c`.
+  Tensor c;
+  const float* decay = nullptr;  ///< `[states, channels]`
+  const float* skip = nullptr;   ///< `[channels]`
+  float* state = nullptr;        ///< `[states, channels]`. Updated.
 };
 
 }  // namespace bitlens

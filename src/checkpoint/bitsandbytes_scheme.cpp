@@ -1,5 +1,6 @@
 // bitsandbytes keeps module M as M.weight (codes, labelled with any dtype) and side tensors
-// M.weight.*. The logical shape is only in one of those, which holds JSON.
+// M.weight.*. The logical shape is only in one of those, which holds JSON. An int8 module has M.SCB
+// instead.
 
 #include <bit>
 #include <nlohmann/json.hpp>
@@ -9,6 +10,7 @@
 #include "checkpoint/containers/shapes.h"
 #include "checkpoint/schemes.h"
 #include "encodings/bnb_4bit.h"
+#include "encodings/bnb_int8.h"
 
 namespace bitlens {
 namespace {
@@ -58,6 +60,17 @@ StoredMatrixPtr take_4bit_weight(const std::string& weight, const Config& state,
   return bnb_4bit_matrix(std::move(parts));
 }
 
+StoredMatrixPtr take_int8_module(const std::string& module, RawTensors& raw) {
+  if (raw.contains(module + ".weight_format")) {
+    const auto format =
+        static_cast<int>(*take_array(module + ".weight_format", "U8", 1, raw).data());
+    if (format != 0) fail("unsupported encoding: int8 in the GPU tiling {}; expected rows", format);
+  }
+  const RawTensor codes = take_raw_tensor(module + ".weight", "I8", {-1, -1}, raw);
+  return bnb_int8_matrix(codes.shape[0], codes.shape[1], codes.bytes,
+                         take_array(module + ".SCB", "F32", codes.shape[0], raw));
+}
+
 }  // namespace
 
 StoredMatrixPtr take_bitsandbytes_module(const std::string& module, const Config& /*settings*/,
@@ -70,7 +83,8 @@ StoredMatrixPtr take_bitsandbytes_module(const std::string& module, const Config
       return take_4bit_weight(weight, state, raw);
     }
   }
-  if (raw.contains(module + ".SCB")) fail("unsupported encoding: bitsandbytes int8");
+  if (raw.contains(module + ".SCB") || raw.at(weight).dtype == "I8")
+    return take_int8_module(module, raw);
   if (raw.contains(weight + ".absmax") || raw.at(weight).dtype == "U8") {
     fail("it is quantized, but {}.quant_state is missing", weight);
   }

@@ -1,6 +1,9 @@
 #include "checkpoint/checkpoint.h"
 
+#include <set>
+
 #include "base/error.h"
+#include "checkpoint/containers/gguf_parts.h"
 #include "checkpoint/gguf_checkpoint.h"
 #include "checkpoint/safetensors_checkpoint.h"
 
@@ -13,19 +16,24 @@ StoredTensor StoredTensor::of(std::string name, std::vector<int64_t> shape,
   return {std::move(name), std::move(shape), matrix->encoding(), matrix->bytes(), matrix};
 }
 
+StoredTensor StoredTensor::with_matrix(StoredMatrixPtr part) const {
+  return of(name, {part->rows(), part->columns()}, part);
+}
+
 fs::path locate_checkpoint(const fs::path& path) {
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
   if (error) fail("cannot open {}: {}", path.string(), error.message());
 
   if (!fs::is_directory(status)) {
-    if (path.extension() != ".safetensors" && path.filename() != "config.json") return path;
+    if (path.extension() != ".safetensors" && path.filename() != "config.json")
+      return first_gguf_part(path);
     return path.has_parent_path() ? path.parent_path() : ".";
   }
-  std::vector<fs::path> gguf_files;
+  std::set<fs::path> gguf_files;
   bool has_safetensors = false;
   for (const fs::directory_entry& entry : fs::directory_iterator(path, error)) {
-    if (entry.path().extension() == ".gguf") gguf_files.push_back(entry.path());
+    if (entry.path().extension() == ".gguf") gguf_files.insert(first_gguf_part(entry.path()));
     has_safetensors |= entry.path().extension() == ".safetensors";
   }
   if (error) fail("cannot read {}: {}", path.string(), error.message());
@@ -33,7 +41,7 @@ fs::path locate_checkpoint(const fs::path& path) {
   if (gguf_files.size() > 1) {
     fail("{} holds {} GGUF files; name one of them", path.string(), gguf_files.size());
   }
-  return gguf_files.front();
+  return *gguf_files.begin();
 }
 
 Checkpoint open_checkpoint(const fs::path& path) {

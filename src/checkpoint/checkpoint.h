@@ -23,7 +23,12 @@ struct StoredTensor {
 
   /// A tensor that takes its encoding and size from `matrix`.
   static StoredTensor of(std::string name, std::vector<int64_t> shape, StoredMatrixPtr matrix);
+
+  /// A part of this tensor, under the same name.
+  StoredTensor with_matrix(StoredMatrixPtr part) const;
 };
+
+using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;
 
 /// The one form in which every container and scheme ends: a config and named tensors.
 struct Checkpoint {
@@ -31,18 +36,21 @@ struct Checkpoint {
   enum class Naming { transformers, gguf };
 
   std::string path;    ///< For messages.
-  std::string format;  ///< "GGUF", "safetensors", "MLX" or "bitsandbytes".
+  std::string format;  ///< The container or scheme, such as "GGUF" or "MLX".
+  /// Empty for a language model. Otherwise why it is only a set of tensors.
+  std::string not_a_model;
   Naming naming = Naming::transformers;
   /// Whether unquantized Conv1D matrices are still `[in, out]`, as transformers keeps them.
   bool has_conv1d_order = false;
   /// In the vocabulary of transformers' config.json, whatever the container.
   Config config;
   /// By name, less wrappers such as "model." and "transformer.".
-  std::map<std::string, StoredTensor, std::less<>> tensors;
+  StoredTensors tensors;
 };
 
 /// The GGUF file or model folder that `path` means: a folder that holds one GGUF file means that
-/// file, and a file inside a safetensors model means its folder.
+/// file, a part of a split one means its first part, and a file inside a safetensors model means
+/// its folder.
 std::filesystem::path locate_checkpoint(const std::filesystem::path& path);
 
 /// Reads the headers of the checkpoint at `path`. No weights are read.

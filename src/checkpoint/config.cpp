@@ -1,5 +1,6 @@
 #include "checkpoint/config.h"
 
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -18,18 +19,41 @@ namespace {
 
 Config::Config() : Config(Json::object()) {}
 
-Config::Config(Json object) : object_(std::make_shared<const Json>(std::move(object))) {}
+Config::Config(Json object) : objects_{std::make_shared<const Json>(std::move(object))} {}
+
+Config Config::parse(std::string_view text) { return Config(parse_json(text)); }
+
+Config Config::over(const Config& defaults) const {
+  Config both = *this;
+  both.objects_.insert(both.objects_.end(), defaults.objects_.begin(), defaults.objects_.end());
+  return both;
+}
+
+Config Config::with(std::string_view key, double value) const {
+  return Config(Json{{std::string(key), value}}).over(*this);
+}
+
+Config Config::for_layer(int64_t layer) const {
+  const Config layers = section("per_layer_config");
+  for (const std::string& key : layers.keys()) {
+    if (std::strtoll(key.c_str(), nullptr, 10) == layer) return layers.section(key).over(*this);
+  }
+  return *this;
+}
 
 const Json* Config::find(std::string_view key) const {
-  const auto found = object_->find(key);
-  return found == object_->end() || found->is_null() ? nullptr : &*found;
+  for (const auto& object : objects_) {
+    const auto found = object->find(key);
+    if (found != object->end()) return found->is_null() ? nullptr : &*found;
+  }
+  return nullptr;
 }
 
 bool Config::has(std::string_view key) const { return find(key) != nullptr; }
 
 std::vector<std::string> Config::keys() const {
   std::vector<std::string> keys;
-  for (const auto& item : object_->items()) {
+  for (const auto& item : objects_.front()->items()) {
     if (!item.value().is_null()) keys.push_back(item.key());
   }
   return keys;
@@ -101,11 +125,15 @@ std::vector<std::string> Config::texts(std::string_view key) const {
 
 bool Config::is_section(std::string_view key) const { return has(key) && find(key)->is_object(); }
 
+bool Config::is_text(std::string_view key) const { return has(key) && find(key)->is_string(); }
+
 Config Config::section(std::string_view key) const {
   Config section;
   if (!has(key)) return section;
   if (!is_section(key)) fail_setting(key, "an object", find(key));
-  section.object_ = std::shared_ptr<const Json>(object_, find(key));
+  const auto owner =
+      std::ranges::find_if(objects_, [&](const auto& object) { return object->contains(key); });
+  section.objects_ = {std::shared_ptr<const Json>(*owner, find(key))};
   return section;
 }
 

@@ -18,8 +18,21 @@ class Config {
   Config();
   explicit Config(Json object);
 
+  /// From the text of a JSON object.
+  static Config parse(std::string_view text);
+
+  /// These settings, and those of `defaults` for keys that are absent here. A null hides a default.
+  Config over(const Config& defaults) const;
+  Config with_defaults(std::string_view text) const { return over(parse(text)); }
+
+  /// These settings, with `value` for one key.
+  Config with(std::string_view key, double value) const;
+
+  /// The settings of one layer: its entry in `per_layer_config`, over these.
+  Config for_layer(int64_t layer) const;
+
   bool has(std::string_view key) const;
-  std::vector<std::string> keys() const;
+  std::vector<std::string> keys() const;  ///< Less those of any defaults.
 
   int64_t integer(std::string_view key, std::optional<int64_t> fallback = {}) const;
   /// An integer that can be a dimension: from 1 to 2^24.
@@ -36,11 +49,12 @@ class Config {
   Config section(std::string_view key) const;
 
   bool is_section(std::string_view key) const;
+  bool is_text(std::string_view key) const;
 
  private:
   const Json* find(std::string_view key) const;
 
-  std::shared_ptr<const Json> object_;
+  std::vector<std::shared_ptr<const Json>> objects_;  ///< The first that has a key decides.
 };
 
 }  // namespace bitlens

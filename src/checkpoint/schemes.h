@@ -24,8 +24,21 @@ struct ModuleError : Error {
 StoredMatrixPtr take_mlx_module(const std::string& module, const Config& settings, RawTensors& raw);
 StoredMatrixPtr take_bitsandbytes_module(const std::string& module, const Config& settings,
                                          RawTensors& raw);
+StoredMatrixPtr take_gptq_module(const std::string& module, const Config& settings,
+                                 RawTensors& raw);
+StoredMatrixPtr take_awq_module(const std::string& module, const Config& settings, RawTensors& raw);
+StoredMatrixPtr take_compressed_module(const std::string& module, const Config& settings,
+                                       RawTensors& raw);
 
 /// Removes an entry that must be there.
 RawTensor take_raw_tensor(const std::string& name, RawTensors& raw);
+
+/// The same, for one whose dtype and shape are known. The dtype "float" is F32, BF16 or F16, and a
+/// size of −1 is any but 0.
+RawTensor take_raw_tensor(const std::string& name, std::string_view dtype,
+                          const std::vector<int64_t>& shape, RawTensors& raw);
+
+/// Removes the I32 entry that gives each column's group, if it is there.
+std::vector<int32_t> take_column_groups(const std::string& name, int64_t columns, RawTensors& raw);
 
 }  // namespace bitlens

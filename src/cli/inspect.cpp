@@ -1,6 +1,6 @@
 #include "bitlens/inspect.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
@@ -112,11 +112,25 @@ std::string describe_sizes(const CheckpointInfo& info) {
          fmt::format("dtype       {}\n", to_string(info.dtype));
 }
 
+/// For a file that holds no language model.
+std::string describe_tensors(const CheckpointInfo& info) {
+  std::string text = fmt::format("tensors without a language model ({})\n\n", info.format);
+  for (const TensorInfo& tensor : info.tensors) {
+    text += fmt::format("{:<8} {:<22} {}\n", tensor.encoding,
+                        fmt::format("[{}]", fmt::join(tensor.shape, ", ")), tensor.name);
+  }
+  return text;
+}
+
 JsonOutput checkpoint_json(const CheckpointInfo& info) {
   JsonOutput layers = JsonOutput::array();
   for (const std::vector<PlaneInfo>& planes : info.layers) {
     JsonOutput layer = JsonOutput::object();
-    for (const PlaneInfo& plane : planes) layer[plane.role] = plane.encoding;
+    for (const PlaneInfo& plane : planes) {
+      // A layer's experts may differ.
+      const std::string earlier = layer.value(plane.role, "");
+      layer[plane.role] = earlier.empty() ? plane.encoding : earlier + ", " + plane.encoding;
+    }
     layers.push_back(layer);
   }
   JsonOutput tensors = JsonOutput::array();
@@ -147,6 +161,8 @@ void execute(const InspectCommand& command) {
   const CheckpointInfo info = inspect(fetch_model(command.model));
   if (command.json) {
     print_json(checkpoint_json(info));
+  } else if (info.shape.family.empty()) {
+    print_result(printable(describe_tensors(info) + "\n" + describe_encodings(info)));
   } else {
     print_result(printable(describe_sizes(info) + "\n" + describe_encodings(info) + "\n" +
                            describe_layers(info)));

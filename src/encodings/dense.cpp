@@ -36,9 +36,13 @@ class DenseMatrix final : public StoredMatrix {
 
   void evict() const override { bytes_.evict(); }
 
-  StoredMatrixPtr transposed() const {
-    return std::make_shared<DenseMatrix>(bytes_, layout().dtype, columns(), rows(), !column_major_);
+  StoredMatrixPtr transposed(int64_t first, int64_t count) const {
+    const int64_t row_bytes = columns() * size_of(layout().dtype);
+    FileBytes bytes = bytes_.slice(first * row_bytes, count * row_bytes, "its rows");
+    return std::make_shared<DenseMatrix>(std::move(bytes), layout().dtype, columns(), count, true);
   }
+
+  bool is_row_major() const { return !column_major_; }
 
  private:
   template <int kSize>
@@ -59,9 +63,14 @@ StoredMatrixPtr dense_matrix(FileBytes bytes, DType dtype, int64_t rows, int64_t
 }
 
 StoredMatrixPtr transpose_dense(const StoredMatrix& matrix) {
+  return transpose_dense(matrix, 0, matrix.rows());
+}
+
+StoredMatrixPtr transpose_dense(const StoredMatrix& matrix, int64_t first, int64_t count) {
   const auto* dense = dynamic_cast<const DenseMatrix*>(&matrix);
-  if (dense == nullptr) fail("cannot transpose a matrix stored as {}", matrix.encoding());
-  return dense->transposed();
+  if (dense == nullptr || !dense->is_row_major())
+    fail("cannot transpose a matrix stored as {}", matrix.encoding());
+  return dense->transposed(first, count);
 }
 
 }  // namespace bitlens

@@ -11,4 +11,7 @@ StoredMatrixPtr dense_matrix(FileBytes bytes, DType dtype, int64_t rows, int64_t
 /// The transpose of a matrix that dense_matrix() made; nothing is copied.
 StoredMatrixPtr transpose_dense(const StoredMatrix& matrix);
 
+/// The transpose of `count` rows of such a matrix, from `first` on.
+StoredMatrixPtr transpose_dense(const StoredMatrix& matrix, int64_t first, int64_t count);
+
 }  // namespace bitlens

@@ -15,6 +15,8 @@ struct GgmlType {
   int block_bytes;
   Layout layout;
   void (*split_blocks)(const std::byte* blocks, int64_t count, const Fields& fields);
+  /// In place of the last, for an opaque layout.
+  void (*decode_blocks)(const std::byte* blocks, int64_t count, float* values);
 };
 
 /// Every type that is supported.
@@ -23,7 +25,15 @@ std::span<const GgmlType> ggml_types();
 /// The type with this id. Throws for one that is not supported.
 const GgmlType& find_ggml_type(uint32_t id);
 
-/// A matrix of `rows` rows, which `bytes` must hold exactly.
-StoredMatrixPtr ggml_matrix(const GgmlType& type, FileBytes bytes, int64_t rows, int64_t columns);
+/// The same id in a file older than GGUF, whose GGJT version is given; 0 is GGML or GGMF.
+const GgmlType& find_legacy_ggml_type(uint32_t id, int ggjt_version);
+
+/// The size of a matrix. Throws unless its rows are whole blocks.
+size_t ggml_bytes(const GgmlType& type, int64_t rows, int64_t columns);
+
+/// A matrix of `rows` rows, which `bytes` must hold exactly. NVFP4 may have `factors`, each of
+/// which multiplies an equal run of rows.
+StoredMatrixPtr ggml_matrix(const GgmlType& type, FileBytes bytes, int64_t rows, int64_t columns,
+                            std::vector<float> factors = {});
 
 }  // namespace bitlens

@@ -1,25 +1,13 @@
-// MLX affine: weight = scale · code + bias. A row is one little-endian bit stream, so codes of 3, 5
-// and 6 bits cross byte boundaries; eight codes always fill `bits` bytes.
+// MLX affine: weight = scale · code + bias. A row is one little-endian bit stream.
 
 #include "encodings/mlx_affine.h"
 
 #include "base/dtype.h"
 #include "base/error.h"
+#include "encodings/bit_stream.h"
 
 namespace bitlens {
 namespace {
-
-template <int kBits>
-void read_bit_stream(const uint8_t* __restrict stream, int64_t count, uint8_t* __restrict codes) {
-  constexpr int kBytes = 8 % kBits == 0 ? 1 : kBits;  // The shortest run of whole codes.
-  constexpr int kCodes = 8 * kBytes / kBits;
-  for (int64_t run = 0; run < count / kCodes; ++run) {
-    std::conditional_t<kBytes == 1, uint8_t, uint64_t> word = 0;
-    for (int i = 0; i < kBytes; ++i) word |= uint64_t{stream[run * kBytes + i]} << (8 * i);
-    for (int i = 0; i < kCodes; ++i)
-      codes[run * kCodes + i] = word >> (kBits * i) & ((1 << kBits) - 1);
-  }
-}
 
 class MlxAffineMatrix final : public StoredMatrix {
  public:
@@ -30,16 +18,8 @@ class MlxAffineMatrix final : public StoredMatrix {
         parts_(std::move(parts)) {}
 
   void split_row(int64_t row, const Fields& fields) const override {
-    const auto* stream =
-        reinterpret_cast<const uint8_t*>(parts_.codes.data()) + row * columns() * parts_.bits / 8;
-    switch (parts_.bits) {
-      case 2: read_bit_stream<2>(stream, columns(), fields.codes); break;
-      case 3: read_bit_stream<3>(stream, columns(), fields.codes); break;
-      case 4: read_bit_stream<4>(stream, columns(), fields.codes); break;
-      case 5: read_bit_stream<5>(stream, columns(), fields.codes); break;
-      case 6: read_bit_stream<6>(stream, columns(), fields.codes); break;
-      default: read_bit_stream<8>(stream, columns(), fields.codes); break;
-    }
+    const std::byte* stream = parts_.codes.data() + row * columns() * parts_.bits / 8;
+    read_bit_stream(stream, parts_.bits, columns(), fields.codes);
     const int64_t groups = columns() / parts_.group;
     for (int64_t group = 0; group < groups; ++group) {
       const int64_t index = row * groups + group;

@@ -2,33 +2,69 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace bitlens {
 namespace {
 
 class SelectedRows final : public StoredMatrix {
  public:
-  SelectedRows(StoredMatrixPtr matrix, std::vector<int64_t> order)
-      : StoredMatrix({.rows = std::ssize(order),
+  /// With no `order`, the rows are consecutive from `first` on.
+  SelectedRows(StoredMatrixPtr matrix, int64_t first, int64_t count, std::vector<int64_t> order)
+      : StoredMatrix({.rows = count,
                       .columns = matrix->columns(),
                       .encoding = matrix->encoding(),
-                      .bytes = matrix->bytes() * order.size() / matrix->rows(),
+                      .bytes = matrix->bytes() * count / matrix->rows(),
                       .layout = matrix->layout()}),
         matrix_(std::move(matrix)),
+        first_(first),
         order_(std::move(order)) {}
 
   void split_row(int64_t row, const Fields& fields) const override {
-    matrix_->split_row(order_[row], fields);
+    matrix_->split_row(source(row), fields);
   }
 
   void decode_row(int64_t row, float* values) const override {
-    matrix_->decode_row(order_[row], values);
+    matrix_->decode_row(source(row), values);
+  }
+
+  const std::vector<int32_t>* column_order() const override { return matrix_->column_order(); }
+
+  void evict() const override { matrix_->evict(); }
+
+ private:
+  int64_t source(int64_t row) const { return order_.empty() ? first_ + row : order_[row]; }
+
+  StoredMatrixPtr matrix_;
+  int64_t first_;
+  std::vector<int64_t> order_;
+};
+
+class Reshaped final : public StoredMatrix {
+ public:
+  Reshaped(StoredMatrixPtr matrix, int64_t columns)
+      : StoredMatrix({matrix->rows() * matrix->columns() / columns, columns, matrix->encoding(),
+                      matrix->bytes()}),
+        matrix_(std::move(matrix)) {}
+
+  void split_row(int64_t /*row*/, const Fields& /*fields*/) const override {}
+
+  void decode_row(int64_t row, float* values) const override {
+    const int64_t width = matrix_->columns();
+    std::vector<float> stored(width);
+    for (int64_t done = 0; done < columns();) {
+      const int64_t element = row * columns() + done;
+      const int64_t count = std::min(width - element % width, columns() - done);
+      matrix_->decode_row(element / width, stored.data());
+      std::copy_n(&stored[element % width], count, values + done);
+      done += count;
+    }
   }
 
   void evict() const override { matrix_->evict(); }
 
  private:
   StoredMatrixPtr matrix_;
-  std::vector<int64_t> order_;
 };
 
 }  // namespace
@@ -46,7 +82,16 @@ std::vector<float> StoredMatrix::decode() const {
 }
 
 StoredMatrixPtr select_rows(StoredMatrixPtr matrix, std::vector<int64_t> order) {
-  return std::make_shared<SelectedRows>(std::move(matrix), std::move(order));
+  const int64_t count = std::ssize(order);
+  return std::make_shared<SelectedRows>(std::move(matrix), 0, count, std::move(order));
+}
+
+StoredMatrixPtr slice_rows(StoredMatrixPtr matrix, int64_t first, int64_t count) {
+  return std::make_shared<SelectedRows>(std::move(matrix), first, count, std::vector<int64_t>());
+}
+
+StoredMatrixPtr reshape(StoredMatrixPtr matrix, int64_t columns) {
+  return std::make_shared<Reshaped>(std::move(matrix), columns);
 }
 
 std::string describe_encoding(const StoredMatrix& matrix) {
@@ -55,6 +100,7 @@ std::string describe_encoding(const StoredMatrix& matrix) {
     return fmt::format("{} ({} bits, no groups)", matrix.encoding(), 8 * size_of(layout.dtype));
   }
   const int group = layout.sub_group > 0 ? layout.sub_group : layout.group;
+  if (group == 0 || group == kWholeRow || layout.grid.width > 0) return matrix.encoding();
   return fmt::format("{} ({} bits, group {})", matrix.encoding(), layout.bits, group);
 }
 

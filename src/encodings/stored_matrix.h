@@ -41,6 +41,10 @@ class StoredMatrix {
   /// Writes the `columns()` values of one row. An opaque encoding overrides this.
   virtual void decode_row(int64_t row, float* values) const;
 
+  /// Not null if the fields hold the columns in another order, to make groups contiguous: field i
+  /// is then column `order[i]`. decode_row() gives the true order.
+  virtual const std::vector<int32_t>* column_order() const { return nullptr; }
+
   /// Takes the file's pages for this matrix out of resident memory.
   virtual void evict() const = 0;
 
@@ -55,6 +59,12 @@ using StoredMatrixPtr = std::shared_ptr<const StoredMatrix>;
 
 /// A view whose row i is row `order[i]` of `matrix`.
 StoredMatrixPtr select_rows(StoredMatrixPtr matrix, std::vector<int64_t> order);
+
+/// A view of `count` rows from `first` on.
+StoredMatrixPtr slice_rows(StoredMatrixPtr matrix, int64_t first, int64_t count);
+
+/// A view of the same values in rows of `columns`, which must divide them. It is opaque.
+StoredMatrixPtr reshape(StoredMatrixPtr matrix, int64_t columns);
 
 /// The encoding with its bit width and group size, for messages: "Q4_0 (4 bits, group 32)".
 std::string describe_encoding(const StoredMatrix& matrix);

@@ -1,69 +1,60 @@
 // GPT-2: learned positions, LayerNorm, biases everywhere, fused q, k and v, and an ungated MLP.
 
-#include <cmath>
-
 #include "base/error.h"
 #include "families/parts.h"
 #include "families/registry.h"
 
 namespace bitlens {
+namespace {
 
-ModelSpec describe_gpt2(const Config& config) {
-  // GPT-2's config has names of its own, which the common ones may stand for.
-  const auto key = [&](const char* own, const char* common) {
-    return config.has(common) ? common : own;
-  };
-  const int64_t width = config.size(key("n_embd", "hidden_size"));
-  const int64_t heads = config.size(key("n_head", "num_attention_heads"));
-  const int64_t layers = layer_count(config, key("n_layer", "num_hidden_layers"));
-  const int64_t mlp_width = config.size(key("n_inner", "intermediate_size"), 4 * width);
-  const int64_t context = config.size(key("n_positions", "max_position_embeddings"), 1024);
-  const int64_t vocabulary = config.size("vocab_size");
-  const auto epsilon = static_cast<float>(config.positive("layer_norm_epsilon", 1e-5));
-  if (width % heads != 0) fail("a width of {} does not divide into {} heads", width, heads);
-  const int64_t head_width = width / heads;
-
-  const auto norm = [&](const ModuleName& name) {
-    return NormSpec{
-        .name = name, .width = width, .epsilon = epsilon, .centre = true, .has_bias = true};
-  };
-  const auto conv1d = [](const ModuleName& name, int64_t rows, int64_t columns) {
-    return LinearSpec{
-        .name = name, .rows = rows, .columns = columns, .has_bias = true, .is_conv1d = true};
-  };
-
-  ModelSpec spec{.trained_context = context,
-                 .embedding = LinearSpec{{"wte", "token_embd"}, vocabulary, width},
-                 .positions = LinearSpec{{"wpe", "position_embd"}, context, width},
-                 .final_norm = norm({"ln_f", "output_norm"}),
-                 .ignored_tensors = {".attn.bias", ".attn.masked_bias"}};  // Stored causal masks.
-  if (!config.flag("tie_word_embeddings", true))
-    spec.head = {{"lm_head", "output"}, vocabulary, width};
-
-  for (int64_t layer = 0; layer < layers; ++layer) {
-    const LayerNames name("h", layer);
-    double scale = config.flag("scale_attn_weights", true) ? 1 / std::sqrt(head_width) : 1;
-    if (config.flag("scale_attn_by_inverse_layer_idx", false))
-      scale /= static_cast<double>(layer + 1);
-
-    AttentionSpec attention{.heads = heads,
-                            .kv_heads = heads,
-                            .head_width = head_width,
-                            .scale = static_cast<float>(scale),
-                            .o = conv1d(name("attn.c_proj", "attn_output"), width, width)};
-    attention.q.rows = attention.k.rows = attention.v.rows = width;
-    split_fused(conv1d(name("attn.c_attn", "attn_qkv"), 3 * width, width),
-                {&attention.q, &attention.k, &attention.v});
-
-    const MlpSpec mlp{
-        .nonlinearity = nonlinearity_named(config.text("activation_function", "gelu_new")),
-        .up = conv1d(name("mlp.c_fc", "ffn_up"), mlp_width, width),
-        .down = conv1d(name("mlp.c_proj", "ffn_down"), width, mlp_width)};
-    spec.layers.push_back({.attention_norm = norm(name("ln_1", "attn_norm")),
-                           .attention = attention,
-                           .mlp_norm = norm(name("ln_2", "ffn_norm")),
-                           .mlp = mlp});
+/// GPT-2's config has names of its own, which the common ones may stand for.
+Config with_common_names(Config config) {
+  for (const auto& [own, common] :
+       {std::pair("n_embd", "hidden_size"), std::pair("n_head", "num_attention_heads"),
+        std::pair("n_layer", "num_hidden_layers"),
+        std::pair("n_positions", "max_position_embeddings")}) {
+    if (!config.has(common)) config = config.with(common, static_cast<double>(config.size(own)));
   }
+  if (config.has("intermediate_size")) return config;
+  return config.with("intermediate_size",
+                     config.positive("n_inner", 4 * config.positive("hidden_size")));
+}
+
+LayerSpec gpt2_layer(LayerParts parts) {
+  const Config& config = parts.config;
+  parts.list = "h";
+  AttentionSpec attention = parts.attention({.output_bias = true, .has_rope = false});
+  if (attention.q.rows != parts.width())
+    fail("a width of {} does not divide into {} heads", parts.width(), attention.heads);
+  if (!config.flag("scale_attn_weights", true)) attention.scale = 1;
+  if (config.flag("scale_attn_by_inverse_layer_idx", false))
+    attention.scale /= static_cast<float>(parts.index + 1);
+  split_fused({.name = parts.name("attn.c_attn", "attn_qkv"),
+               .columns = parts.width(),
+               .has_bias = true,
+               .is_conv1d = true},
+              {&attention.q, &*attention.k, &*attention.v});
+  attention.o.name = parts.name("attn.c_proj", "attn_output");
+
+  MlpSpec mlp = parts.ungated_mlp("mlp.c_fc", "mlp.c_proj");
+  mlp.nonlinearity = parts.nonlinearity("activation_function");
+  attention.o.is_conv1d = mlp.up.is_conv1d = mlp.down.is_conv1d = true;
+  return {.attention_norm = parts.norm("ln_1", "attn_norm"),
+          .attention = attention,
+          .mlp_norm = parts.norm("ln_2", "ffn_norm"),
+          .mlp = mlp};
+}
+
+}  // namespace
+
+ModelSpec describe_gpt2(const Config& given) {
+  const Config config = with_common_names(given.with_defaults(
+      R"({"n_positions": 1024, "activation_function": "gelu_new", "tie_word_embeddings": true})"));
+  ModelSpec spec = stack_layers(config, layer_norm(config, "layer_norm_epsilon", true), gpt2_layer);
+  spec.embedding.name.transformers = "wte";
+  spec.positions = {{"wpe", "position_embd"}, spec.trained_context, spec.width()};
+  spec.final_norm.name.transformers = "ln_f";
+  spec.ignored_tensors = {".attn.bias", ".attn.masked_bias"};  // Stored causal masks.
   return spec;
 }
 

@@ -7,13 +7,14 @@
 namespace bitlens {
 
 ModelSpec describe_llama(const Config& config) {
-  // llama.cpp files Mixtral under this family too.
-  if (config.integer("num_experts", 0) > 0) fail("mixtures of experts are not supported");
   if (config.flag("rope_traditional", false)) fail("rope_traditional is not supported");
   const bool attention_bias = config.flag("attention_bias", false);
-  return llama_like(config, {.qkv_bias = attention_bias,
-                             .output_bias = attention_bias,
-                             .mlp_bias = config.flag("mlp_bias", false)});
+  return stack_layers(config, rms_norm(config), [&](const LayerParts& parts) {
+    return parts.llama_layer({.qkv_bias = attention_bias,
+                              .output_bias = attention_bias,
+                              .mlp_bias = config.flag("mlp_bias", false),
+                              .slides = parts.slides(false)});
+  });
 }
 
 }  // namespace bitlens

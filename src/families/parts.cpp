@@ -6,118 +6,171 @@
 #include "families/rope.h"
 
 namespace bitlens {
-namespace {
 
-AttentionSpec llama_attention(const Config& config, const LlamaVariant& variant,
-                              const LayerNames& name, float epsilon) {
-  const int64_t width = config.size("hidden_size");
-  const int64_t heads = config.size("num_attention_heads");
-  const int64_t kv_heads = config.size("num_key_value_heads", heads);
-  const int64_t head_width =
-      config.size("head_dim", variant.default_head_width.value_or(width / heads));
-  if (heads % kv_heads != 0) fail("{} heads cannot share {} key and value heads", heads, kv_heads);
-  if (config.size("v_head_dim", head_width) != head_width) {
-    fail("values and keys of different widths are not supported");
-  }
-  AttentionSpec attention{.heads = heads,
-                          .kv_heads = kv_heads,
-                          .head_width = head_width,
-                          .scale = static_cast<float>(1 / std::sqrt(head_width)),
-                          .q = LinearSpec{name("self_attn.q_proj", "attn_q"), heads * head_width,
-                                          width, variant.qkv_bias},
-                          .k = LinearSpec{name("self_attn.k_proj", "attn_k"), kv_heads * head_width,
-                                          width, variant.qkv_bias},
-                          .v = LinearSpec{name("self_attn.v_proj", "attn_v"), kv_heads * head_width,
-                                          width, variant.qkv_bias},
-                          .o = LinearSpec{name("self_attn.o_proj", "attn_output"), width,
-                                          heads * head_width, variant.output_bias},
-                          .rope = 0};
-  if (variant.head_norms) {
-    attention.q_norm = {name("self_attn.q_norm", "attn_q_norm"), head_width, epsilon};
-    attention.k_norm = {name("self_attn.k_norm", "attn_k_norm"), head_width, epsilon};
-  }
-  return attention;
+NormSpec rms_norm(const Config& config) {
+  return {.width = config.size("hidden_size"),
+          .epsilon = static_cast<float>(config.positive("rms_norm_eps", 1e-6))};
 }
 
-MlpSpec llama_mlp(const Config& config, bool has_bias, const LayerNames& name) {
-  const int64_t width = config.size("hidden_size");
-  const int64_t mlp_width = config.size("intermediate_size");
-  return {.nonlinearity = nonlinearity_named(config.text("hidden_act", "silu")),
-          .gate = LinearSpec{name("mlp.gate_proj", "ffn_gate"), mlp_width, width, has_bias},
-          .up = LinearSpec{name("mlp.up_proj", "ffn_up"), mlp_width, width, has_bias},
-          .down = LinearSpec{name("mlp.down_proj", "ffn_down"), width, mlp_width, has_bias}};
-}
-
-void check_attention_is_full(const Config& config, int64_t layers) {
-  bool slides = config.flag("use_sliding_window", false) && config.has("sliding_window") &&
-                config.integer("max_window_layers", 28) < layers;
-  if (config.has("layer_types")) {
-    slides = false;
-    for (const std::string& type : config.texts("layer_types")) slides |= type != "full_attention";
-  }
-  if (slides) fail("sliding-window attention is not supported");
-}
-
-}  // namespace
-
-LayerNames::LayerNames(std::string_view list, int64_t layer)
-    : prefix_{fmt::format("{}.{}.", list, layer), fmt::format("blk.{}.", layer)} {}
-
-ModuleName LayerNames::operator()(std::string_view transformers, std::string_view gguf) const {
-  return {prefix_.transformers + std::string(transformers), prefix_.gguf + std::string(gguf)};
-}
-
-int64_t layer_count(const Config& config, std::string_view key) {
-  constexpr int64_t kMaxLayers = 4096;
-  const int64_t layers = config.size(key);
-  if (layers > kMaxLayers) fail("expected at most {} layers, found {}", kMaxLayers, layers);
-  return layers;
-}
-
-Nonlinearity nonlinearity_named(std::string_view name) {
-  if (name == "silu" || name == "swish") return Nonlinearity::silu;
-  if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast") {
-    return Nonlinearity::gelu_tanh;
-  }
-  if (name == "gelu") return Nonlinearity::gelu_erf;
-  if (name == "relu") return Nonlinearity::relu;
-  fail("unknown activation function \"{}\"; expected silu, gelu, gelu_new or relu", name);
+NormSpec layer_norm(const Config& config, std::string_view epsilon_key, bool has_bias) {
+  return {.width = config.size("hidden_size"),
+          .epsilon = static_cast<float>(config.positive(epsilon_key, 1e-5)),
+          .centre = true,
+          .has_bias = has_bias};
 }
 
 void split_fused(const LinearSpec& fused, std::initializer_list<LinearSpec*> planes) {
+  int64_t all_rows = 0;
+  for (const LinearSpec* plane : planes) all_rows += plane->rows;
   int64_t first_row = 0;
   for (LinearSpec* plane : planes) {
     const int64_t rows = plane->rows;
     *plane = fused;
     plane->rows = rows;
-    plane->fused_rows = fused.rows;
+    plane->fused_rows = all_rows;
     plane->first_row = first_row;
     first_row += rows;
   }
 }
 
-ModelSpec llama_like(const Config& config, const LlamaVariant& variant) {
-  const int64_t width = config.size("hidden_size");
-  const int64_t vocabulary = config.size("vocab_size");
-  const int64_t layers = layer_count(config, "num_hidden_layers");
-  const auto epsilon = static_cast<float>(config.positive("rms_norm_eps", 1e-6));
-  check_attention_is_full(config, layers);
+ModuleName LayerParts::name(std::string_view transformers, std::string_view gguf) const {
+  return {fmt::format("{}.{}.{}", list, index, transformers),
+          fmt::format("blk.{}.{}", index, gguf)};
+}
 
-  ModelSpec spec{.trained_context = config.size("max_position_embeddings", variant.default_context),
-                 .embedding = LinearSpec{{"embed_tokens", "token_embd"}, vocabulary, width},
-                 .final_norm = NormSpec{{"norm", "output_norm"}, width, epsilon},
-                 .ignored_tensors = {"rotary_emb.inv_freq", "rope_freqs.weight"}};
-  if (!config.flag("tie_word_embeddings", false))
-    spec.head = {{"lm_head", "output"}, vocabulary, width};
-  for (int64_t layer = 0; layer < layers; ++layer) {
-    const LayerNames name("layers", layer);
-    spec.layers.push_back(
-        {.attention_norm = NormSpec{name("input_layernorm", "attn_norm"), width, epsilon},
-         .attention = llama_attention(config, variant, name, epsilon),
-         .mlp_norm = NormSpec{name("post_attention_layernorm", "ffn_norm"), width, epsilon},
-         .mlp = llama_mlp(config, variant.mlp_bias, name)});
+NormSpec LayerParts::norm(std::string_view transformers, std::string_view gguf,
+                          int64_t width) const {
+  NormSpec norm = norm_kind;
+  norm.name = name(transformers, gguf);
+  if (width > 0) norm.width = width;
+  return norm;
+}
+
+bool LayerParts::is_listed_as(std::string_view key, std::string_view yes, std::string_view no,
+                              bool fallback) const {
+  if (!config.has(key)) return fallback;
+  const std::vector<std::string> entries = config.texts(key);
+  if (index >= std::ssize(entries))
+    fail("the setting \"{}\" has no entry for layer {}", key, index);
+  if (entries[index] != yes && entries[index] != no) {
+    fail(R"(the setting "{}": expected "{}" or "{}", found "{}")", key, yes, no, entries[index]);
   }
-  spec.ropes = {describe_rope(config, spec.layers[0].attention.head_width, spec.trained_context)};
+  return entries[index] == yes;
+}
+
+bool LayerParts::slides(bool fallback) const {
+  return is_listed_as("layer_types", "sliding_attention", "full_attention", fallback) &&
+         config.has("sliding_window");
+}
+
+Nonlinearity LayerParts::nonlinearity(std::string_view key) const {
+  const std::string name = config.text(key, "silu");
+  if (name == "silu" || name == "swish") return Nonlinearity::silu;
+  if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast")
+    return Nonlinearity::gelu_tanh;
+  if (name == "gelu") return Nonlinearity::gelu_erf;
+  if (name == "relu") return Nonlinearity::relu;
+  fail("unknown activation function \"{}\"; expected silu, gelu, gelu_new or relu", name);
+}
+
+AttentionSpec LayerParts::attention(const LlamaVariant& variant) const {
+  const int64_t heads = config.size("num_attention_heads");
+  const int64_t kv_heads = config.size("num_key_value_heads", heads);
+  const int64_t head_width = config.size("head_dim", width() / heads);
+  constexpr int64_t kWidestHead = 4096;
+  if (head_width > kWidestHead)
+    fail("expected heads at most {} wide, found {}", kWidestHead, head_width);
+  if (heads % kv_heads != 0) fail("{} heads cannot share {} key and value heads", heads, kv_heads);
+  if (config.size("v_head_dim", head_width) != head_width)
+    fail("values and keys of different widths are not supported");
+
+  AttentionSpec attention{.heads = heads,
+                          .kv_heads = kv_heads,
+                          .head_width = head_width,
+                          .scale = static_cast<float>(1 / std::sqrt(head_width)),
+                          .window = variant.slides ? config.size("sliding_window") : 0};
+  attention.q = {name("self_attn.q_proj", "attn_q"), heads * head_width, width(), variant.qkv_bias};
+  attention.k = {name("self_attn.k_proj", "attn_k"), kv_heads * head_width, width(),
+                 variant.qkv_bias};
+  attention.v = {name("self_attn.v_proj", "attn_v"), kv_heads * head_width, width(),
+                 variant.qkv_bias};
+  attention.o = {name("self_attn.o_proj", "attn_output"), width(), heads * head_width,
+                 variant.output_bias};
+  if (variant.head_norms) {
+    attention.q_norm = norm("self_attn.q_norm", "attn_q_norm", head_width);
+    attention.k_norm = norm("self_attn.k_norm", "attn_k_norm", head_width);
+  }
+  if (variant.has_rope) {
+    attention.rope = describe_rope(config, head_width, variant.has_local_rope);
+    attention.rope->pairing = variant.pairing;
+  }
+  return attention;
+}
+
+MlpSpec LayerParts::gated_mlp(std::string_view module, std::string_view gguf_suffix,
+                              int64_t mlp_width, bool has_bias) const {
+  const auto plane = [&](std::string_view role) {
+    return name(fmt::format("{}.{}_proj", module, role),
+                fmt::format("ffn_{}{}", role, gguf_suffix));
+  };
+  return {.nonlinearity = nonlinearity(),
+          .gate = LinearSpec{plane("gate"), mlp_width, width(), has_bias},
+          .up = LinearSpec{plane("up"), mlp_width, width(), has_bias},
+          .down = LinearSpec{plane("down"), width(), mlp_width, has_bias}};
+}
+
+MlpSpec LayerParts::ungated_mlp(std::string_view up, std::string_view down, bool has_bias) const {
+  const int64_t mlp_width = config.size("intermediate_size");
+  return {.nonlinearity = nonlinearity(),
+          .up = LinearSpec{name(up, "ffn_up"), mlp_width, width(), has_bias},
+          .down = LinearSpec{name(down, "ffn_down"), width(), mlp_width, has_bias}};
+}
+
+ExpertsSpec LayerParts::experts(std::string_view router, std::string_view module,
+                                int64_t mlp_width) const {
+  constexpr int64_t kMostInAllLayers = 1 << 17;
+  const int64_t count =
+      config.size(config.has("num_local_experts") ? "num_local_experts" : "num_experts");
+  const int64_t active = config.size("num_experts_per_tok");
+  if (active > count) fail("a token cannot use {} of {} experts", active, count);
+  if (count * (index + 1) > kMostInAllLayers) {
+    fail("expected at most {} experts in all layers, found {} in each", kMostInAllLayers, count);
+  }
+  ExpertsSpec mixture{.router = LinearSpec{name(router, "ffn_gate_inp"), count, width()},
+                      .active = active};
+  for (int64_t expert = 0; expert < count; ++expert) {
+    const std::string number = fmt::format(".{}", expert);
+    mixture.experts.push_back(gated_mlp(std::string(module) + number, number, mlp_width));
+  }
+  return mixture;
+}
+
+LayerSpec LayerParts::llama_layer(const LlamaVariant& variant) const {
+  LayerSpec layer{.attention_norm = norm("input_layernorm", "attn_norm")};
+  layer.attention = attention(variant);
+  layer.mlp_norm = norm("post_attention_layernorm", "ffn_norm");
+  layer.mlp = gated_mlp("mlp", "", config.size("intermediate_size"), variant.mlp_bias);
+  return layer;
+}
+
+ModelSpec stack_layers(const Config& config, const NormSpec& norm_kind,
+                       const std::function<LayerSpec(LayerParts)>& describe_layer) {
+  constexpr int64_t kMaxLayers = 4096;
+  const int64_t layers = config.size("num_hidden_layers");
+  if (layers > kMaxLayers) fail("expected at most {} layers, found {}", kMaxLayers, layers);
+  const int64_t vocabulary = config.size("vocab_size");
+
+  ModelSpec spec{.trained_context = config.size("max_position_embeddings", 2048)};
+  spec.embedding = {{"embed_tokens", "token_embd"}, vocabulary, norm_kind.width};
+  for (int64_t layer = 0; layer < layers; ++layer) {
+    spec.layers.push_back(describe_layer({config.for_layer(layer), norm_kind, layer}));
+  }
+  spec.final_norm = norm_kind;
+  spec.final_norm.name = {"norm", "output_norm"};
+  if (!config.flag("tie_word_embeddings", false))
+    spec.head = {{"lm_head", "output"}, vocabulary, norm_kind.width};
+  spec.ignored_tensors = {"rotary_emb.inv_freq", "rope_freqs.weight", "rope_factors_short.weight",
+                          "rope_factors_long.weight"};
   return spec;
 }
 

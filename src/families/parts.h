@@ -5,6 +5,7 @@
 // Name the type of a spec that is nested in another's initializer: `.q = LinearSpec{...}`. With
 // bare braces, GCC 12 destroys it twice if a later initializer throws, as reading a setting may.
 
+#include <functional>
 #include <string_view>
 
 #include "checkpoint/config.h"
@@ -12,25 +13,11 @@
 
 namespace bitlens {
 
-/// Makes the names of one layer's modules.
-class LayerNames {
- public:
-  /// `list` is what transformers calls the list of layers, such as "layers" or "h".
-  LayerNames(std::string_view list, int64_t layer);
+/// A family's kind of norm, at the model's width and without a name.
+NormSpec rms_norm(const Config& config);
+NormSpec layer_norm(const Config& config, std::string_view epsilon_key, bool has_bias);
 
-  ModuleName operator()(std::string_view transformers, std::string_view gguf) const;
-
- private:
-  ModuleName prefix_;
-};
-
-/// The number of layers under `key`, within a bound that no model comes near.
-int64_t layer_count(const Config& config, std::string_view key);
-
-/// From transformers' name for it, such as "silu" or "gelu_new".
-Nonlinearity nonlinearity_named(std::string_view name);
-
-/// Cuts `fused` into consecutive planes of the rows that `planes` have now.
+/// Makes `planes` consecutive parts of the module `fused`, each keeping the number of rows it has.
 void split_fused(const LinearSpec& fused, std::initializer_list<LinearSpec*> planes);
 
 /// What Llama's relatives do differently.
@@ -38,12 +25,60 @@ struct LlamaVariant {
   bool qkv_bias = false;
   bool output_bias = false;
   bool mlp_bias = false;
-  bool head_norms = false;                    ///< RMSNorm on each head of q and k.
-  std::optional<int64_t> default_head_width;  ///< Absent: the width over the heads.
-  int64_t default_context = 2048;
+  bool head_norms = false;  ///< A norm on each head of q and k.
+  bool slides = false;      ///< Attention sees only the last `sliding_window` keys.
+  bool has_rope = true;
+  bool has_local_rope = false;  ///< Its RoPE is the one for sliding layers: see describe_rope().
+  Pairing pairing = Pairing::halves;
 };
 
-/// RMSNorm before attention and before a gated MLP, RoPE, and grouped queries.
-ModelSpec llama_like(const Config& config, const LlamaVariant& variant);
+/// Makes the parts of one layer, named and sized as Llama's relatives have them.
+struct LayerParts {
+  Config config;  ///< With the layer's own settings on top.
+  NormSpec norm_kind;
+  int64_t index = 0;
+  std::string_view list = "layers";  ///< What transformers calls the list of layers.
+
+  int64_t width() const { return norm_kind.width; }
+
+  ModuleName name(std::string_view transformers, std::string_view gguf) const;
+
+  /// A width of 0 is the model's.
+  NormSpec norm(std::string_view transformers, std::string_view gguf, int64_t width = 0) const;
+
+  /// Whether the layer's entry in the list `key` is `yes` and not `no`; without the list,
+  /// `fallback`.
+  bool is_listed_as(std::string_view key, std::string_view yes, std::string_view no,
+                    bool fallback) const;
+
+  /// Whether the layer has a window: by `layer_types` if that is given, else by `fallback`.
+  bool slides(bool fallback) const;
+
+  /// Whether it has experts: by `mlp_layer_types`, else by `fallback`.
+  bool is_sparse(bool fallback) const {
+    return is_listed_as("mlp_layer_types", "sparse", "dense", fallback);
+  }
+
+  /// By `hidden_act`, or another key that holds transformers' name for one.
+  Nonlinearity nonlinearity(std::string_view key = "hidden_act") const;
+
+  AttentionSpec attention(const LlamaVariant& variant) const;
+
+  /// `module`.gate_proj and its like, or ffn_gate`gguf_suffix`.
+  MlpSpec gated_mlp(std::string_view module, std::string_view gguf_suffix, int64_t mlp_width,
+                    bool has_bias = false) const;
+
+  MlpSpec ungated_mlp(std::string_view up, std::string_view down, bool has_bias = true) const;
+
+  /// `num_experts_per_tok` of `num_experts` MLPs, `module`.N, chosen by a softmax.
+  ExpertsSpec experts(std::string_view router, std::string_view module, int64_t mlp_width) const;
+
+  /// A norm before attention, and one before a gated MLP.
+  LayerSpec llama_layer(const LlamaVariant& variant) const;
+};
+
+/// An embedding, `num_hidden_layers` layers, a last norm and a head, under Llama's names.
+ModelSpec stack_layers(const Config& config, const NormSpec& norm_kind,
+                       const std::function<LayerSpec(LayerParts)>& describe_layer);
 
 }  // namespace bitlens

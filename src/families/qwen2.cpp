@@ -5,8 +5,14 @@
 
 namespace bitlens {
 
-ModelSpec describe_qwen2(const Config& config) {
-  return llama_like(config, {.qkv_bias = true, .default_context = 32768});
+ModelSpec describe_qwen2(const Config& given) {
+  const Config config =
+      given.with_defaults(R"({"max_position_embeddings": 32768, "sliding_window": 4096})");
+  return stack_layers(config, rms_norm(config), [&](const LayerParts& parts) {
+    const bool slides = config.flag("use_sliding_window", false) &&
+                        parts.slides(parts.index >= config.integer("max_window_layers", 28));
+    return parts.llama_layer({.qkv_bias = true, .slides = slides});
+  });
 }
 
 }  // namespace bitlens

@@ -1,17 +1,24 @@
-// Qwen3: Llama with an RMSNorm on each head of q and k.
+// Qwen3, and the text decoder of Qwen3-VL: Llama with an RMSNorm on each head of q and k.
 
 #include "families/parts.h"
 #include "families/registry.h"
 
 namespace bitlens {
 
-ModelSpec describe_qwen3(const Config& config) {
-  const bool attention_bias = config.flag("attention_bias", false);
-  return llama_like(config, {.qkv_bias = attention_bias,
-                             .output_bias = attention_bias,
-                             .head_norms = true,
-                             .default_head_width = 128,
-                             .default_context = 32768});
+ModelSpec describe_qwen3(const Config& given) {
+  const Config config = given.with_defaults(
+      R"({"head_dim": 128, "max_position_embeddings": 32768, "sliding_window": 4096})");
+  const bool has_bias = config.flag("attention_bias", false);
+  return stack_layers(config, rms_norm(config), [&](const LayerParts& parts) {
+    const bool slides = config.flag("use_sliding_window", false) &&
+                        parts.slides(parts.index >= config.integer("max_window_layers", 28));
+    return parts.llama_layer(
+        {.qkv_bias = has_bias, .output_bias = has_bias, .head_norms = true, .slides = slides});
+  });
+}
+
+ModelSpec describe_qwen3_vl(const Config& config) {
+  return describe_qwen3(config.with_defaults(R"({"rope_theta": 500000})"));
 }
 
 }  // namespace bitlens

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "base/error.h"
+#include "model/rotations.h"
 
 namespace bitlens {
 namespace {
@@ -61,49 +62,92 @@ void scale_yarn(const Config& scaling, double theta, double context, RopeSpec& r
   rope.magnitude = static_cast<float>(scaling.positive("attention_factor", inferred));
 }
 
-void divide_frequencies(const std::vector<double>& divisors, RopeSpec& rope) {
-  if (divisors.size() != rope.frequencies.size()) {
-    fail("expected {} RoPE frequency factors, found {}", rope.frequencies.size(), divisors.size());
+std::vector<float> divide_frequencies(std::vector<float> frequencies,
+                                      const std::vector<double>& divisors) {
+  if (divisors.size() != frequencies.size()) {
+    fail("expected {} RoPE frequency factors, found {}", frequencies.size(), divisors.size());
   }
   for (size_t pair = 0; pair < divisors.size(); ++pair) {
-    rope.frequencies[pair] /= static_cast<float>(divisors[pair]);
+    if (!(divisors[pair] > 0))
+      fail("expected RoPE frequency factors above zero, found {}", divisors[pair]);
+    frequencies[pair] /= static_cast<float>(divisors[pair]);
   }
+  return frequencies;
+}
+
+/// LongRoPE has one set of divisors for sequences within the original context, and one for longer
+/// ones.
+void scale_longrope(const Config& scaling, const Config& config, double context, RopeSpec& rope) {
+  constexpr std::string_view kOriginal = "original_max_position_embeddings";
+  rope.original_context = (scaling.has(kOriginal) ? scaling : config).size(kOriginal);
+  rope.long_frequencies = divide_frequencies(rope.frequencies, scaling.numbers("long_factor"));
+  rope.frequencies = divide_frequencies(rope.frequencies, scaling.numbers("short_factor"));
+  const auto original = static_cast<double>(rope.original_context);
+  const double factor = std::max(scaling.positive("factor", context / original), 1.0);
+  const double inferred = std::sqrt(1 + std::log(factor) / std::log(original));
+  rope.magnitude = static_cast<float>(scaling.positive("attention_factor", inferred));
+}
+
+std::string scaling_type(const Config& settings, const std::string& fallback = "default") {
+  const std::string type = settings.text("rope_type", settings.text("type", fallback));
+  if (type == "mrope") return "default";  // For text, its three axes coincide.
+  // Phi-3 has had three names for LongRoPE.
+  return (type == "su" || type == "yarn") && settings.has("long_factor") ? "longrope" : type;
+}
+
+/// Unscaled, over a `share` of each head.
+RopeSpec plain_rope(const Config& config, double theta, int64_t head_width, double share) {
+  const int64_t rotated =
+      config.size("rotary_dim", static_cast<int64_t>(static_cast<double>(head_width) * share));
+  if (rotated > head_width || rotated % 2 != 0) {
+    fail("expected RoPE over an even part of a head, found {} of {}", rotated, head_width);
+  }
+  return {rope_frequencies(static_cast<float>(theta), rotated / 2)};
 }
 
 }  // namespace
 
-RopeSpec describe_rope(const Config& config, int64_t head_width, int64_t context) {
-  const Config parameters = config.section("rope_parameters");
-  const Config scaling = config.has("rope_scaling") ? config.section("rope_scaling") : parameters;
+RopeSpec describe_rope(const Config& config, int64_t head_width, bool is_local) {
+  const Config all = config.section("rope_parameters");
+  const Config current =
+      is_local ? all.section("sliding_attention") : all.section("full_attention").over(all);
+  const Config older = is_local ? Config() : config.section("rope_scaling");
+  const Config scaling = older.over(current);
+  const std::string type = scaling_type(older, scaling_type(current));
+
+  const int64_t context = config.size("max_position_embeddings", 2048);
   const double theta = scaling.positive(
-      "rope_theta", parameters.positive("rope_theta", config.positive("rope_theta", 10000)));
+      "rope_theta", config.positive(is_local ? "rope_local_base_freq" : "rope_theta", 10000));
   const double share =
       scaling.positive("partial_rotary_factor", config.positive("partial_rotary_factor", 1));
-  if (share != 1) fail("expected a partial_rotary_factor of 1, found {}", share);
-  const int64_t rotated = config.size("rotary_dim", head_width);
-  if (rotated != head_width || rotated % 2 != 0) {
-    fail("expected RoPE over all of an even head width, found {} of {}", rotated, head_width);
-  }
+  if (share > 1) fail("expected a partial_rotary_factor of at most 1, found {}", share);
 
-  RopeSpec rope;
-  for (int64_t pair = 0; pair < rotated / 2; ++pair) {
-    // In f32, as transformers has it: at long range, one unit in the last place shows.
-    const float exponent = static_cast<float>(2 * pair) / static_cast<float>(rotated);
-    rope.frequencies.push_back(1 / std::pow(static_cast<float>(theta), exponent));
-  }
+  RopeSpec rope = plain_rope(config, theta, head_width, type == "proportional" ? 1 : share);
   if (scaling.has("frequency_divisors"))
-    divide_frequencies(scaling.numbers("frequency_divisors"), rope);
-
-  const std::string type = scaling.text("rope_type", scaling.text("type", "default"));
+    rope.frequencies = divide_frequencies(rope.frequencies, scaling.numbers("frequency_divisors"));
   if (type == "linear") {
     for (float& frequency : rope.frequencies)
       frequency /= static_cast<float>(scaling.positive("factor"));
+  } else if (type == "proportional") {  // The pairs span the whole head, but only the first turn.
+    const auto turning = static_cast<int64_t>(share * static_cast<double>(rope.frequencies.size()));
+    std::fill(rope.frequencies.begin() + turning, rope.frequencies.end(), 0.0F);
+    for (float& frequency : rope.frequencies)
+      frequency /= static_cast<float>(scaling.positive("factor", 1));
+  } else if (type == "dynamic") {
+    rope.original_context = context;
+    rope.dynamic_factor = static_cast<float>(scaling.positive("factor"));
+    rope.base = static_cast<float>(theta);
   } else if (type == "llama3") {
     scale_llama3(scaling, rope);
   } else if (type == "yarn") {
     scale_yarn(scaling, theta, static_cast<double>(context), rope);
+  } else if (type == "longrope") {
+    scale_longrope(scaling, config, static_cast<double>(context), rope);
   } else if (type != "default") {
-    fail("unknown RoPE scaling \"{}\"; expected default, linear, llama3 or yarn", type);
+    fail(
+        "unknown RoPE scaling \"{}\"; expected default, linear, dynamic, llama3, yarn, longrope or "
+        "proportional",
+        type);
   }
   return rope;
 }

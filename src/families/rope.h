@@ -6,7 +6,7 @@
 namespace bitlens {
 
 /// RoPE's frequencies and scaling, from `rope_parameters` or from `rope_theta` and `rope_scaling`.
-/// `context` is the model's `max_position_embeddings`.
-RopeSpec describe_rope(const Config& config, int64_t head_width, int64_t context);
+/// `is_local` asks for the settings that some families keep apart for their sliding layers.
+RopeSpec describe_rope(const Config& config, int64_t head_width, bool is_local);
 
 }  // namespace bitlens

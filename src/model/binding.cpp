@@ -1,56 +1,78 @@
 #include "model/binding.h"
 
-#include <algorithm>
-#include <numeric>
-#include <set>
+#include <cmath>
 
 #include "base/error.h"
-#include "checkpoint/containers/shapes.h"
 #include "encodings/dense.h"
+#include "model/tensor_pool.h"
 
 namespace bitlens {
 namespace {
 
+/// The rows of a fused module that belong to one plane, if the planes take `turns` turns.
+std::vector<int64_t> rows_of_plane(const LinearSpec& linear, int64_t turns) {
+  const int64_t run = linear.rows / turns;
+  std::vector<int64_t> rows(linear.rows);
+  for (int64_t row = 0; row < linear.rows; ++row) {
+    rows[row] = (row / run * linear.fused_rows + linear.first_row) / turns + row % run;
+  }
+  return rows;
+}
+
 class Binder {
  public:
-  explicit Binder(const Checkpoint& checkpoint) : checkpoint_(checkpoint) {}
+  Binder(const ModelSpec& spec, const Checkpoint& checkpoint)
+      : pool_(spec, checkpoint),
+        is_gguf_(checkpoint.naming == Checkpoint::Naming::gguf),
+        has_conv1d_order_(checkpoint.has_conv1d_order) {}
 
-  StoredModule bind(const NormSpec& norm) {
-    StoredModule module{take(norm.name, ".weight", {norm.width})};
-    if (norm.has_bias) module.bias = take(norm.name, ".bias", {norm.width})->decode();
+  SmallModule bind(const NormSpec& norm) {
+    SmallModule module;
+    if (norm.has_gain) module.weight = pool_.take(norm.name, ".weight", {norm.width})->decode();
+    for (float& gain : module.weight) {
+      if (norm.adds_one && !is_gguf_) gain += 1;
+      gain *= norm.gain_factor;
+    }
+    if (norm.has_bias) module.bias = pool_.take(norm.name, ".bias", {norm.width})->decode();
+    return module;
+  }
+
+  SmallModule bind(const ArraySpec& array) {
+    if (is_gguf_ && array.gguf_may_omit && pool_.find(array.name, ".weight") == nullptr) {
+      return {std::vector(array.channels * array.depth, 1.0F)};
+    }
+    const std::vector<float> stored =
+        pool_.take(array.name, ".weight", {array.channels, array.depth})->decode();
+    SmallModule module{stored};
+    for (int64_t i = 0; i < std::ssize(stored); ++i) {
+      const float value = array.is_log_decay && !is_gguf_ ? -std::exp(stored[i]) : stored[i];
+      module.weight[i % array.depth * array.channels + i / array.depth] = value;
+    }
+    if (array.has_bias) module.bias = pool_.take(array.name, ".bias", {array.channels})->decode();
     return module;
   }
 
   StoredModule bind(const LinearSpec& linear) {
     const int64_t rows = linear.fused_rows > 0 ? linear.fused_rows : linear.rows;
-    const StoredTensor* tensor = find(linear.name, ".weight");
-    // Quantizers transpose a Conv1D first, so only an unquantized one can still be [in, out].
-    const bool is_transposed = linear.is_conv1d && checkpoint_.has_conv1d_order &&
-                               tensor != nullptr && tensor->matrix &&
-                               !tensor->matrix->is_quantized();
-    StoredModule module;
-    module.weight = is_transposed
-                        ? transpose_dense(*take(linear.name, ".weight", {linear.columns, rows}))
-                        : take(linear.name, ".weight", {rows, linear.columns});
-    if (linear.fused_rows > 0) {
-      std::vector<int64_t> order(linear.rows);
-      std::iota(order.begin(), order.end(), linear.first_row);
-      module.weight = select_rows(module.weight, std::move(order));
-    }
+    StoredModule whole{take_matrix(linear, rows)};
+    if (linear.has_bias) whole.bias = pool_.take(linear.name, ".bias", {rows})->decode();
+    if (linear.fused_rows == 0) return whole;
+
+    const std::vector<int64_t> order = rows_of_plane(linear, is_gguf_ ? 1 : linear.fused_heads);
+    StoredModule plane{select_rows(whole.weight, order)};
     if (linear.has_bias) {
-      const std::vector<float> bias = take(linear.name, ".bias", {rows})->decode();
-      module.bias.assign(&bias[linear.first_row], &bias[linear.first_row] + linear.rows);
+      for (const int64_t row : order) plane.bias.push_back(whole.bias[row]);
     }
-    return module;
+    return plane;
   }
 
-  /// Such as "layer 3 (q: Q4_0 (4 bits, group 32), k: ..., v: ...)".
+  /// Such as "layer 3, q Q4_0 (4 bits, group 32), k ..., v ...".
   std::string describe(const ProjectionSpec& projection) const {
     if (!projection.layer) return std::string(projection.planes.front().role);
     std::string text = fmt::format("layer {}", *projection.layer);
     if (projection.planes.size() == 1) return text;
     for (const RoleSpec& plane : projection.planes) {
-      const StoredTensor* tensor = find(plane.linear->name, ".weight");
+      const StoredTensor* tensor = pool_.find(plane.linear->name, ".weight");
       text += fmt::format(", {} ", plane.role);
       if (tensor == nullptr) {
         text += "absent";
@@ -61,66 +83,50 @@ class Binder {
     return text;
   }
 
-  void check_all_used(const ModelSpec& spec) const {
-    for (const auto& entry : checkpoint_.tensors) {
-      const std::string& name = entry.first;
-      const auto ends_name = [&](const std::string& ending) { return name.ends_with(ending); };
-      // Some writers store a tied head a second time.
-      const bool repeats_embedding = !spec.head && name.starts_with("lm_head.");
-      if (used_.contains(&entry.second) || repeats_embedding ||
-          std::ranges::any_of(spec.ignored_tensors, ends_name)) {
-        continue;
-      }
-      fail("tensor {} {} is not part of a {} model with these settings", entry.second.name,
-           shape_text(entry.second.shape), spec.family);
-    }
-  }
+  void check_all_taken() const { pool_.check_all_taken(); }
 
  private:
-  std::string full_name(const ModuleName& name, const char* suffix) const {
-    return (checkpoint_.naming == Checkpoint::Naming::gguf ? name.gguf : name.transformers) +
-           suffix;
-  }
-
-  const StoredTensor* find(const ModuleName& name, const char* suffix) const {
-    const auto found = checkpoint_.tensors.find(full_name(name, suffix));
-    return found != checkpoint_.tensors.end() ? &found->second : nullptr;
-  }
-
-  StoredMatrixPtr take(const ModuleName& name, const char* suffix,
-                       const std::vector<int64_t>& shape) {
-    const StoredTensor* tensor = find(name, suffix);
-    if (tensor == nullptr) {
-      fail("tensor {} is missing; expected {}", full_name(name, suffix), shape_text(shape));
+  StoredMatrixPtr take_matrix(const LinearSpec& linear, int64_t rows) {
+    const StoredTensor* tensor = pool_.find(linear.name, ".weight");
+    // Quantizers transpose a Conv1D first, so only an unquantized one can still be [in, out].
+    if (linear.is_conv1d && has_conv1d_order_ && tensor != nullptr && tensor->matrix &&
+        !tensor->matrix->is_quantized()) {
+      return transpose_dense(*take_exactly(linear.name, linear.columns, rows));
     }
-    if (!tensor->matrix) fail("tensor {}: {}", tensor->name, tensor->problem);
-    if (tensor->shape != shape) {
-      fail("tensor {}: expected {}, found {}", tensor->name, shape_text(shape),
-           shape_text(tensor->shape));
-    }
-    used_.insert(tensor);
-    return tensor->matrix;
+    return take_exactly(linear.name, rows, linear.columns);
   }
 
-  const Checkpoint& checkpoint_;
-  std::set<const StoredTensor*> used_;
+  StoredMatrixPtr take_exactly(const ModuleName& name, int64_t rows, int64_t columns) {
+    StoredMatrixPtr matrix = pool_.take(name, ".weight", {rows, columns});
+    if (matrix->rows() != rows || matrix->columns() != columns) {
+      fail("tensor {}: expected [{}, {}], found [{}, {}]", pool_.find(name, ".weight")->name, rows,
+           columns, matrix->rows(), matrix->columns());
+    }
+    return matrix;
+  }
+
+  TensorPool pool_;
+  bool is_gguf_;
+  bool has_conv1d_order_;
 };
 
 }  // namespace
 
 StoredWeights bind_weights(const ModelSpec& spec, const Checkpoint& checkpoint) {
   return with_context(checkpoint.path, [&] {
-    Binder binder(checkpoint);
+    const Inventory inventory = take_inventory(spec);
+    Binder binder(spec, checkpoint);
     StoredWeights weights;
-    for (const ProjectionSpec& projection : list_projections(spec)) {
+    for (const ProjectionSpec& projection : inventory.projections) {
       with_context(binder.describe(projection), [&] {
         for (const RoleSpec& plane : projection.planes) {
           weights.linears[plane.linear] = binder.bind(*plane.linear);
         }
       });
     }
-    for (const NormSpec* norm : list_norms(spec)) weights.norms[norm] = binder.bind(*norm);
-    binder.check_all_used(spec);
+    for (const NormSpec* norm : inventory.norms) weights.norms[norm] = binder.bind(*norm);
+    for (const ArraySpec* array : inventory.arrays) weights.arrays[array] = binder.bind(*array);
+    binder.check_all_taken();
     return weights;
   });
 }

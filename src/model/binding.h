@@ -4,23 +4,30 @@
 #include <vector>
 
 #include "checkpoint/checkpoint.h"
-#include "model/spec.h"
+#include "model/inventory.h"
 
 namespace bitlens {
 
-/// A module's tensors, still in the checkpoint. A norm's `weight` is its gain.
+/// A matrix, still in the checkpoint, and its bias.
 struct StoredModule {
   StoredMatrixPtr weight;
   std::vector<float> bias;  ///< Empty: none.
 };
 
+/// A norm's gain or an array's values, as the kernels read them. Empty: none.
+struct SmallModule {
+  std::vector<float> weight;
+  std::vector<float> bias;
+};
+
 /// A checkpoint's tensors, by the part of a spec that each fills. The spec must outlive it.
 struct StoredWeights {
   std::unordered_map<const LinearSpec*, StoredModule> linears;
-  std::unordered_map<const NormSpec*, StoredModule> norms;
+  std::unordered_map<const NormSpec*, SmallModule> norms;
+  std::unordered_map<const ArraySpec*, SmallModule> arrays;
 };
 
-/// Matches a spec with a checkpoint, reading only biases. Throws for a tensor that is missing, of
+/// Matches a spec with a checkpoint, reading no matrix. Throws for a tensor that is missing, of
 /// the wrong shape, or left over.
 StoredWeights bind_weights(const ModelSpec& spec, const Checkpoint& checkpoint);
 

@@ -2,236 +2,115 @@
 
 #include <numeric>
 
+#include "model/blocks.h"
 #include "model/rotations.h"
 
 namespace bitlens {
 
-Decoder::Decoder(const ModelSpec& spec, const Weights& weights, Backend& backend,
-                 const Options& options)
+Decoder::Decoder(const ModelSpec& spec, const Weights& weights, Backend& backend, DType dtype,
+                 const SequenceCache::Sizes& cache)
     : spec_(spec),
-      weights_(weights),
-      backend_(backend),
-      dtype_(options.dtype),
-      cache_(spec, backend, options.kv_dtype, options.context),
-      workspace_(backend) {}
-
-void Decoder::step(std::span<const Token> tokens, int64_t first_position, int64_t outputs) {
-  if (stopwatch) stopwatch->start();
-  first_position_ = hook_position_ = first_position;
-  layer_ = kNoLayer;
-  tabulated_rope_.reset();
-  embed(tokens);
-
-  for (const LayerSpec& layer : spec_.layers) {
-    ++layer_;
-    offer(Point::resid_pre, residual_);
-    Tensor queries = attention_inputs(layer);
-    if (&layer == &spec_.layers.back() && hooks.empty()) {
-      // The cache is complete, so only the tokens whose logits are wanted need go on.
-      if (outputs == 0) return;
-      const int64_t finished = residual_.rows - outputs;
-      residual_ = residual_.slice(finished, outputs);
-      queries = queries.slice(finished, outputs);
-      first_position_ += finished;
-    }
-    attention(layer.attention, queries);
-    offer(Point::resid_mid, residual_);
-    mlp(layer);
-    offer(Point::resid_post, residual_);
+      pass_{weights, backend, dtype, SequenceCache(spec, backend, cache), Workspace(backend)} {
+  for (int64_t layer = 0; layer < std::ssize(spec.layers); ++layer) {
+    if (spec.layers[layer].has_state()) last_stateful_layer_ = layer;
   }
 }
 
-void Decoder::logits(int64_t first_position, int64_t count, float* values) {
-  if (stopwatch) stopwatch->start();
-  layer_ = kNoLayer;
-  hook_position_ = first_position;
-  const Input input =
-      normalize(residual_.slice(first_position - first_position_, count), spec_.final_norm,
-                Point::ln_final_scale, Point::ln_final_normalized);
-  const Tensor logits = workspace_.take(Workspace::logits, DType::f32, count, spec_.vocabulary());
-  const Plane head = weights_.plane(spec_.head ? *spec_.head : spec_.embedding, logits);
-  // No later norm absorbs this product's error, and its input can be extreme: a few of GPT-2's
-  // channels are 600 times the median, and 8 bits would raise its perplexity by 3%.
-  backend_.project({.input = input.tensor,
-                    .norm = input.norm,
-                    .planes = {&head, 1},
-                    .dtype = dtype_,
-                    .needs_fine_input = true});
-  offer(Point::unembed, logits);
-  backend_.read(logits, values);
-  lap("head");
+int64_t Decoder::resume(int64_t position, int64_t length) {
+  const bool is_long = length > longest_short_sequence(spec_).value_or(length);
+  if (is_long != pass_.is_long) usable_positions_ = 0;
+  pass_.is_long = is_long;
+  return position <= usable_positions_ && pass_.cache.can_continue_at(position) ? position : 0;
 }
 
-bool Decoder::hooks_watch_logits() const {
-  const auto first = hooks.lower_bound({kNoLayer, Point::ln_final_scale});
-  return first != hooks.end() && first->first.layer == kNoLayer;
+void Decoder::step(std::span<const Token> tokens, int64_t first_position, int64_t outputs) {
+  if (pass_.stopwatch) pass_.stopwatch->start();
+  pass_.first_position = pass_.hook_position = usable_positions_ = first_position;
+  pass_.layer = kNoLayer;
+  pass_.narrowing_layer = pass_.hooks.empty() ? last_stateful_layer_ : kNoLayer;
+  pass_.outputs = outputs;
+  pass_.rotation_tables.clear();
+  pass_.cache.begin_step(first_position, std::ssize(tokens));
+
+  embed(tokens);
+  for (const LayerSpec& layer : spec_.layers) {
+    ++pass_.layer;
+    if (pass_.residual.rows > 0) run_layer(layer);
+  }
+  usable_positions_ += std::ssize(tokens);
+  pass_.cache.end_step(usable_positions_);
 }
 
 void Decoder::embed(std::span<const Token> tokens) {
-  residual_ = workspace_.take(Workspace::residual, dtype_, std::ssize(tokens), spec_.width());
-  backend_.embed(weights_.matrix(spec_.embedding), tokens, residual_);
-  offer(Point::embed, residual_);
+  const bool is_wide = spec_.residual_exceeds_f16 && pass_.dtype == DType::f16;
+  const Tensor residual = pass_.residual = pass_.workspace.take(
+      Workspace::residual, is_wide ? DType::f32 : pass_.dtype, std::ssize(tokens), spec_.width());
+  pass_.backend.embed(pass_.weights.matrix(spec_.embedding), tokens, residual);
+  if (spec_.embedding_scale != 1) pass_.backend.scale(residual, spec_.embedding_scale, 0);
+  pass_.offer(Point::embed, residual);
   if (spec_.positions) {
     std::vector<Token> positions(tokens.size());
-    std::iota(positions.begin(), positions.end(), first_position_);
-    const Tensor learned = activations(Workspace::branch, spec_.width());
-    backend_.embed(weights_.matrix(*spec_.positions), positions, learned);
-    offer(Point::pos_embed, learned);
-    backend_.add(learned, residual_);
+    std::iota(positions.begin(), positions.end(), pass_.first_position);
+    const Tensor learned = pass_.like_residual(Workspace::branch);
+    pass_.backend.embed(pass_.weights.matrix(*spec_.positions), positions, learned);
+    pass_.add_branch(learned, nullptr, Point::pos_embed);
   }
-  lap("embedding");
+  if (spec_.layer_inputs) layer_inputs_ = embed_layer_inputs(pass_, *spec_.layer_inputs, tokens);
+  pass_.lap("embedding");
 }
 
-/// Puts the step's keys and values into the cache, and returns its queries.
-Tensor Decoder::attention_inputs(const LayerSpec& layer) {
-  const AttentionSpec& spec = layer.attention;
-  const Tensor q = activations(Workspace::q, spec.q.rows);
-  const Tensor k = activations(Workspace::k, spec.k.rows);
-  const Tensor v = activations(Workspace::v, spec.v.rows);
-  project(normalize(residual_, layer.attention_norm, Point::ln1_scale, Point::ln1_normalized),
-          {weights_.plane(spec.q, q), weights_.plane(spec.k, k), weights_.plane(spec.v, v)});
-  lap("q, k and v");
-
-  const auto offer_heads = [&](Point point, const Tensor& heads) {
-    offer(point, heads, {heads.rows, heads.columns / spec.head_width, spec.head_width});
-  };
-  offer_heads(Point::q, q);
-  offer_heads(Point::k, k);
-  offer_heads(Point::v, v);
-  normalize_heads(q, spec.q_norm);
-  normalize_heads(k, spec.k_norm);
-  if (spec.rope) {
-    const Tensor table = rotations(*spec.rope);
-    backend_.rotate(q, spec.head_width, table);
-    backend_.rotate(k, spec.head_width, table);
-    offer_heads(Point::rot_q, q);
-    offer_heads(Point::rot_k, k);
+void Decoder::run_layer(const LayerSpec& layer) {
+  pass_.offer(Point::resid_pre, pass_.residual);
+  Tensor source = pass_.residual;  // What both branches read.
+  if (layer.is_parallel) {
+    source = pass_.like_residual(Workspace::layer_start);
+    pass_.backend.copy(pass_.residual, source);
   }
-  backend_.append(k, v, cache_.layer(layer_), first_position_);
-  lap("RoPE and cache");
-  return q;
-}
 
-void Decoder::attention(const AttentionSpec& spec, const Tensor& queries) {
-  const int64_t tokens = queries.rows;
-  const Tensor z = activations(Workspace::z, queries.columns);
-  const Attention job{queries, cache_.layer(layer_), first_position_, spec.scale, z};
-  if (hooked(Point::attn_scores) || hooked(Point::pattern)) {
-    const Tensor scores =
-        workspace_.take(Workspace::scores, DType::f32, spec.heads * tokens, job.keys());
-    backend_.score(job, scores);
-    offer(Point::attn_scores, scores, {spec.heads, tokens, job.keys()});
-    backend_.softmax(scores);
-    offer(Point::pattern, scores, {spec.heads, tokens, job.keys()});
-    backend_.mix(job, scores);
+  Input input =
+      pass_.normalize(source, layer.attention_norm, Point::ln1_scale, Point::ln1_normalized);
+  if (layer.mamba) {
+    run_mamba(pass_, layer, input);
   } else {
-    backend_.attend(job);
+    run_attention(pass_, layer, input);
   }
-  lap("attention");
-  offer(Point::z, z, {tokens, spec.heads, spec.head_width});
-  add_to_residual(z, spec.o, Point::attn_out);
-  lap("attention output");
+  if (pass_.residual.rows == 0) return;
+  pass_.offer(Point::resid_mid, pass_.residual);
+
+  source = pass_.live_rows(source);
+  input.tensor = pass_.live_rows(input.tensor);
+  if (layer.mlp_norm)
+    input = pass_.normalize(source, *layer.mlp_norm, Point::ln2_scale, Point::ln2_normalized);
+  run_feed_forward(pass_, layer, input, source);
+
+  if (layer.own_input) run_layer_input(pass_, *layer.own_input, layer_inputs_);
+  if (layer.output_scale)
+    pass_.backend.scale(pass_.residual, pass_.weights.array(*layer.output_scale).first, 0);
+  pass_.offer(Point::resid_post, pass_.residual);
 }
 
-void Decoder::mlp(const LayerSpec& layer) {
-  const MlpSpec& spec = layer.mlp;
-  const Input input = normalize(residual_, layer.mlp_norm, Point::ln2_scale, Point::ln2_normalized);
-  const Tensor hidden = activations(Workspace::hidden, spec.up.rows);
-  const bool is_split = hooked(Point::mlp_pre) || hooked(Point::mlp_pre_linear);
-  const Finish finish = is_split ? Finish::store : Finish::activate;
-  Tensor up;
-  if (spec.gate) {
-    if (is_split) up = activations(Workspace::up, spec.up.rows);
-    project(input, {weights_.plane(*spec.gate, hidden), weights_.plane(spec.up, up)}, finish,
-            spec.nonlinearity);
-  } else {
-    project(input, {weights_.plane(spec.up, hidden)}, finish, spec.nonlinearity);
-  }
-  if (is_split) {
-    offer(Point::mlp_pre, hidden);
-    offer(Point::mlp_pre_linear, up);
-    backend_.activate(spec.nonlinearity, hidden, spec.gate ? &up : nullptr);
-  }
-  lap("gate and up");
-  offer(Point::mlp_post, hidden);
-  add_to_residual(hidden, spec.down, Point::mlp_out);
-  lap("down");
+void Decoder::logits(int64_t first_position, int64_t count, float* values) {
+  if (pass_.stopwatch) pass_.stopwatch->start();
+  pass_.layer = kNoLayer;
+  pass_.hook_position = first_position;
+  const Input input =
+      pass_.normalize(pass_.residual.slice(first_position - pass_.first_position, count),
+                      spec_.final_norm, Point::ln_final_scale, Point::ln_final_normalized);
+  const Tensor logits =
+      pass_.workspace.take(Workspace::logits, DType::f32, count, spec_.vocabulary());
+  // No later norm absorbs this product's error, and its input can be extreme: a few of GPT-2's
+  // channels are 600 times the median, and 8 bits would raise its perplexity by 3%.
+  pass_.project_finely(input, spec_.head ? *spec_.head : spec_.embedding, logits);
+  pass_.offer(Point::unembed, logits);
+  if (spec_.logit_scale != 1 || spec_.logit_cap > 0)
+    pass_.backend.scale(logits, spec_.logit_scale, spec_.logit_cap);
+  pass_.backend.read(logits, values);
+  pass_.lap("head");
 }
 
-Decoder::Input Decoder::normalize(const Tensor& input, const NormSpec& spec, Point scale,
-                                  Point normalized) {
-  const Norm& norm = weights_.norm(spec);
-  if (!hooked(scale) && !hooked(normalized)) return {input, &norm};
-
-  // What the fused norm holds in f32 registers is f32 here too, so the bits are the same.
-  const Tensor divisors = workspace_.take(Workspace::divisors, DType::f32, input.rows, 1);
-  backend_.measure_norm(input, norm, divisors);
-  offer(scale, divisors);
-  const Tensor unscaled =
-      workspace_.take(Workspace::unscaled, DType::f32, input.rows, input.columns);
-  backend_.normalize(input, {.centre = norm.centre}, &divisors, unscaled);
-  offer(normalized, unscaled);
-
-  backend_.write(std::vector<float>(input.rows, 1.0F).data(), divisors);
-  const Tensor output = workspace_.take(Workspace::normalized, dtype_, input.rows, input.columns);
-  backend_.normalize(unscaled, {.gain = norm.gain, .bias = norm.bias}, &divisors, output);
-  return {output};
-}
-
-void Decoder::normalize_heads(const Tensor& heads, const std::optional<NormSpec>& spec) {
-  if (!spec) return;
-  const Tensor each_head = heads.with_columns(spec->width);
-  backend_.normalize(each_head, weights_.norm(*spec), nullptr, each_head);
-}
-
-/// The step's cosines and sines, computed once for consecutive layers that share them.
-Tensor Decoder::rotations(size_t rope) {
-  const RopeSpec& spec = spec_.ropes[rope];
-  const int64_t pairs = std::ssize(spec.frequencies);
-  const Tensor table = workspace_.take(Workspace::rotations, DType::f32, residual_.rows, 2 * pairs);
-  if (tabulated_rope_ != rope) {
-    backend_.write(tabulate_rotations(spec, first_position_, table.rows).data(), table);
-    tabulated_rope_ = rope;
-  }
-  return table;
-}
-
-void Decoder::project(const Input& input, std::initializer_list<Plane> planes, Finish finish,
-                      Nonlinearity nonlinearity) {
-  backend_.project({input.tensor, input.norm, planes, dtype_, finish, nonlinearity});
-}
-
-void Decoder::add_to_residual(const Tensor& input, const LinearSpec& linear, Point branch) {
-  if (!hooked(branch)) {
-    project({input}, {weights_.plane(linear, residual_)}, Finish::accumulate);
-    return;
-  }
-  const Tensor output = activations(Workspace::branch, linear.rows);
-  project({input}, {weights_.plane(linear, output)});
-  offer(branch, output);
-  backend_.add(output, residual_);
-}
-
-Tensor Decoder::activations(Workspace::Buffer buffer, int64_t columns) {
-  return workspace_.take(buffer, dtype_, residual_.rows, columns);
-}
-
-void Decoder::offer(Point point, const Tensor& tensor, std::initializer_list<int64_t> shape) {
-  const auto [first, last] = hooks.equal_range({layer_, point});
-  if (first == last) return;
-  std::vector<float> values(tensor.size());
-  backend_.read(tensor, values.data());
-  const std::string name = site_name({layer_, point});
-  for (auto entry = first; entry != last; ++entry) {
-    Activation activation{name, shape, hook_position_, values};
-    if (activation.shape.empty()) activation.shape = {tensor.rows, tensor.columns};
-    entry->second(activation);
-  }
-  backend_.write(values.data(), tensor);
-}
-
-void Decoder::lap(std::string_view operation) {
-  if (stopwatch) stopwatch->lap(operation);
+bool Decoder::hooks_watch_logits() const {
+  const auto first = pass_.hooks.lower_bound({kNoLayer, Point::ln_final_scale});
+  return first != pass_.hooks.end() && first->first.layer == kNoLayer;
 }
 
 }  // namespace bitlens

@@ -20,14 +20,20 @@ std::string_view point_name(Point point) {
     case Point::attn_scores: return "attn.hook_attn_scores";
     case Point::pattern: return "attn.hook_pattern";
     case Point::z: return "attn.hook_z";
+    case Point::mamba_x: return "mamba.hook_x";
+    case Point::mamba_step: return "mamba.hook_step";
+    case Point::mamba_y: return "mamba.hook_y";
     case Point::attn_out: return "hook_attn_out";
     case Point::resid_mid: return "hook_resid_mid";
     case Point::ln2_scale: return "ln2.hook_scale";
     case Point::ln2_normalized: return "ln2.hook_normalized";
+    case Point::router_logits: return "mlp.hook_router_logits";
+    case Point::expert_indices: return "mlp.hook_expert_indices";
     case Point::mlp_pre: return "mlp.hook_pre";
     case Point::mlp_pre_linear: return "mlp.hook_pre_linear";
     case Point::mlp_post: return "mlp.hook_post";
     case Point::mlp_out: return "hook_mlp_out";
+    case Point::layer_input_out: return "hook_layer_input_out";
     case Point::resid_post: return "hook_resid_post";
     case Point::ln_final_scale: return "ln_final.hook_scale";
     case Point::ln_final_normalized: return "ln_final.hook_normalized";
@@ -37,8 +43,29 @@ std::string_view point_name(Point point) {
 }
 
 bool has_point(const LayerSpec& layer, Point point) {
-  if (point == Point::rot_q || point == Point::rot_k) return layer.attention.rope.has_value();
-  return point != Point::mlp_pre_linear || layer.mlp.gate.has_value();
+  switch (point) {
+    case Point::q:
+    case Point::attn_scores:
+    case Point::pattern:
+    case Point::z: return layer.attention.has_value();
+    case Point::k:
+    case Point::v: return layer.attention && layer.attention->k;
+    case Point::rot_q: return layer.attention && layer.attention->rope;
+    case Point::rot_k: return has_point(layer, Point::rot_q) && has_point(layer, Point::k);
+    case Point::mamba_x:
+    case Point::mamba_step:
+    case Point::mamba_y: return layer.mamba.has_value();
+    case Point::resid_mid: return !layer.is_parallel;
+    case Point::ln2_scale:
+    case Point::ln2_normalized: return layer.mlp_norm.has_value();
+    case Point::router_logits:
+    case Point::expert_indices: return layer.experts.has_value();
+    case Point::mlp_pre:
+    case Point::mlp_post: return layer.mlp.has_value();
+    case Point::mlp_pre_linear: return layer.mlp && layer.mlp->gate;
+    case Point::layer_input_out: return layer.own_input.has_value();
+    default: return true;
+  }
 }
 
 }  // namespace

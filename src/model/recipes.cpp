@@ -47,7 +47,7 @@ StoredMatrixPtr affine_recipe(StoredMatrixPtr source, const Place& /*place*/) {
 /// and every third between.
 StoredMatrixPtr mixed_4_8_recipe(StoredMatrixPtr source, const Place& place) {
   bool wide = place.role == "embedding" || place.role == "head";
-  if (place.layer && (place.role == "v" || place.role == "down")) {
+  if (place.layer && (place.role == "v" || place.role.ends_with("down"))) {
     const int64_t eighth = place.layers / 8;
     const int64_t layer = *place.layer;
     wide = layer < eighth || layer >= 7 * place.layers / 8 || (layer - eighth) % 3 == 2;
@@ -82,13 +82,14 @@ std::vector<std::string> recipe_names() {
 void apply_recipe(std::string_view name, const ModelSpec& spec, StoredWeights& weights) {
   const Recipe& recipe = find_recipe(name);
   int64_t ragged = 0;
-  for (const ProjectionSpec& projection : list_projections(spec)) {
+  for (const ProjectionSpec& projection : take_inventory(spec).projections) {
     for (const RoleSpec& plane : projection.planes) {
       StoredMatrixPtr& matrix = weights.linears.at(plane.linear).weight;
       if (matrix->is_quantized()) {
         fail("cannot quantize to {}: the checkpoint is quantized already ({} is {})", name,
              plane.role, matrix->encoding());
       }
+      if (plane.role == "router") continue;  // A small error there picks another expert.
       if (matrix->columns() % recipe.group != 0) {
         ++ragged;
         continue;

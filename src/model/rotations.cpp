@@ -3,18 +3,54 @@
 #include <cmath>
 
 namespace bitlens {
+namespace {
 
-std::vector<float> tabulate_rotations(const RopeSpec& rope, int64_t first_position, int64_t count) {
-  const int64_t pairs = std::ssize(rope.frequencies);
+/// Dynamic NTK's frequencies for the last token of a sequence of `length`.
+std::vector<float> dynamic_frequencies(const RopeSpec& rope, int64_t length) {
+  const auto pairs = static_cast<double>(rope.frequencies.size());
+  const double overrun =
+      static_cast<double>(length) / static_cast<double>(rope.original_context) - 1;
+  const double growth = std::pow(1 + rope.dynamic_factor * overrun, pairs / (pairs - 1));
+  return rope_frequencies(static_cast<float>(rope.base * growth), std::ssize(rope.frequencies));
+}
+
+}  // namespace
+
+std::vector<float> rope_frequencies(float base, int64_t pairs) {
+  std::vector<float> frequencies(pairs);
+  for (int64_t pair = 0; pair < pairs; ++pair) {
+    // In f32, as transformers has it: at long range, one unit in the last place shows.
+    frequencies[pair] = 1 / std::pow(base, static_cast<float>(pair) / static_cast<float>(pairs));
+  }
+  return frequencies;
+}
+
+std::vector<float> tabulate_rotations(const RopeSpec& rope, int64_t first_position, int64_t count,
+                                      bool is_long) {
+  std::vector<float> frequencies =
+      is_long && !rope.long_frequencies.empty() ? rope.long_frequencies : rope.frequencies;
+  const int64_t pairs = std::ssize(frequencies);
   std::vector<float> table(count * 2 * pairs);
   for (int64_t row = 0; row < count; ++row) {
+    const int64_t position = first_position + row;
+    if (rope.dynamic_factor > 0 && position >= rope.original_context)
+      frequencies = dynamic_frequencies(rope, position + 1);
     for (int64_t pair = 0; pair < pairs; ++pair) {
-      const float angle = static_cast<float>(first_position + row) * rope.frequencies[pair];
+      const float angle = static_cast<float>(position) * frequencies[pair];
       table[2 * row * pairs + pair] = std::cos(angle) * rope.magnitude;
       table[(2 * row + 1) * pairs + pair] = std::sin(angle) * rope.magnitude;
     }
   }
   return table;
+}
+
+std::optional<int64_t> longest_short_sequence(const ModelSpec& spec) {
+  for (const LayerSpec& layer : spec.layers) {
+    if (!layer.attention || !layer.attention->rope) continue;
+    if (!layer.attention->rope->long_frequencies.empty())
+      return layer.attention->rope->original_context;
+  }
+  return std::nullopt;
 }
 
 }  // namespace bitlens

@@ -6,7 +6,16 @@
 
 namespace bitlens {
 
+/// base^(−i / pairs) for each pair i.
+std::vector<float> rope_frequencies(float base, int64_t pairs);
+
 /// RoPE's table for `count` consecutive positions: `[count, 2 · pairs]`, cosines and then sines.
-std::vector<float> tabulate_rotations(const RopeSpec& rope, int64_t first_position, int64_t count);
+/// `is_long` picks LongRoPE's second set of frequencies.
+std::vector<float> tabulate_rotations(const RopeSpec& rope, int64_t first_position, int64_t count,
+                                      bool is_long);
+
+/// The most tokens that a sequence can have before LongRoPE counts it as long, if the model uses
+/// it.
+std::optional<int64_t> longest_short_sequence(const ModelSpec& spec);
 
 }  // namespace bitlens

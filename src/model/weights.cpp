@@ -5,7 +5,7 @@
 namespace bitlens {
 
 Weights::Weights(const ModelSpec& spec, const StoredWeights& stored, Backend& backend) {
-  for (const ProjectionSpec& projection : list_projections(spec)) {
+  for (const ProjectionSpec& projection : take_inventory(spec).projections) {
     for (const RoleSpec& plane : projection.planes) {
       const StoredModule& module = stored.linears.at(plane.linear);
       Linear& linear = linears_[plane.linear];
@@ -15,12 +15,22 @@ Weights::Weights(const ModelSpec& spec, const StoredWeights& stored, Backend& ba
       bytes_ += linear.matrix->bytes();
     }
   }
-  for (const NormSpec* norm : list_norms(spec)) {
-    const StoredModule& module = stored.norms.at(norm);
-    norms_[norm] = {.gain = upload(module.weight->decode(), backend),
+  for (const auto& [norm, module] : stored.norms) {
+    norms_[norm] = {.gain = upload(module.weight, backend),
                     .bias = upload(module.bias, backend),
                     .epsilon = norm->epsilon,
                     .centre = norm->centre};
+  }
+  for (const auto& [array, module] : stored.arrays) {
+    arrays_[array] = {upload(module.weight, backend), upload(module.bias, backend),
+                      module.weight[0]};
+  }
+  for (const LayerSpec& layer : spec.layers) {
+    if (!layer.experts) continue;
+    for (const MlpSpec& expert : layer.experts->experts) {
+      experts_[&*layer.experts].push_back(
+          {&matrix(*expert.gate), &matrix(expert.up), &matrix(expert.down)});
+    }
   }
 }
 

@@ -12,10 +12,21 @@ namespace bitlens {
 /// A model's weights, resident on a back end, by the part of the spec that each fills.
 class Weights {
  public:
+  struct Array {
+    const float* values = nullptr;
+    const float* bias = nullptr;
+    float first = 0;  ///< The first value, on the host.
+  };
+
   Weights(const ModelSpec& spec, const StoredWeights& stored, Backend& backend);
 
   const Matrix& matrix(const LinearSpec& linear) const { return *linears_.at(&linear).matrix; }
   const Norm& norm(const NormSpec& norm) const { return norms_.at(&norm); }
+
+  const Array& array(const ArraySpec& array) const { return arrays_.at(&array); }
+  std::span<const Expert> experts(const ExpertsSpec& experts) const {
+    return experts_.at(&experts);
+  }
 
   /// The matrix and its bias, as a plane that writes to `output`.
   Plane plane(const LinearSpec& linear, const Tensor& output) const;
@@ -33,6 +44,8 @@ class Weights {
 
   std::unordered_map<const LinearSpec*, Linear> linears_;
   std::unordered_map<const NormSpec*, Norm> norms_;
+  std::unordered_map<const ArraySpec*, Array> arrays_;
+  std::unordered_map<const ExpertsSpec*, std::vector<Expert>> experts_;
   std::vector<Memory> vectors_;
   uint64_t bytes_ = 0;
 };

@@ -1,49 +1,54 @@
 #pragma once
 
-#include <array>
+#include <map>
 
 #include "backends/backend.h"
 
 namespace bitlens {
 
-/// The buffers of a forward pass. Every layer reuses them, and one that no hook needs is never
-/// allocated.
+/// The buffers of a forward pass. Every layer reuses them, and one that neither the model nor a
+/// hook needs is never allocated.
 class Workspace {
  public:
   enum Buffer : uint8_t {
     residual,
+    layer_start,  ///< The residual as a parallel layer found it.
+    layer_inputs,
     normalized,
-    branch,  ///< What attention or the MLP adds to the residual.
+    branch,  ///< What is added to the residual.
     q,
     k,
     v,
     z,
     hidden,
     up,
+    selection,  ///< What picks: router logits, or Mamba's step, B and C.
     divisors,
     unscaled,  ///< A norm's output before its gain.
     scores,
     rotations,
     logits,
-    kBuffers,
   };
 
   explicit Workspace(Backend& backend) : backend_(backend) {}
 
-  /// A tensor in the given buffer, in place of whatever that held.
-  Tensor take(Buffer buffer, DType dtype, int64_t rows, int64_t columns) {
+  /// A tensor in the given buffer, in place of whatever that held. Each `part` is a buffer of its
+  /// own.
+  Tensor take(Buffer buffer, DType dtype, int64_t rows, int64_t columns, size_t part = 0) {
     const size_t bytes = rows * columns * size_of(dtype);
-    if (bytes > capacities_[buffer]) {
-      memory_[buffer] = backend_.allocate(bytes);
-      capacities_[buffer] = bytes;
-    }
-    return {memory_[buffer].get(), dtype, rows, columns};
+    Block& block = blocks_[{buffer, part}];
+    if (bytes > block.capacity) block = {backend_.allocate(bytes), bytes};
+    return {block.memory.get(), dtype, rows, columns};
   }
 
  private:
+  struct Block {
+    Memory memory;
+    size_t capacity = 0;
+  };
+
   Backend& backend_;
-  std::array<Memory, kBuffers> memory_;
-  std::array<size_t, kBuffers> capacities_{};
+  std::map<std::pair<Buffer, size_t>, Block> blocks_;
 };
 
 }  // namespace bitlens

@@ -1,25 +1,30 @@
 #include "bitlens/inspect.h"
 
+#include <algorithm>
+
 #include "families/registry.h"
 #include "model/binding.h"
+#include "runtime/tensor_list.h"
 
 namespace bitlens {
 
 CheckpointInfo inspect(const std::filesystem::path& model) {
   const Checkpoint checkpoint = open_checkpoint(model);
+  CheckpointInfo info{.format = checkpoint.format, .tensors = list_tensors(checkpoint)};
+  if (!checkpoint.not_a_model.empty() && !info.tensors.empty()) return info;
+
   const ModelSpec spec = describe_model(checkpoint);
   const StoredWeights weights = bind_weights(spec, checkpoint);
-
-  CheckpointInfo info{checkpoint.format, shape_of(spec), inferred_dtype(spec, weights)};
-  for (const auto& [name, tensor] : checkpoint.tensors) {
-    info.tensors.push_back({tensor.name, tensor.shape, tensor.encoding, tensor.bytes});
-  }
+  info.shape = shape_of(spec);
+  info.dtype = inferred_dtype(spec, weights);
   info.layers.resize(spec.layers.size());
-  for (const ProjectionSpec& projection : list_projections(spec)) {
+  for (const ProjectionSpec& projection : take_inventory(spec).projections) {
     if (!projection.layer) continue;
+    std::vector<PlaneInfo>& planes = info.layers[*projection.layer];
     for (const RoleSpec& plane : projection.planes) {
-      const std::string& encoding = weights.linears.at(plane.linear).weight->encoding();
-      info.layers[*projection.layer].push_back({std::string(plane.role), encoding});
+      const PlaneInfo found{std::string(plane.role),
+                            weights.linears.at(plane.linear).weight->encoding()};
+      if (std::ranges::count(planes, found) == 0) planes.push_back(found);
     }
   }
   return info;

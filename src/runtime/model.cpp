@@ -4,8 +4,9 @@
 #include "base/log.h"
 #include "families/registry.h"
 #include "model/hook_points.h"
-#include "model/kv_cache.h"
+
 #include "model/recipes.h"
+#include "model/sequence_cache.h"
 #include "runtime/model_state.h"
 
 namespace bitlens {
@@ -63,7 +64,7 @@ Model Model::load(const std::filesystem::path& model, const LoadOptions& options
   info.device = state->backend->name();
   info.threads = state->backend->threads();
   info.weight_bytes = state->weights->bytes();
-  info.cache_bytes_per_token = KvCache::bytes_per_token(spec, *state->backend, info.kv_dtype);
+  info.cache_bytes_per_token = SequenceCache::bytes_per_token(spec, *state->backend, info.kv_dtype);
   return Model(std::move(state));
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "model/decoder.h"
+#include "model/rotations.h"
 #include "runtime/model_state.h"
 
 namespace bitlens {
@@ -29,8 +30,8 @@ struct Session::State {
   explicit State(Model owner)
       : model(std::move(owner)),
         shared(*model.state_),
-        decoder(shared.spec, *shared.weights, *shared.backend,
-                {shared.info.dtype, shared.info.kv_dtype, shared.info.context}) {}
+        decoder(shared.spec, *shared.weights, *shared.backend, shared.info.dtype,
+                {shared.info.kv_dtype, shared.info.context, shared.info.batch_size}) {}
 
   void check_idle() const {
     if (is_feeding) fail("a session cannot be changed from inside its own hook or handler");
@@ -50,22 +51,35 @@ struct Session::State {
     }
   }
 
-  /// Runs `more` a batch at a time. Without a handler, only the last token's logits are computed.
-  void feed(std::span<const Token> more, const LogitsHandler* on_logits) {
+  /// Runs the tokens from `first` on. Without a handler, only the last one's logits are computed.
+  void feed(int64_t first, const LogitsHandler* on_logits) {
+    const int64_t length = std::ssize(tokens);
     const bool wants_all = on_logits != nullptr || decoder.hooks_watch_logits();
-    for (int64_t position = std::ssize(tokens); !more.empty();) {
-      const int64_t count = std::min(std::ssize(more), shared.info.batch_size);
-      const bool is_last = count == std::ssize(more);
-      const int64_t outputs = wants_all ? count : static_cast<int64_t>(is_last);
+    const int64_t first_output = wants_all ? first : length - 1;
+    // A token's logits are those of the sequence that ends with it, whatever follows.
+    const int64_t short_length = longest_short_sequence(shared.spec).value_or(length);
+    if (first_output < short_length && short_length < length) {
+      run(first, first_output, short_length, on_logits);
+      run(short_length, short_length, length, on_logits);
+    } else {
+      run(first, first_output, length, on_logits);
+    }
+  }
+
+  /// Runs the tokens from `first` to `end` a batch at a time, and the earlier ones again if need
+  /// be.
+  void run(int64_t first, int64_t first_output, int64_t end, const LogitsHandler* on_logits) {
+    for (int64_t position = decoder.resume(first, end); position < end;) {
+      const int64_t count = std::min(end - position, shared.info.batch_size);
+      const int64_t outputs = std::clamp<int64_t>(position + count - first_output, 0, count);
       {
         const std::lock_guard lock(shared.backend_mutex);
-        decoder.step(more.first(count), position, outputs);
+        decoder.step(std::span(tokens).subspan(position, count), position, outputs);
       }
       position += count;
-      more = more.subspan(count);
       const int64_t rows = decoder.hooks_watch_logits() ? count : kLogitRows;
-      for (int64_t first = position - outputs; first < position; first += rows) {
-        deliver_logits(first, std::min(rows, position - first), on_logits);
+      for (int64_t row = position - outputs; row < position; row += rows) {
+        deliver_logits(row, std::min(rows, position - row), on_logits);
       }
     }
   }
@@ -97,15 +111,17 @@ struct Session::State {
     check_idle();
     check_fits(more);
     const std::vector<Token> copy(more.begin(), more.end());  // `more` may be a view of `tokens`.
+    const int64_t first = std::ssize(tokens);
+    tokens.insert(tokens.end(), copy.begin(), copy.end());
     is_feeding = true;
     try {
-      feed(copy, on_logits);
+      feed(first, on_logits);
     } catch (...) {
       is_feeding = false;
+      tokens.resize(first);
       throw;
     }
     is_feeding = false;
-    tokens.insert(tokens.end(), copy.begin(), copy.end());
   }
 
   Model model;
@@ -144,18 +160,19 @@ const Model& Session::model() const { return state_->model; }
 
 void Session::add_hook(std::string_view name, Hook hook) {
   state_->check_idle();
-  state_->decoder.hooks.emplace(find_site(state_->shared.spec, name), std::move(hook));
+  state_->decoder.hooks().emplace(find_site(state_->shared.spec, name), std::move(hook));
 }
 
 void Session::clear_hooks() {
   state_->check_idle();
-  state_->decoder.hooks.clear();
+  state_->decoder.hooks().clear();
 }
 
-void Session::start_profile() { state_->decoder.stopwatch.emplace(); }
+void Session::start_profile() { state_->decoder.stopwatch().emplace(); }
 
 std::vector<OperationTime> Session::stop_profile() {
-  const std::optional<Stopwatch> stopwatch = std::exchange(state_->decoder.stopwatch, std::nullopt);
+  const std::optional<Stopwatch> stopwatch =
+      std::exchange(state_->decoder.stopwatch(), std::nullopt);
   return stopwatch ? stopwatch->times() : std::vector<OperationTime>();
 }
 

@@ -31,6 +31,14 @@ Bounded product(const Values& input, const Values& weights, int64_t columns, dou
   return result;
 }
 
+Values transpose(const Values& matrix, int64_t columns) {
+  const int64_t rows = std::ssize(matrix) / columns;
+  Values output(matrix.size());
+  for (int64_t i = 0; i < std::ssize(matrix); ++i)
+    output[i % columns * rows + i / columns] = matrix[i];
+  return output;
+}
+
 Values normalize(const Values& input, int64_t columns, const Values& gain, const Values& bias,
                  double epsilon, bool centre) {
   Values output;
@@ -59,7 +67,8 @@ double activate(Nonlinearity f, double x) {
   return std::max(x, 0.0);
 }
 
-Values rotate(const Values& heads, int64_t tokens, int64_t head_width, const Values& table) {
+Values rotate(const Values& heads, int64_t tokens, int64_t head_width, const Values& table,
+              Pairing pairing) {
   const int64_t pairs = std::ssize(table) / tokens / 2;
   const int64_t columns = std::ssize(heads) / tokens;
   Values output = heads;
@@ -67,31 +76,71 @@ Values rotate(const Values& heads, int64_t tokens, int64_t head_width, const Val
     for (int64_t i = 0; i < pairs; ++i) {
       const double cosine = table[head / columns * 2 * pairs + i];
       const double sine = table[head / columns * 2 * pairs + pairs + i];
-      const double x = heads[head + i];
-      const double y = heads[head + pairs + i];
-      output[head + i] = static_cast<float>(x * cosine - y * sine);
-      output[head + pairs + i] = static_cast<float>(y * cosine + x * sine);
+      const int64_t first = head + (pairing == Pairing::halves ? i : 2 * i);
+      const int64_t second = first + (pairing == Pairing::halves ? pairs : 1);
+      const double x = heads[first];
+      const double y = heads[second];
+      output[first] = static_cast<float>(x * cosine - y * sine);
+      output[second] = static_cast<float>(y * cosine + x * sine);
     }
   }
   return output;
 }
 
-Values attend(const Values& q, const Values& k, const Values& v, HeadShape shape, double scale) {
+Values attend(const Values& q, const Values& k, const Values& v, HeadShape shape, double scale,
+              int64_t window, double cap) {
   Values output;
   for (int64_t query = 0; query < std::ssize(q) / shape.width; ++query) {
     const int64_t kv_head = query % shape.heads / (shape.heads / shape.kv_heads);
     std::vector<double> sums(shape.width);
     double total = 0;
     for (int64_t key = 0; key <= query / shape.heads; ++key) {
+      if (window > 0 && key <= query / shape.heads - window) continue;
       const int64_t start = (key * shape.kv_heads + kv_head) * shape.width;
       double score = 0;
       for (int64_t i = 0; i < shape.width; ++i)
         score += double{q[query * shape.width + i]} * k[start + i];
-      const double weight = std::exp(score * scale);
+      const double weight =
+          std::exp(cap > 0 ? cap * std::tanh(score * scale / cap) : score * scale);
       for (int64_t i = 0; i < shape.width; ++i) sums[i] += weight * v[start + i];
       total += weight;
     }
     for (const double sum : sums) output.push_back(static_cast<float>(sum / total));
+  }
+  return output;
+}
+
+Values convolve(const Values& input, const Values& kernel, const Values& bias) {
+  const int64_t channels = std::ssize(bias);
+  const int64_t taps = std::ssize(kernel) / channels;
+  Values output;
+  for (int64_t i = 0; i < std::ssize(input); ++i) {
+    double sum = bias[i % channels];
+    for (int64_t back = 0; back < taps && back <= i / channels; ++back) {
+      sum +=
+          double{input[i - back * channels]} * kernel[(taps - 1 - back) * channels + i % channels];
+    }
+    output.push_back(static_cast<float>(activate(Nonlinearity::silu, sum)));
+  }
+  return output;
+}
+
+Values scan(const ScanInputs& in) {
+  const int64_t channels = std::ssize(in.skip);
+  const int64_t states = std::ssize(in.decay) / channels;
+  std::vector<double> state(in.decay.size());
+  Values output;
+  for (int64_t i = 0; i < std::ssize(in.values); ++i) {
+    const double step = std::log1p(std::exp(double{in.steps[i]}));
+    double sum = double{in.skip[i % channels]} * in.values[i];
+    for (int64_t n = 0; n < states; ++n) {
+      const int64_t own = n * channels + i % channels;
+      const int64_t selected = i / channels * states + n;
+      state[own] =
+          std::exp(step * in.decay[own]) * state[own] + step * in.values[i] * in.b[selected];
+      sum += state[own] * in.c[selected];
+    }
+    output.push_back(static_cast<float>(sum * activate(Nonlinearity::silu, in.gate[i])));
   }
   return output;
 }

@@ -20,13 +20,16 @@ struct Bounded {
 /// from zero to the largest of 32 quantized activations, or 0 if they are not quantized.
 Bounded product(const Values& input, const Values& weights, int64_t columns, double levels);
 
+Values transpose(const Values& matrix, int64_t columns);
+
 Values normalize(const Values& input, int64_t columns, const Values& gain, const Values& bias,
                  double epsilon, bool centre);
 
 double activate(Nonlinearity f, double x);
 
 /// Rows of `heads` are tokens; `table` has each one's cosines, then its sines.
-Values rotate(const Values& heads, int64_t tokens, int64_t head_width, const Values& table);
+Values rotate(const Values& heads, int64_t tokens, int64_t head_width, const Values& table,
+              Pairing pairing);
 
 struct HeadShape {
   int64_t heads;
@@ -34,7 +37,23 @@ struct HeadShape {
   int64_t width;
 };
 
-/// Causal attention of every token of a sequence.
-Values attend(const Values& q, const Values& k, const Values& v, HeadShape shape, double scale);
+/// Causal attention of every token of a sequence. A window or cap of 0 is none.
+Values attend(const Values& q, const Values& k, const Values& v, HeadShape shape, double scale,
+              int64_t window, double cap);
+
+/// These two take a whole sequence, and the arrays of Convolution and Scan.
+Values convolve(const Values& input, const Values& kernel, const Values& bias);
+
+struct ScanInputs {
+  Values values;
+  Values steps;
+  Values gate;
+  Values b;
+  Values c;
+  Values decay;
+  Values skip;
+};
+
+Values scan(const ScanInputs& in);
 
 }  // namespace bitlens::testing::plain

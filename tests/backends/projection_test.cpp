@@ -1,30 +1,11 @@
+#include "backends/layouts.h"
 #include "backends/plain.h"
 #include "backends/suite.h"
-#include "encodings/ggml_types.h"
+
 #include "encodings/mlx_affine.h"
 
 namespace bitlens::testing {
 namespace {
-
-Layout codebook_layout(int group) {
-  Layout layout{.kind = Layout::Kind::codebook, .bits = 4, .group = group};
-  for (int code = 0; code < 16; ++code) layout.codebook[code] = std::sinh((code - 7.3F) / 4);
-  return layout;
-}
-
-std::vector<Layout> every_layout() {
-  std::vector<Layout> layouts = {codebook_layout(64), codebook_layout(512)};
-  for (const GgmlType& type : ggml_types()) layouts.push_back(type.layout);
-  for (const int bits : {2, 3, 4, 5, 6, 8}) {
-    layouts.push_back(mlx_affine_layout(bits, 32 << bits % 3, static_cast<DType>(bits / 3)));
-  }
-  return layouts;
-}
-
-int64_t draw_columns(const Layout& layout) {
-  if (layout.kind == Layout::Kind::dense) return draw(1, 200);
-  return layout.group * draw(1, std::max(2, 600 / layout.group));
-}
 
 /// input × the transpose of each matrix, as one projection.
 std::vector<Values> products(Backend& backend, const Tensor& input,
@@ -80,7 +61,7 @@ TEST_P(Operations, FastProductsMatchThePlainTwin) {
         return products(*fast, OwnedTensor(*fast, DType::f32, tokens, columns, values),
                         {matrix.get()})[0];
       };
-      const bool is_codebook = layout.kind == Layout::Kind::codebook;
+      const bool is_codebook = takes_words(layout);
 
       // Any input, to within the quantizer's step: a pair of activations may share 127 levels.
       Values input = random_values(random, tokens * columns);
@@ -95,6 +76,26 @@ TEST_P(Operations, FastProductsMatchThePlainTwin) {
       }
       require_within(multiply(input), plain::product(input, stored->decode(), columns, 0),
                      is_codebook ? 10 : 1);
+    });
+  }
+}
+
+TEST_P(Operations, TransposedProductsMatchThePlainTwin) {
+  const auto device = backend(Math::fast, 3);
+  for (const Layout& layout : every_layout()) {
+    check_property(1, [&] {
+      std::mt19937 random = draw_generator();
+      const int64_t inputs = draw(1, 140);
+      const int64_t outputs = draw_columns(layout);
+      const int64_t tokens = draw(1, 5);
+      const auto stored = std::make_shared<RandomMatrix>(layout, inputs, outputs, random());
+      const OwnedTensor input(*device, draw_dtype(), tokens, inputs,
+                              random_values(random, tokens * inputs));
+      const OwnedTensor output(*device, DType::f32, tokens, outputs);
+      device->project_transposed(input, *device->load(stored), output);
+      require_within(
+          output.values(),
+          plain::product(input.values(), plain::transpose(stored->decode(), outputs), inputs, 0));
     });
   }
 }
@@ -131,7 +132,7 @@ TEST_P(Operations, AFineInputKeepsSmallActivationsBesideAHugeOne) {
       const OwnedTensor output(*fast, DType::f32, tokens, 10);
       const Plane plane{matrix.get(), nullptr, output};
       fast->project({.input = input, .planes = {&plane, 1}, .needs_fine_input = true});
-      const double levels = layout.kind == Layout::Kind::codebook ? 1500 : 63 * 126;
+      const double levels = takes_words(layout) ? 1500 : 63 * 126;
       check_property(1, [&] {
         require_within(output.values(), plain::product(values, stored->decode(), 512, levels));
       });
@@ -201,8 +202,8 @@ TEST_P(Operations, NothingIsDequantizedAtLoad) {
     const auto matrix = device->load(stored);
     EXPECT_EQ(stored->decoded_rows, 0);
     if (stored->is_quantized()) {
-      EXPECT_LE(8 * matrix->bytes(),
-                64 * 512 * (layout.bits + 2));  // Two bits a weight for scales.
+      const int index_bits = layout.grid.width > 0 ? 3 : 0;
+      EXPECT_LE(8 * matrix->bytes(), 64 * 512 * (layout.bits + index_bits + 2));  // Two for scales.
     }
   }
 }

@@ -1,4 +1,4 @@
-// Conversions, norms, nonlinearities, RoPE and attention.
+// Conversions, norms, nonlinearities and RoPE.
 
 #include "backends/plain.h"
 #include "backends/suite.h"
@@ -69,50 +69,26 @@ TEST_P(Operations, RotationMatchesThePlainTwin) {
     const OwnedTensor heads(*device, dtype, 2, 3 * head_width,
                             random_values(random, 6 * head_width));
     const OwnedTensor table(*device, DType::f32, 2, 2 * pairs, random_values(random, 4 * pairs));
-    const Values expected = plain::rotate(heads.values(), 2, head_width, table.values());
-    device->rotate(heads, head_width, table);
+    const auto pairing = static_cast<Pairing>(draw(0, 1));
+    const Values expected = plain::rotate(heads.values(), 2, head_width, table.values(), pairing);
+    device->rotate(heads, head_width, table, pairing);
     require_close(heads.values(), expected, rounding_of(dtype), 2e-6);
   });
 }
 
-TEST_P(Operations, AttentionMatchesThePlainTwinHoweverItIsDivided) {
-  const auto device = backend(Math::exact, 5);
-  check_property(8, [&] {
+TEST_P(Operations, ScalingAndCappingMatchTheirDefinition) {
+  const auto device = backend(Math::exact);
+  check_property(20, [&] {
     std::mt19937 random = draw_generator();
-    const int64_t kv_heads = draw(1, 2);
-    const plain::HeadShape shape{kv_heads * draw(1, 5), kv_heads, draw(1, 140)};
-    const int64_t tokens = draw(1, 150);
-    const float scale = 2 / std::sqrt(static_cast<float>(shape.width));
-    KvStore cache{nullptr, draw_dtype(), kv_heads, shape.width};
-    const Memory memory = device->allocate(device->cache_bytes(cache, tokens));
-    cache.data = memory.get();
-    const auto heads = [&](DType dtype, int64_t count) {
-      const int64_t columns = count * shape.width;
-      return OwnedTensor(*device, dtype, tokens, columns, random_values(random, tokens * columns));
-    };
-    const OwnedTensor q = heads(draw_dtype(), shape.heads);
-    const OwnedTensor k = heads(cache.dtype, kv_heads);
-    const OwnedTensor v = heads(cache.dtype, kv_heads);
-
-    const OwnedTensor in_steps = heads(DType::f32, shape.heads);
-    for (int64_t first = 0, step = 1; first < tokens; first += step, step = step * 5 % 13) {
-      const int64_t count = std::min(step, tokens - first);
-      device->append(k.slice(first, count), v.slice(first, count), cache, first);
-      device->attend({q.slice(first, count), cache, first, scale, in_steps.slice(first, count)});
-    }
-    require_close(in_steps.values(),
-                  plain::attend(q.values(), k.values(), v.values(), shape, scale), 0, 2e-5);
-
-    const OwnedTensor at_once = heads(DType::f32, shape.heads);
-    device->attend({q, cache, 0, scale, at_once});
-    RC_ASSERT(at_once.values() == in_steps.values());
-
-    const OwnedTensor split = heads(DType::f32, shape.heads);
-    const OwnedTensor scores(*device, DType::f32, shape.heads * tokens, tokens);
-    device->score({q, cache, 0, scale, split}, scores);
-    device->softmax(scores);
-    device->mix({q, cache, 0, scale, split}, scores);
-    RC_ASSERT(split.values() == in_steps.values());
+    const DType dtype = draw_dtype();
+    const int64_t columns = draw(1, 70);
+    const auto cap = static_cast<float>(draw(0, 2) * 15);
+    const OwnedTensor row(*device, dtype, 1, columns, random_values(random, columns, 40));
+    Values expected = row.values();
+    for (float& value : expected)
+      value = cap > 0 ? cap * std::tanh(0.75F * value / cap) : 0.75F * value;
+    device->scale(row, 0.75F, cap);
+    require_close(row.values(), expected, rounding_of(dtype), 1e-5);
   });
 }
 

@@ -12,11 +12,14 @@ def run(*words):
     return done.stdout
 
 
-def test_the_example_builds_against_an_installed_copy(tmp_path):
+def test_the_examples_build_against_an_installed_copy(tmp_path):
     prefix, build = tmp_path / "prefix", tmp_path / "build"
     run("cmake", "--install", Path(BINARY).parent, "--prefix", prefix)
     run("cmake", "-S", ROOT / "examples", "-B", build, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", build)
 
     assert run(build / "generate", MIXED, "Hello").strip()
+    types = ROOT / "tests/fixtures/encodings/types.gguf"
+    rows, columns = (run(build / "multiply", types, "Q4_K", *how) for how in ([], ["--transposed"]))
+    assert len(columns.split()) % 256 == 0 < len(rows.split()) < 256
     assert "0.1" in run(prefix / "bin/bitlens", "--version")

@@ -98,12 +98,25 @@ TEST(Configs, ThatCannotBeObeyedAreRefused) {
   expect_refusal(R"({"quantization_config": {"quant_method": "hqq"}})", "encoding", "hqq");
   expect_refusal(R"({"rope_parameters": {"rope_type": "spiral"}})", "spiral");
   expect_refusal(R"({"hidden_act": "mish"})", "mish");
+  expect_refusal(R"({"head_dim": 16777216})", "heads at most 4096 wide");
   expect_refusal(R"({"hidden_size": "64"})", "hidden_size", "expected a number");
   expect_refusal(R"({"num_attention_heads": 0})", "num_attention_heads");
   expect_refusal(R"({"intermediate_size": 96})", "layer 0", "expected [96, 64], found [128, 64]");
   expect_refusal(R"({"num_hidden_layers": 3})", "layers.2.self_attn.q_proj.weight is missing");
   expect_refusal(R"({"num_hidden_layers": 1})", "model.layers.1.", "not part of");
-  expect_refusal(R"({"layer_types": ["sliding_attention", "full_attention"]})", "sliding");
+  expect_refusal(R"({"use_sliding_window": true, "layer_types": ["chunked_attention"]})",
+                 "chunked_attention");
+  expect_refusal(R"({"use_sliding_window": true, "layer_types": ["full_attention"]})",
+                 "no entry for layer 1");
+}
+
+TEST(TiedHeads, GiveWayToAStoredHeadThatDiffers) {
+  const Case original("families/mistral-long");
+  const EditableModel copy(original);
+  copy.patch_config(R"({"tie_word_embeddings": true})");
+  EXPECT_LT(worst_error(all_logits(copy.path(), original.tokens), original.logits,
+                        original.tokens.size()),
+            1e-4);
 }
 
 TEST(Configs, SpellRopeEitherWay) {
@@ -135,6 +148,18 @@ TEST(MixedPlanes, KeepTheirStoredWidths) {
   EXPECT_EQ(info.layers[0][0].encoding, "affine_4_g128");
   EXPECT_EQ(info.layers[0][1].encoding, "affine_6_g64");
   EXPECT_EQ(info.layers[0][2].encoding, "affine_8_g32");
+}
+
+TEST(MixedPlanes, NeedNotBeDeclared) {
+  const Case original("llama-mlx-mixed-4-8");
+  const EditableModel copy(original);
+  copy.patch_config(R"({"quantization": null, "quantization_config": null})");
+  copy.patch_config(R"({"quantization": {"bits": 4, "group_size": 64}})");
+  EXPECT_EQ(all_logits(copy.path(), original.tokens), all_logits(original.model, original.tokens));
+
+  // Half the bits in twice the group have the same shapes, but not the width that the model needs.
+  copy.patch_config(R"({"quantization": {"group_size": 128}})");
+  EXPECT_THAT(loading(copy.path()), FailsWith("embed_tokens", "expected"));
 }
 
 TEST(Bitsandbytes, AWeightWithoutItsStateIsRefused) {

@@ -9,7 +9,8 @@
 namespace bitlens::testing {
 
 Case::Case(const std::string& name) {
-  const std::filesystem::path folder = fixture("models") / name;
+  const std::filesystem::path folder =
+      fixture(name.find('/') == std::string::npos ? "models" : "") / name;
   const Json description = read_json_object(folder / "case.json");
   model = folder / description.at("model").get<std::string>();
   tokens = description.at("tokens").get<std::vector<Token>>();

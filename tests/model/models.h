@@ -10,7 +10,8 @@ namespace bitlens::testing {
 
 using Logits = std::vector<float>;
 
-/// A tiny checkpoint from tests/fixtures/models, with tokens and their right logits.
+/// A tiny checkpoint with tokens and their right logits: a folder of tests/fixtures/models, or a
+/// path under tests/fixtures.
 struct Case {
   explicit Case(const std::string& name);
 

@@ -35,6 +35,8 @@ class OwnedTensor : public Tensor {
     if (!values.empty()) backend.write(values.data(), *this);
   }
 
+  float* floats() const { return reinterpret_cast<float*>(data); }
+
   Values values() const {
     Values values(size());
     backend_->read(*this, values.data());
@@ -65,15 +67,22 @@ class RandomMatrix final : public StoredMatrix {
     }
     // Every third row has only the largest code, which is what would overflow a narrow sum.
     const uint32_t largest = (1U << kind.bits) - 1;
-    for (int64_t i = 0; i < columns(); ++i)
-      fields.codes[i] = row % 3 == 2 ? largest : random() & largest;
-    for (int64_t i = 0; i < columns() / kind.group; ++i) {
+    const bool is_e4m3 = kind.kind == Layout::Kind::e4m3;
+    for (int64_t i = 0; i < columns(); ++i) {
+      fields.codes[i] =
+          (row % 3 == 2 ? largest : random() & largest) & (is_e4m3 ? 0xfe : 0xff);  // No NaN.
+    }
+    for (int64_t i = 0; i * kind.group < columns(); ++i) {
       fields.scales[i] = real();
       fields.offsets[i] = real();
+      if (kind.has_zero_points) fields.sub_offsets[i] = random() % (largest * 3 / 4);
     }
     for (int64_t i = 0; kind.sub_group > 0 && i < columns() / kind.sub_group; ++i) {
-      fields.sub_scales[i] = random() % (1U << kind.sub_bits);
+      fields.sub_scales[i] = random_sub_scale(random);
       fields.sub_offsets[i] = random() % (1U << kind.sub_bits);
+    }
+    for (int64_t i = 0; kind.grid.width > 0 && i < columns() / kind.grid.width; ++i) {
+      fields.indices[i] = random() % (1U << kind.grid.index_bits);
     }
   }
 
@@ -87,6 +96,12 @@ class RandomMatrix final : public StoredMatrix {
   mutable std::atomic<int64_t> decoded_rows = 0;
 
  private:
+  uint8_t random_sub_scale(std::mt19937& random) const {
+    if (layout().sub_scale == Layout::SubScale::e8m0) return 122 + random() % 8;
+    if (layout().sub_scale == Layout::SubScale::e4m3) return random() % 80;
+    return random() % (1U << layout().sub_bits);
+  }
+
   uint32_t seed_;
 };
 

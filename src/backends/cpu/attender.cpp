@@ -18,16 +18,23 @@ struct QueryTile {
   int64_t first_token;
   int64_t tokens;
   float* vectors;  ///< `[query][value stride]`: the queries, and later their outputs.
-  float* weights;  ///< `[query][weight_stride]`: a score or probability for each key.
+  float*
+      weights;  ///< `[query][weight_stride]`: a score or probability for each key, from first_key.
   int64_t weight_stride;
+  int64_t first_key;  ///< The start of the first page that any of the queries sees.
 
   int64_t queries() const { return tokens * heads; }
   int64_t token(int64_t query) const { return first_token + query / heads; }
   int64_t head(int64_t query) const { return first_head + query % heads; }
   float* weights_of(int64_t query) const { return weights + query * weight_stride; }
 
-  /// The number of keys that a query sees.
-  int64_t visible(int64_t query) const { return attention.first_position + token(query) + 1; }
+  /// The keys that a query sees, counted from first_key.
+  int64_t first_visible(int64_t query) const {
+    return attention.first_key_of(token(query)) - first_key;
+  }
+  int64_t visible(int64_t query) const {
+    return attention.first_position + token(query) + 1 - first_key;
+  }
 
   /// A query's part of a `[tokens, heads · head_width]` tensor.
   Row part_of(const Tensor& tensor, int64_t query) const {
@@ -41,6 +48,15 @@ struct QueryTile {
   }
 };
 
+int64_t start_of_page(int64_t key) { return key / kPagePositions * kPagePositions; }
+
+/// Scales and caps a query's scores, and masks those before its window.
+void finish_scores(const QueryTile& tile, int64_t query) {
+  float* scores = tile.weights_of(query);
+  tile.kernels.scale(row_of(scores, tile.visible(query)), tile.attention.scale, tile.attention.cap);
+  std::fill_n(scores, tile.first_visible(query), -INFINITY);
+}
+
 /// Fills `weights` with unscaled scores, up to the last key that any of the queries sees.
 void compute_scores(const QueryTile& tile) {
   const KvStore& cache = tile.attention.cache;
@@ -50,11 +66,13 @@ void compute_scores(const QueryTile& tile) {
                       row_of(tile.vectors + query * pages.value_stride(), cache.head_width));
   }
   const int64_t keys = tile.visible(tile.queries() - 1);
+  const int64_t first_page = tile.first_key / kPagePositions;
   const int64_t element_bytes = kPagePositions * size_of(cache.dtype);
   for (int64_t key = 0; key < keys; key += kPagePositions) {
-    const std::byte* page = pages.keys(key / kPagePositions, tile.kv_head);
+    const std::byte* page = pages.keys(first_page + key / kPagePositions, tile.kv_head);
     const bool is_last = key + kPagePositions >= keys;
-    const std::byte* next = is_last ? pages.values(0, tile.kv_head) : page + pages.page_bytes();
+    const std::byte* next =
+        is_last ? pages.values(first_page, tile.kv_head) : page + pages.page_bytes();
     for (int64_t first = 0; first < cache.head_width; first += kSlabColumns) {
       const int64_t count = std::min(kSlabColumns, cache.head_width - first);
       tile.kernels.multiply_floats(
@@ -74,14 +92,14 @@ void compute_scores(const QueryTile& tile) {
   }
 }
 
-/// Writes the output: the sum of the first `keys` values, by `weights`.
+/// Writes the output: the sum of `keys` values from first_key on, by `weights`.
 void mix_values(const QueryTile& tile, int64_t keys) {
   const KvStore& cache = tile.attention.cache;
   const KvPages pages(cache);
   const int64_t stride = pages.value_stride();
   const int64_t element = size_of(cache.dtype);
   for (int64_t key = 0; key < keys; key += kPagePositions) {
-    const std::byte* page = pages.values(key / kPagePositions, tile.kv_head);
+    const std::byte* page = pages.values((tile.first_key + key) / kPagePositions, tile.kv_head);
     const bool is_last = key + kPagePositions >= keys;
     for (int64_t first = 0; first < stride; first += kPanelRows) {
       const int64_t count = std::min(kPanelRows, stride - first);
@@ -116,7 +134,8 @@ void Attender::for_each_tile(const Attention& attention, const Work& work) {
   const int64_t tokens = attention.queries.rows;
   const int64_t group = attention.heads() / attention.cache.heads;
   // An odd number of cache lines, or the queries' rows would fight over one cache set.
-  const int64_t weight_stride = round_up(attention.keys(), kPagePositions) + 16;
+  const int64_t weight_stride =
+      round_up(attention.keys() - start_of_page(attention.first_key_of(0)), kPagePositions) + 16;
 
   // As many queries as keep their weights in the L2 cache, in whole microkernel tiles.
   constexpr int64_t kWeightBudget = 128 * 1024;
@@ -146,7 +165,8 @@ void Attender::for_each_tile(const Attention& attention, const Work& work) {
             .tokens = std::min(tile_tokens, tokens - first_token),
             .vectors = own.vectors.take<float>(most * KvPages(attention.cache).value_stride()),
             .weights = own.weights.take<float>(most * weight_stride),
-            .weight_stride = weight_stride});
+            .weight_stride = weight_stride,
+            .first_key = start_of_page(attention.first_key_of(first_token))});
       });
 }
 
@@ -156,7 +176,12 @@ void Attender::attend(const Attention& attention) {
     const int64_t keys = tile.visible(tile.queries() - 1);
     for (int64_t query = 0; query < tile.queries(); ++query) {
       float* weights = tile.weights_of(query);
-      tile.kernels.softmax(weights, tile.visible(query), attention.scale);
+      if (attention.cap > 0) {
+        finish_scores(tile, query);
+      } else {
+        std::fill_n(weights, tile.first_visible(query), -INFINITY);
+      }
+      tile.kernels.softmax(weights, tile.visible(query), attention.cap > 0 ? 1 : attention.scale);
       std::fill(weights + tile.visible(query), weights + keys, 0.0F);
     }
     mix_values(tile, keys);
@@ -167,21 +192,26 @@ void Attender::score(const Attention& attention, const Tensor& scores) {
   for_each_tile(attention, [&](const QueryTile& tile) {
     compute_scores(tile);
     for (int64_t query = 0; query < tile.queries(); ++query) {
-      const float* unscaled = tile.weights_of(query);
+      finish_scores(tile, query);
       float* row = tile.row_in(scores, query);
-      const int64_t visible = tile.visible(query);
-      for (int64_t key = 0; key < visible; ++key) row[key] = unscaled[key] * attention.scale;
-      std::fill(row + visible, row + attention.keys(), -INFINITY);
+      std::fill_n(row, attention.keys(), -INFINITY);
+      std::copy_n(tile.weights_of(query), tile.visible(query), row + tile.first_key);
     }
   });
 }
 
 void Attender::mix(const Attention& attention, const Tensor& pattern) {
-  for_each_tile(attention, [&](const QueryTile& tile) {
+  // An edited pattern need not be causal, so every tile takes every key that the step has.
+  const int64_t first_key = attention.first_key_of(0);
+  for_each_tile(attention, [&](QueryTile tile) {
+    tile.first_key = start_of_page(first_key);
+    const int64_t skipped = first_key - tile.first_key;
     for (int64_t query = 0; query < tile.queries(); ++query) {
-      std::copy_n(tile.row_in(pattern, query), attention.keys(), tile.weights_of(query));
+      std::fill_n(tile.weights_of(query), skipped, 0.0F);
+      std::copy_n(tile.row_in(pattern, query) + first_key, attention.keys() - first_key,
+                  tile.weights_of(query) + skipped);
     }
-    mix_values(tile, attention.keys());  // An edited pattern need not be causal.
+    mix_values(tile, attention.keys() - tile.first_key);
   });
 }
 

@@ -1,16 +1,14 @@
 #include "backends/cpu/cpu_backend.h"
 
 #include "backends/cpu/attender.h"
+#include "backends/cpu/expert_mixer.h"
 #include "backends/cpu/kv_pages.h"
 #include "backends/cpu/packed_matrix.h"
 #include "backends/cpu/projector.h"
+#include "backends/cpu/transposed_product.h"
 
 namespace bitlens::cpu {
 namespace {
-
-float* floats_at(const Tensor& tensor, int64_t row) {
-  return reinterpret_cast<float*>(tensor.at(row));
-}
 
 class CpuBackend final : public Backend {
  public:
@@ -18,7 +16,8 @@ class CpuBackend final : public Backend {
       : kernels_(kernels),
         workers_{kernels, ThreadPool(threads)},
         projector_(workers_, math),
-        attender_(workers_) {}
+        attender_(workers_),
+        mixer_(workers_, projector_) {}
 
   std::string name() const override { return std::string("cpu (") + kernels_.name + ")"; }
   int threads() const override { return workers_.pool.size(); }
@@ -43,8 +42,18 @@ class CpuBackend final : public Backend {
     for_rows(from, [&](int64_t row) { kernels_.copy(row_of(from, row), row_of(to, row)); });
   }
 
+  void copy_columns(const Tensor& from, int64_t first, const Tensor& to) override {
+    for_rows(to, [&](int64_t row) {
+      kernels_.copy({from.at(row, first), from.dtype, to.columns}, row_of(to, row));
+    });
+  }
+
+  void scale(const Tensor& values, float factor, float cap) override {
+    for_rows(values, [&](int64_t row) { kernels_.scale(row_of(values, row), factor, cap); });
+  }
+
   void add(const Tensor& addend, const Tensor& sum) override {
-    for_rows(sum, [&](int64_t row) { kernels_.add(row_of(addend, row), row_of(sum, row)); });
+    for_rows(sum, [&](int64_t row) { kernels_.add(row_of(addend, row), 1, row_of(sum, row)); });
   }
 
   void embed(const Matrix& table, std::span<const Token> ids, const Tensor& output) override {
@@ -56,6 +65,23 @@ class CpuBackend final : public Backend {
   }
 
   void project(const Projection& projection) override { projector_.run(projection); }
+
+  void project_transposed(const Tensor& input, const Matrix& matrix,
+                          const Tensor& output) override {
+    multiply_transposed(input, static_cast<const PackedMatrix&>(matrix), output, workers_);
+  }
+
+  void route(const Routing& routing) override { mixer_.route(routing); }
+  void mix_experts(const Mixture& mixture) override { mixer_.mix(mixture); }
+
+  void convolve(const Convolution& convolution) override {
+    for_channels(convolution.values,
+                 [&](int64_t first, int64_t end) { kernels_.convolve(convolution, first, end); });
+  }
+
+  void scan(const Scan& scan) override {
+    for_channels(scan.values, [&](int64_t first, int64_t end) { kernels_.scan(scan, first, end); });
+  }
 
   void measure_norm(const Tensor& input, const Norm& norm, const Tensor& divisors) override {
     for_rows(input, [&](int64_t row) {
@@ -78,15 +104,15 @@ class CpuBackend final : public Backend {
     });
   }
 
-  void rotate(const Tensor& heads, int64_t head_width, const Tensor& table) override {
+  void rotate(const Tensor& heads, int64_t head_width, const Tensor& table,
+              Pairing pairing) override {
     for_rows(heads, [&](int64_t row) {
-      kernels_.rotate(row_of(heads, row), head_width, floats_at(table, row), table.columns / 2);
+      kernels_.rotate(row_of(heads, row), head_width, floats_at(table, row), table.columns / 2,
+                      pairing);
     });
   }
 
-  size_t cache_bytes(const KvStore& store, int64_t positions) const override {
-    return divide_up(positions, kPagePositions) * KvPages(store).page_bytes();
-  }
+  size_t cache_bytes(const KvStore& store) const override { return KvPages(store).bytes(); }
 
   void append(const Tensor& keys, const Tensor& values, const KvStore& store,
               int64_t first_position) override {
@@ -113,11 +139,20 @@ class CpuBackend final : public Backend {
     workers_.for_each_row(tensor.rows, tensor.columns, [&](int64_t row, int) { work(row); });
   }
 
+  template <class Work>
+  void for_channels(const Tensor& tensor, const Work& work) {
+    constexpr int64_t kChannelsPerTask = 128;
+    workers_.pool.run(divide_up(tensor.columns, kChannelsPerTask), [&](int64_t task, int) {
+      work(task * kChannelsPerTask, std::min(tensor.columns, (task + 1) * kChannelsPerTask));
+    });
+  }
+
   const Kernels& kernels_;
   Workers workers_;
   Arena weights_;
   Projector projector_;
   Attender attender_;
+  ExpertMixer mixer_;
 };
 
 }  // namespace

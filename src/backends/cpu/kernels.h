@@ -120,15 +120,20 @@ struct Kernels {
   bool multiplies_pairs;  ///< Whether they take InputForm::pairs.
 
   void (*copy)(Row from, Row to);
-  void (*add)(Row addend, Row sum);
+  void (*add)(Row addend, float weight, Row sum);
   NormStatistics (*measure_norm)(Row input, const Norm& norm);
   /// Rounds its results to `dtype`, whatever the type of `output`.
   void (*normalize)(Row input, const Norm& norm, NormStatistics statistics, DType dtype,
                     Row output);
   void (*activate)(Nonlinearity f, Row gate, Row up);  ///< `up.data` may be null.
-  void (*rotate)(Row heads, int64_t head_width, const float* table, int64_t pairs);
+  void (*rotate)(Row heads, int64_t head_width, const float* table, int64_t pairs, Pairing pairing);
+  void (*scale)(Row values, float factor, float cap);
   /// Replaces x by softmax(scale · x).
   void (*softmax)(float* values, int64_t count, float scale);
+
+  /// These two do the channels from `first`, a multiple of 16, to `end`.
+  void (*convolve)(const Convolution& convolution, int64_t first, int64_t end);
+  void (*scan)(const Scan& scan, int64_t first, int64_t end);
 
   /// Writes one token, `to.first_token`, of a prepared input.
   void (*prepare)(Row input, const PreparedInput& to);

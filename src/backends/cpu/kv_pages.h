@@ -3,6 +3,7 @@
 // How the CPU arranges a KvStore: pages of 64 positions, so that its memory is touched in order as
 // a sequence grows. A page holds, for each head, the keys as [element][position] and the values as
 // [position][element]. Both are then the weights of a FloatProduct, with no horizontal sums.
+// The pages form a ring, in which a sliding window overwrites its past.
 
 #include "backends/cpu/workers.h"
 
@@ -12,7 +13,9 @@ constexpr int64_t kPagePositions = kPanelRows;
 
 class KvPages {
  public:
-  explicit KvPages(const KvStore& store) : store_(store) {}
+  /// One page more than the capacity needs keeps the whole of the oldest page that is in use.
+  explicit KvPages(const KvStore& store)
+      : store_(store), pages_(divide_up(store.capacity, kPagePositions) + 1) {}
 
   /// A value's elements, padded to whole vectors.
   int64_t value_stride() const { return round_up(store_.head_width, 16); }
@@ -21,8 +24,11 @@ class KvPages {
   int64_t value_bytes() const { return value_stride() * kPagePositions * size_of(store_.dtype); }
   int64_t page_bytes() const { return store_.heads * (key_bytes() + value_bytes()); }
 
+  int64_t bytes() const { return pages_ * page_bytes(); }
+
   std::byte* keys(int64_t page, int64_t head) const {
-    return store_.data + page * page_bytes() + head * (key_bytes() + value_bytes());
+    return store_.data + (page < pages_ ? page : page % pages_) * page_bytes() +
+           head * (key_bytes() + value_bytes());
   }
   std::byte* values(int64_t page, int64_t head) const { return keys(page, head) + key_bytes(); }
 
@@ -34,6 +40,7 @@ class KvPages {
   void store_key(Row key, std::byte* page_keys, int64_t slot, const Kernels& kernels) const;
 
   KvStore store_;
+  int64_t pages_;
 };
 
 }  // namespace bitlens::cpu

@@ -12,7 +12,8 @@ PackedMatrix::PackedMatrix(const StoredMatrixPtr& stored, Arena& arena, ThreadPo
     opaque_ = stored;
     return;
   }
-  data_ = arena.allocate(bytes());
+  if (const auto* order = stored->column_order()) column_order_ = *order;
+  data_ = arena.allocate(panels() * format_.panel_bytes);
   std::vector<PanelPacker> packers(pool.size(), PanelPacker(format_));
 
   // The file's pages are dropped after each batch, so it and the copy are never both resident.
@@ -28,7 +29,8 @@ PackedMatrix::PackedMatrix(const StoredMatrixPtr& stored, Arena& arena, ThreadPo
 }
 
 uint64_t PackedMatrix::bytes() const {
-  return opaque_ ? opaque_->bytes() : panels() * format_.panel_bytes;
+  return opaque_ ? opaque_->bytes()
+                 : panels() * format_.panel_bytes + column_order_.size() * sizeof(int32_t);
 }
 
 void PackedMatrix::decode_row(int64_t row, float* values) const {
@@ -39,6 +41,9 @@ void PackedMatrix::decode_row(int64_t row, float* values) const {
   FieldBuffer buffer(columns());
   unpack_row(format_, panel(row / kPanelRows), row % kPanelRows, buffer.fields());
   decode_fields(format_.layout, buffer.fields(), columns(), values);
+  if (column_order_.empty()) return;
+  const std::vector<float> reordered(values, values + columns());
+  for (int64_t i = 0; i < columns(); ++i) values[column_order_[i]] = reordered[i];
 }
 
 }  // namespace bitlens::cpu

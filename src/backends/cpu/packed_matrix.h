@@ -20,6 +20,9 @@ class PackedMatrix final : public Matrix {
   int64_t panels() const { return divide_up(rows(), kPanelRows); }
   const std::byte* panel(int64_t index) const { return data_.get() + index * format_.panel_bytes; }
 
+  /// The column that each of a panel's stands for. Empty: itself.
+  const std::vector<int32_t>& column_order() const { return column_order_; }
+
   /// Writes the `columns()` values of one row.
   void decode_row(int64_t row, float* values) const;
 
@@ -27,6 +30,7 @@ class PackedMatrix final : public Matrix {
   PanelFormat format_;
   Memory data_;
   StoredMatrixPtr opaque_;
+  std::vector<int32_t> column_order_;
 };
 
 }  // namespace bitlens::cpu

@@ -10,6 +10,7 @@
 //   scales      [group][row]              as stored
 //   offsets     [group][row]              as stored
 //   sub-scales  [word][row] u32           a row's sub-scales, then its sub-offsets, as a bit stream
+//   indices     [word][row] u32           a row's indices into a grid, as a bit stream
 //   codes       [block][word][row] u32    `bits` words for each block of 32 columns
 //
 // Each byte of a code word belongs to one of four neighbouring columns, a quad, because that is
@@ -42,15 +43,27 @@ constexpr int low_plane_bits(int bits) {
 struct ChunkShape {
   int64_t blocks = 0;
   int64_t groups = 0;
-  int64_t sub_groups = 0;
-  int64_t sub_words = 0;
+  int64_t sub_scales = 0;
+  int64_t sub_offsets = 0;
+  int64_t indices = 0;
   int64_t offsets_at = 0;
   int64_t sub_scales_at = 0;
+  int64_t indices_at = 0;
   int64_t codes_at = 0;
   int64_t bytes = 0;
 };
 
-/// Everything that a kernel needs to read a panel.
+/// The width of a layout's sub-scales and sub-offsets.
+constexpr int sub_field_bits(const Layout& layout) {
+  return layout.has_zero_points ? 8 : layout.sub_bits;
+}
+
+/// Whether weights have an offset, stored or from a zero point.
+[[gnu::always_inline]] constexpr bool adds_offsets(const Layout& layout) {
+  return layout.has_offset || layout.has_zero_points;
+}
+
+/// Everything that a kernel needs to read a panel. Rows that are not whole blocks make it opaque.
 struct PanelFormat {
   PanelFormat(const Layout& matrix_layout, int64_t matrix_columns);
 
@@ -69,6 +82,13 @@ struct PanelFormat {
   float codebook[16] = {};
   int16_t word_codebook[16] = {};
   float word_step = 1;
+
+  /// A codebook that 8 bits hold exactly, as byte_step · (entry − byte_zero). A step of 0: it is
+  /// not.
+  uint8_t byte_codebook[16] = {};
+  float byte_step = 0;
+  int byte_zero = 0;
+  int largest_byte = 0;
 };
 
 }  // namespace bitlens::cpu

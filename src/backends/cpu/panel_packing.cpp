@@ -38,6 +38,8 @@ void pack_blocks(const uint8_t* codes, int64_t blocks, uint32_t* words) {
 
 void pack_codes(int bits, const uint8_t* codes, int64_t blocks, uint32_t* words) {
   switch (bits) {
+    case 0: return;
+    case 1: return pack_blocks<1>(codes, blocks, words);
     case 2: return pack_blocks<2>(codes, blocks, words);
     case 3: return pack_blocks<3>(codes, blocks, words);
     case 4: return pack_blocks<4>(codes, blocks, words);
@@ -68,16 +70,52 @@ void store_bits(uint32_t bits, std::byte* array, int64_t index, DType dtype) {
   }
 }
 
-/// Sub-scale number `index` of a chunk's bit stream, in which the sub-offsets come second.
-uint8_t& sub_field(const Fields& fields, const ChunkShape& shape, int64_t chunk, int64_t index,
-                   const PanelFormat& format) {
-  const int64_t first = chunk * format.full_chunk.sub_groups;
-  if (index < shape.sub_groups) return fields.sub_scales[first + index];
-  return fields.sub_offsets[first + index - shape.sub_groups];
+/// A chunk's sub-scales and then its sub-offsets, as one list.
+class SubFields {
+ public:
+  SubFields(const PanelFormat& format, int64_t chunk, const Fields& row)
+      : scale_count_(format.shape_of(chunk).sub_scales) {
+    const int span = format.layout.sub_group > 0 ? format.layout.sub_group : format.layout.group;
+    const int64_t first = chunk * kChunkColumns >> std::countr_zero(static_cast<unsigned>(span));
+    scales_ = row.sub_scales + first;
+    offsets_ = row.sub_offsets + first;
+  }
+
+  uint8_t& operator[](int64_t index) const {
+    return index < scale_count_ ? scales_[index] : offsets_[index - scale_count_];
+  }
+
+ private:
+  int64_t scale_count_;
+  uint8_t* scales_;
+  uint8_t* offsets_;
+};
+
+/// Writes `count` fields of `bits` bits as a bit stream down one row's words.
+template <class List>
+void pack_stream(const List& fields, int64_t count, int bits, int64_t row, std::byte* words) {
+  uint64_t stream = 0;
+  int filled = 0;
+  for (int64_t index = 0; index < count || filled > 0;
+       words += kWordRowBytes, stream >>= 32, filled -= 32) {
+    for (; filled < 32 && index < count; ++index, filled += bits)
+      stream |= uint64_t{fields[index]} << filled;
+    std::memcpy(words + 4 * row, &stream, 4);
+  }
 }
 
 uint32_t word_at(const std::byte* words, int64_t word, int64_t row) {
   return load_unaligned<uint32_t>(words + word * kWordRowBytes + 4 * row);
+}
+
+template <class List>
+void unpack_stream(const std::byte* words, int64_t row, int64_t count, int bits,
+                   const List& fields) {
+  for (int64_t index = 0, bit = 0; index < count; ++index, bit += bits) {
+    uint32_t field = word_at(words, bit / 32, row) >> (bit % 32);
+    if (bit % 32 + bits > 32) field |= word_at(words, bit / 32 + 1, row) << (32 - bit % 32);
+    fields[index] = field & ((1U << bits) - 1);
+  }
 }
 
 void unpack_block(int bits, const std::byte* words, int64_t row, uint8_t* codes) {
@@ -149,15 +187,10 @@ void PanelPacker::pack_scales(int64_t row, std::byte* panel) {
                  layout.dtype);
     }
 
-    const int64_t sub_fields = shape.sub_groups * (layout.has_offset ? 2 : 1);
-    uint64_t stream = 0;
-    int filled = 0;
-    for (int64_t word = 0, index = 0; word < shape.sub_words; ++word, stream >>= 32, filled -= 32) {
-      for (; filled < 32 && index < sub_fields; ++index, filled += layout.sub_bits) {
-        stream |= uint64_t{sub_field(fields, shape, chunk, index, format)} << filled;
-      }
-      std::memcpy(panel + shape.sub_scales_at + word * kWordRowBytes + 4 * row, &stream, 4);
-    }
+    pack_stream(SubFields(format, chunk, fields), shape.sub_scales + shape.sub_offsets,
+                sub_field_bits(layout), row, panel + shape.sub_scales_at);
+    pack_stream(fields.indices + chunk * format.full_chunk.indices, shape.indices,
+                layout.grid.index_bits, row, panel + shape.indices_at);
   }
 }
 
@@ -181,16 +214,12 @@ void unpack_row(const PanelFormat& format, const std::byte* panel, int64_t row,
           load_bits(panel + shape.offsets_at, place, layout.dtype);
     }
 
-    for (int64_t index = 0; index < shape.sub_groups * (layout.has_offset ? 2 : 1); ++index) {
-      const int64_t bit = index * layout.sub_bits;
-      const std::byte* words = panel + shape.sub_scales_at;
-      const uint64_t two_words =
-          word_at(words, bit / 32, row) | uint64_t{word_at(words, bit / 32 + 1, row)} << 32;
-      sub_field(fields, shape, chunk, index, format) =
-          two_words >> (bit % 32) & ((1U << layout.sub_bits) - 1);
-    }
+    unpack_stream(panel + shape.sub_scales_at, row, shape.sub_scales + shape.sub_offsets,
+                  sub_field_bits(layout), SubFields(format, chunk, fields));
+    unpack_stream(panel + shape.indices_at, row, shape.indices, layout.grid.index_bits,
+                  fields.indices + chunk * format.full_chunk.indices);
 
-    for (int64_t block = 0; block < shape.blocks; ++block) {
+    for (int64_t block = 0; layout.bits > 0 && block < shape.blocks; ++block) {
       unpack_block(layout.bits, panel + shape.codes_at + block * layout.bits * kWordRowBytes, row,
                    fields.codes + chunk * kChunkColumns + block * kBlockColumns);
     }

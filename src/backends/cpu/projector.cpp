@@ -7,29 +7,16 @@
 namespace bitlens::cpu {
 namespace {
 
-constexpr int64_t kMostDigits = 2;
-
 const PackedMatrix& packed(const Plane& plane) {
   return static_cast<const PackedMatrix&>(*plane.weights);
 }
 
-int64_t prepared_bytes_per_token(InputForm form, int64_t columns) {
-  if (form == InputForm::floats || form == InputForm::pairs)
-    return round_up(columns, kSlabColumns) * int64_t{sizeof(float)};
-  const int64_t block_bytes = form == InputForm::bytes ? sizeof(ByteBlock) : sizeof(WordBlock);
-  return divide_up(columns, kChunkColumns) * kChunkBlocks * block_bytes;
-}
-
-void check_shapes(const Projection& projection) {
-  for (const Plane& plane : projection.planes) {
-    const Tensor& output =
-        (projection.finish == Finish::activate ? projection.planes[0] : plane).output;
-    if (plane.weights->columns() != projection.input.columns ||
-        plane.weights->rows() != output.columns || output.rows != projection.input.rows) {
-      fail("cannot project [{}, {}] by [{}, {}] into [{}, {}]", projection.input.rows,
-           projection.input.columns, plane.weights->rows(), plane.weights->columns(), output.rows,
-           output.columns);
-    }
+void check_shape(const Tensor& input, const Matrix& weights, const Tensor& output,
+                 bool takes_all_rows) {
+  if (weights.columns() != input.columns || weights.rows() != output.columns ||
+      (takes_all_rows && output.rows != input.rows)) {
+    fail("cannot project [{}, {}] by [{}, {}] into [{}, {}]", input.rows, input.columns,
+         weights.rows(), weights.columns(), output.rows, output.columns);
   }
 }
 
@@ -62,101 +49,90 @@ void decode_panel(const PackedMatrix& matrix, int64_t panel, float* row_values, 
 }  // namespace
 
 Projector::Projector(Workers& workers, Math math)
-    : workers_(workers), math_(math), threads_(workers.pool.size()) {}
+    : workers_(workers), inputs_(workers.kernels, math), threads_(workers.pool.size()) {}
 
-InputForm Projector::form_for(const Plane& plane, DType dtype) const {
-  const Layout& layout = packed(plane).format().layout;
-  const bool has_whole_blocks = layout.sub_group % kBlockColumns == 0;
-  if (math_ == Math::exact) return InputForm::floats;
-  const bool is_all_bf16 =
-      layout.kind == Layout::Kind::dense && layout.dtype == DType::bf16 && dtype == DType::bf16;
-  if (is_all_bf16 && workers_.kernels.multiplies_pairs && plane.weights->columns() % 2 == 0) {
-    return InputForm::pairs;
-  }
-  if (layout.kind == Layout::Kind::codebook && has_whole_blocks) return InputForm::words;
-  if (layout.kind == Layout::Kind::integer &&
-      (has_whole_blocks || allows_half_blocks(layout.bits, layout.has_offset))) {
-    return InputForm::bytes;
-  }
-  return InputForm::floats;
-}
-
-void Projector::reserve(const Projection& projection, Inputs& inputs) const {
-  inputs.forms = {};
-  for (const Plane& plane : projection.planes) {
-    const InputForm form = form_for(plane, projection.dtype);
-    const auto index = static_cast<size_t>(form);
-    const int64_t digits =
-        form == InputForm::bytes && projection.needs_fine_input ? kMostDigits : 1;
-    const int64_t capacity = projection.input.rows * digits;
-    const int64_t bytes = capacity * prepared_bytes_per_token(form, projection.input.columns);
-    inputs.forms[index] = {form, inputs.storage[index].take<std::byte>(bytes), capacity, 0, digits};
+void Projector::list_parts(const Projection& projection, const Slots* slots) {
+  size_t plane_count = projection.finish == Finish::activate ? projection.planes.size() : 1;
+  if (slots != nullptr) plane_count = slots->planes_per_expert;
+  const bool copies_rows = slots != nullptr && !slots->of_token.empty();
+  inputs_.reset(projection, copies_rows ? std::ssize(slots->of_token) : projection.input.rows);
+  parts_.clear();
+  for (size_t first = 0; first < projection.planes.size(); first += plane_count) {
+    Part part{.planes = &projection.planes[first],
+              .plane_count = plane_count,
+              .first_slot = slots != nullptr ? slots->first_of_expert[parts_.size()] : 0};
+    const Tensor& output = part.planes->output;
+    for (size_t i = 0; i < plane_count; ++i) {
+      check_shape(projection.input, *part.planes[i].weights, output, slots == nullptr);
+      part.inputs[i] = inputs_.require(packed(part.planes[i]), part.first_slot, output.rows);
+    }
+    parts_.push_back(part);
   }
 }
 
-void Projector::prepare(const Projection& projection, int64_t token, const Inputs& inputs,
-                        ThreadState& own) {
-  const Kernels& kernels = workers_.kernels;
-  Row row = row_of(projection.input, token);
-  if (const Norm* norm = projection.norm) {
-    const Row normalized = row_of(own.normalized.take<float>(row.size), row.size);
-    kernels.normalize(row, *norm, kernels.measure_norm(row, *norm), projection.dtype, normalized);
-    row = normalized;
-  }
-  for (PreparedInput input : inputs.forms) {
-    input.first_token = token * input.digits;
-    if (input.data != nullptr) kernels.prepare(row, input);
-  }
-}
-
-int64_t Projector::tokens_per_task(int64_t tokens, int64_t panels) const {
+int64_t Projector::divide_parts() {
   constexpr int64_t kMost = 256;   // Keeps a task's sums and input in the L2 cache.
   constexpr int64_t kFewest = 32;  // Below this, unpacking the panel again costs too much.
-  const int64_t wanted_tasks = int64_t{4} * workers_.pool.size();
-  const int64_t for_balance = std::min(divide_up(wanted_tasks, panels), tokens / kFewest);
-  return divide_up(tokens, std::max(divide_up(tokens, kMost), for_balance));
+  int64_t panels = 0;
+  for (const Part& part : parts_) panels += packed(*part.planes).panels();
+  const int64_t cuts_for_balance = divide_up(int64_t{4} * workers_.pool.size(), panels);
+
+  int64_t tasks = 0;
+  for (Part& part : parts_) {
+    const int64_t tokens = part.planes->output.rows;
+    const int64_t cuts =
+        std::max(divide_up(tokens, kMost), std::min(cuts_for_balance, tokens / kFewest));
+    part.first_task = tasks;
+    part.tokens_per_task = divide_up(tokens, cuts);
+    tasks += packed(*part.planes).panels() * divide_up(tokens, part.tokens_per_task);
+  }
+  return tasks;
 }
 
-void Projector::run(const Projection& projection) {
-  check_shapes(projection);
+Projector::Task Projector::task_numbered(int64_t index) const {
+  const Part& part = *std::prev(std::ranges::upper_bound(parts_, index, {}, &Part::first_task));
+  const int64_t panels = packed(*part.planes).panels();
+  const int64_t first_token = (index - part.first_task) / panels * part.tokens_per_task;
+  return {part, (index - part.first_task) % panels, first_token,
+          std::min(part.tokens_per_task, part.planes->output.rows - first_token)};
+}
+
+void Projector::run(const Projection& projection, const Slots* slots) {
+  list_parts(projection, slots);
   const int64_t tokens = projection.input.rows;
   if (tokens == 0) return;
+  const auto prepare = [&](int64_t token, std::byte* inputs, ThreadState& own) {
+    const auto own_slot = static_cast<int32_t>(token);
+    const int64_t copies = slots != nullptr ? std::ssize(slots->of_token) / tokens : 0;
+    inputs_.prepare(
+        token,
+        copies > 0 ? slots->of_token.subspan(token * copies, copies) : std::span(&own_slot, 1),
+        inputs, own.rows);
+  };
 
   // Each thread prepares a single token for itself, which is quicker than waiting for another.
-  const bool shares_input = tokens > 1;
-  ++job_;
-  if (shares_input) {
-    reserve(projection, shared_inputs_);
+  std::byte* shared = tokens > 1 ? shared_inputs_.take<std::byte>(inputs_.bytes()) : nullptr;
+  if (shared != nullptr) {
     workers_.for_each_row(tokens, projection.input.columns, [&](int64_t token, int thread) {
-      prepare(projection, token, shared_inputs_, threads_[thread]);
+      prepare(token, shared, threads_[thread]);
     });
   }
-
-  const size_t outputs = projection.finish == Finish::activate ? 1 : projection.planes.size();
-  int64_t panels = 0;
-  for (size_t plane = 0; plane < outputs; ++plane)
-    panels += packed(projection.planes[plane]).panels();
-  const int64_t span = tokens_per_task(tokens, panels);
-
-  workers_.pool.run(panels * divide_up(tokens, span), [&](int64_t index, int thread) {
+  ++job_;
+  workers_.pool.run(divide_parts(), [&](int64_t index, int thread) {
     ThreadState& own = threads_[thread];
-    if (!shares_input && own.prepared_job != job_) {
-      reserve(projection, own.inputs);
-      prepare(projection, 0, own.inputs, own);
+    std::byte* inputs = shared != nullptr ? shared : own.inputs.take<std::byte>(inputs_.bytes());
+    if (shared == nullptr && own.prepared_job != job_) {
+      prepare(0, inputs, own);
       own.prepared_job = job_;
     }
-    const int64_t first_token = index / panels * span;
-    Task task{0, index % panels, first_token, std::min(span, tokens - first_token)};
-    while (task.panel >= packed(projection.planes[task.plane]).panels()) {
-      task.panel -= packed(projection.planes[task.plane++]).panels();
-    }
-    run_task(projection, task, shares_input ? shared_inputs_ : own.inputs, own);
+    run_task(projection, task_numbered(index), inputs, own);
   });
 }
 
-void Projector::run_task(const Projection& projection, const Task& task, const Inputs& inputs,
+void Projector::run_task(const Projection& projection, const Task& task, std::byte* inputs,
                          ThreadState& own) {
-  const Tensor& output = projection.planes[task.plane].output;
+  const Part& part = task.part;
+  const Tensor& output = part.planes->output;
   const int64_t first_row = task.panel * kPanelRows;
   Epilogue epilogue{.tokens = task.tokens,
                     .dtype = projection.dtype,
@@ -166,11 +142,10 @@ void Projector::run_task(const Projection& projection, const Task& task, const I
                                std::min(kPanelRows, output.columns - first_row)},
                     .output_stride_bytes = output.columns * size_of(output.dtype)};
 
-  const size_t planes = projection.finish == Finish::activate ? projection.planes.size() : 1;
-  auto* sums = own.sums.take<float>(planes * kMostDigits * task.tokens * kPanelRows);
-  for (size_t i = 0; i < planes; ++i, sums += task.tokens * kPanelRows) {
-    const Plane& plane = projection.planes[task.plane + i];
-    multiply(plane, task, inputs.forms[static_cast<size_t>(form_for(plane, projection.dtype))],
+  auto* sums = own.sums.take<float>(part.plane_count * kMostDigits * task.tokens * kPanelRows);
+  for (size_t i = 0; i < part.plane_count; ++i, sums += task.tokens * kPanelRows) {
+    const Plane& plane = part.planes[i];
+    multiply(plane, task, inputs_.view(part.inputs[i], part.first_slot + task.first_token, inputs),
              sums, own);
     epilogue.sums[i] = sums;
     epilogue.bias[i] = plane.bias != nullptr ? plane.bias + first_row : nullptr;
@@ -178,10 +153,10 @@ void Projector::run_task(const Projection& projection, const Task& task, const I
   workers_.kernels.finish(epilogue);
 }
 
-void Projector::multiply(const Plane& plane, const Task& task, PreparedInput input, float* sums,
-                         ThreadState& own) {
+void Projector::multiply(const Plane& plane, const Task& task, const PreparedInput& input,
+                         float* sums, ThreadState& own) {
   const PackedMatrix& matrix = packed(plane);
-  input.first_token = task.first_token * input.digits;
+
   PanelProduct product{&matrix.format(), matrix.panel(task.panel), input,
                        task.tokens * input.digits, sums};
 

@@ -1,10 +1,8 @@
 #pragma once
 
-#include <array>
 #include <vector>
 
-#include "backends/cpu/packed_matrix.h"
-#include "backends/cpu/workers.h"
+#include "backends/cpu/projection_inputs.h"
 
 namespace bitlens::cpu {
 
@@ -12,48 +10,58 @@ namespace bitlens::cpu {
 /// panels of every plane as one parallel job.
 class Projector {
  public:
-  Projector(Workers& workers, Math math);
-
-  void run(const Projection& projection);
-
- private:
-  static constexpr size_t kForms = 4;
-
-  /// A projection's input, in the forms that its planes read.
-  struct Inputs {
-    std::array<Scratch, kForms> storage;
-    std::array<PreparedInput, kForms> forms;
+  /// Gives each expert its own run of tokens, from an input whose rows are copied into slots.
+  struct Slots {
+    size_t planes_per_expert = 1;
+    std::span<const int64_t> first_of_expert;  ///< Its output's rows say how many it has.
+    std::span<const int32_t> of_token;         ///< `[tokens, copies]`. Empty: a row is a slot.
   };
 
+  Projector(Workers& workers, Math math);
+
+  void run(const Projection& projection, const Slots* slots = nullptr);
+
+ private:
   struct alignas(128) ThreadState {
-    Inputs inputs;
+    Scratch inputs;
     uint64_t prepared_job = 0;  ///< The job whose input `inputs` holds.
-    Scratch normalized;
+    Scratch rows;
     Scratch sums;
     Scratch decoded;
   };
 
-  /// Some tokens of one panel of one plane, or of a gated pair of planes.
+  /// One plane, or a gated pair: whatever fills one output.
+  struct Part {
+    const Plane* planes;
+    size_t plane_count;
+    size_t inputs[2];  ///< Of each plane, in `inputs_`.
+    int64_t first_slot;
+    int64_t first_task = 0;
+    int64_t tokens_per_task = 0;
+  };
+
+  /// Some tokens of one panel of a part.
   struct Task {
-    size_t plane;
+    const Part& part;
     int64_t panel;
     int64_t first_token;
     int64_t tokens;
   };
 
-  InputForm form_for(const Plane& plane, DType dtype) const;
-  void reserve(const Projection& projection, Inputs& inputs) const;
-  void prepare(const Projection& projection, int64_t token, const Inputs& inputs, ThreadState& own);
-  int64_t tokens_per_task(int64_t tokens, int64_t panels) const;
-  void run_task(const Projection& projection, const Task& task, const Inputs& inputs,
+  void list_parts(const Projection& projection, const Slots* slots);
+  /// Cuts the parts into tasks, and returns their number.
+  int64_t divide_parts();
+  Task task_numbered(int64_t index) const;
+  void run_task(const Projection& projection, const Task& task, std::byte* inputs,
                 ThreadState& own);
-  void multiply(const Plane& plane, const Task& task, PreparedInput input, float* sums,
+  void multiply(const Plane& plane, const Task& task, const PreparedInput& input, float* sums,
                 ThreadState& own);
 
   Workers& workers_;
-  Math math_;
   uint64_t job_ = 0;
-  Inputs shared_inputs_;
+  ProjectionInputs inputs_;
+  Scratch shared_inputs_;
+  std::vector<Part> parts_;
   std::vector<ThreadState> threads_;
 };
 

@@ -50,6 +50,10 @@ inline Row row_of(const Tensor& tensor, int64_t row) {
   return {tensor.at(row), tensor.dtype, tensor.columns};
 }
 
+inline float* floats_at(const Tensor& tensor, int64_t row) {
+  return reinterpret_cast<float*>(tensor.at(row));
+}
+
 /// Kernels take read-only rows as the same type.
 inline Row row_of(const float* values, int64_t size) {
   return {reinterpret_cast<std::byte*>(const_cast<float*>(values)), DType::f32, size};

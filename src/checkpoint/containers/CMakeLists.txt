@@ -1,1 +1,1 @@
-bitlens_layer(containers USES bitlens_base)
+bitlens_layer(containers USES bitlens_encodings)

@@ -4,8 +4,9 @@
 #include <bit>
 
 #include "base/arithmetic.h"
-#include "base/dtype.h"
 #include "base/error.h"
+#include "checkpoint/containers/byte_reader.h"
+#include "checkpoint/containers/legacy_file.h"
 
 namespace bitlens {
 namespace {
@@ -29,29 +30,21 @@ enum class ValueType : uint32_t {
 constexpr uint32_t kMaxDimensions = 8;
 constexpr int kMaxArrayDepth = 4;
 
-/// Walks the header, and checks every length against the file before using it.
-class HeaderReader {
+class HeaderReader : public ByteReader {
  public:
-  explicit HeaderReader(const FileBytes& file) : file_(file) {}
+  using ByteReader::ByteReader;
 
-  size_t position() const { return position_; }
-
-  template <class T>
-  T read() {
-    return load_unaligned<T>(take(sizeof(T)));
-  }
+  /// A count or a dimension.
+  uint64_t read_size() { return has_short_sizes ? read<uint32_t>() : read<uint64_t>(); }
 
   /// The length of a list whose items take a byte or more each.
   size_t read_count() {
-    const auto count = read<uint64_t>();
+    const uint64_t count = read_size();
     require(count);
     return count;
   }
 
-  std::string read_string() {
-    const size_t length = read_count();
-    return {reinterpret_cast<const char*>(take(length)), length};
-  }
+  std::string read_string() { return read_text(read_count()); }
 
   Json read_value(ValueType type, int depth = 0) {
     switch (type) {
@@ -69,8 +62,10 @@ class HeaderReader {
       case ValueType::text: return read_string();
       case ValueType::array: return read_array(depth + 1);
     }
-    fail("unknown metadata type {} at byte {}", static_cast<uint32_t>(type), position_);
+    fail("unknown metadata type {} at byte {}", static_cast<uint32_t>(type), position());
   }
+
+  bool has_short_sizes = false;  ///< As in version 1.
 
  private:
   Json read_array(int depth) {
@@ -82,19 +77,6 @@ class HeaderReader {
     for (size_t i = 0; i < count; ++i) items.push_back(read_value(type, depth));
     return items;
   }
-
-  void require(size_t size) const {
-    if (size > file_.size() - position_) file_.slice(position_, size, "the header");
-  }
-
-  const std::byte* take(size_t size) {
-    require(size);
-    position_ += size;
-    return file_.data() + position_ - size;
-  }
-
-  const FileBytes& file_;
-  size_t position_ = 0;
 };
 
 void read_magic_and_version(const FileBytes& file, HeaderReader& reader) {
@@ -106,18 +88,20 @@ void read_magic_and_version(const FileBytes& file, HeaderReader& reader) {
   reader.read<uint32_t>();
   const auto version = reader.read<uint32_t>();
   if (version != 0 && (version & 0xffff) == 0) fail("big-endian GGUF files are not supported");
-  if (version != 2 && version != 3) fail("expected GGUF version 2 or 3, found {}", version);
+  if (version < 1 || version > 3) fail("expected GGUF version 1 to 3, found {}", version);
+  reader.has_short_sizes = version == 1;
 }
 
 GgufFile::Entry read_entry(HeaderReader& reader) {
   GgufFile::Entry entry;
-  entry.name = reader.read_string();
+  entry.name = entry.stored_name = reader.read_string();
   const auto dimensions = reader.read<uint32_t>();
   if (dimensions > kMaxDimensions) {
     fail("tensor {}: expected at most {} dimensions, found {}", entry.name, kMaxDimensions,
          dimensions);
   }
-  for (uint32_t i = 0; i < dimensions; ++i) entry.shape.push_back(reader.read<int64_t>());
+  for (uint32_t i = 0; i < dimensions; ++i)
+    entry.shape.push_back(static_cast<int64_t>(reader.read_size()));
   std::ranges::reverse(entry.shape);
   entry.type = reader.read<uint32_t>();
   entry.offset = reader.read<uint64_t>();
@@ -134,8 +118,9 @@ int64_t data_alignment(const Json& metadata) {
 }  // namespace
 
 GgufFile GgufFile::open(const std::filesystem::path& path) {
-  GgufFile file{.bytes = FileBytes::map(path), .metadata = Json::object()};
+  GgufFile file{.path = path.string(), .bytes = FileBytes::map(path), .metadata = Json::object()};
   with_context(path.string(), [&] {
+    if (is_legacy_file(file.bytes)) return read_legacy_header(file);
     HeaderReader reader(file.bytes);
     read_magic_and_version(file.bytes, reader);
     const size_t tensor_count = reader.read_count();

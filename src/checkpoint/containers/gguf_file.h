@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,10 +12,12 @@
 
 namespace bitlens {
 
-/// A GGUF file's header. Tensor data stays on disk.
+/// A GGUF file's header, or that of an older GGML file put in GGUF's terms. Tensor data stays on
+/// disk.
 struct GgufFile {
   struct Entry {
     std::string name;
+    std::string stored_name;     ///< An older file has names of its own.
     std::vector<int64_t> shape;  ///< Row-major, so the reverse of the file's order.
     uint32_t type = 0;           ///< ggml's type id.
     uint64_t offset = 0;         ///< From the start of the file.
@@ -23,10 +26,13 @@ struct GgufFile {
   /// Reads and checks the header. Errors name the file.
   static GgufFile open(const std::filesystem::path& path);
 
+  std::string path;  ///< For messages.
   FileBytes bytes;
   /// Keys to numbers, booleans, strings and arrays. Strings need not be valid UTF-8.
   Json metadata;
   std::vector<Entry> tensors;
+  std::string format = "GGUF";      ///< Or "GGML", "GGMF", or such as "GGJT 2".
+  std::optional<int> ggjt_version;  ///< Of an older file, as find_legacy_ggml_type() takes it.
 };
 
 }  // namespace bitlens

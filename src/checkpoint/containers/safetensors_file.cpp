@@ -83,7 +83,8 @@ std::set<std::string> present_shards(const fs::path& folder) {
   std::set<std::string> shards;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename().string();
-    const bool is_weights = name.starts_with("model") || name.starts_with("weights");
+    const bool is_weights =
+        name.starts_with("model") || name.starts_with("weights") || name.starts_with("gptq_model");
     if (is_weights && name.ends_with(".safetensors")) shards.insert(name);
   }
   if (shards.empty()) {

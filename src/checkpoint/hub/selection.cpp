@@ -157,9 +157,10 @@ std::vector<std::string> select_gguf(const FileSet& files, std::string_view quan
 std::vector<std::string> select_text_files(const FileSet& files) {
   std::vector<std::string> found;
   for (const char* name :
-       {"config.json", "generation_config.json", "tokenizer_config.json", "special_tokens_map.json",
-        "added_tokens.json", "chat_template.jinja", "chat_template.json",
-        "additional_chat_templates/tool_use.jinja", "tokenizer.model", "tokenizer.json"}) {
+       {"config.json", "quantize_config.json", "hadamard_packing.json", "generation_config.json",
+        "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
+        "chat_template.jinja", "chat_template.json", "additional_chat_templates/tool_use.jinja",
+        "tokenizer.model", "tokenizer.json"}) {
     if (files.contains(name)) found.emplace_back(name);
   }
   return found;

@@ -20,15 +20,38 @@ void split_nibbles(const uint8_t* __restrict bytes, uint8_t* __restrict codes) {
   }
 }
 
+/// Bit pair p of byte j is code 32p + j.
+inline void split_bit_pairs(const uint8_t* __restrict bytes, uint8_t* __restrict codes) {
+  for (int j = 0; j < 32; ++j) {
+    for (int pair = 0; pair < 4; ++pair) codes[32 * pair + j] = bytes[j] >> (2 * pair) & 3;
+  }
+}
+
+/// Bit j of `bits`, as the lowest bit of byte j.
+inline uint64_t spread_bits(uint8_t bits) {
+  // Copy the byte eight times, keep bit j of copy j, and carry that up to the copy's top bit.
+  const uint64_t isolated = bits * 0x0101010101010101ULL & 0x8040201008040201ULL;
+  return (isolated + 0x7f7f7f7f7f7f7f7fULL) >> 7 & 0x0101010101010101ULL;
+}
+
+/// Bit j is code j.
+inline void split_bits(uint8_t bits, uint8_t* codes) {
+  const uint64_t eight_codes = spread_bits(bits);
+  std::memcpy(codes, &eight_codes, 8);
+}
+
+/// Field `index` of a little-endian stream of fields whose width divides 8.
+template <int kBits>
+uint8_t field_at(const uint8_t* bytes, int64_t index) {
+  return bytes[index * kBits / 8] >> (index * kBits % 8) & ((1 << kBits) - 1);
+}
+
 /// Bit j of the 32 in `bits` is the fifth bit of code j.
 inline void add_fifth_bits(const uint8_t* bits, uint8_t* codes) {
   for (int64_t byte = 0; byte < 4; ++byte) {
-    // Copy the byte eight times, keep bit j of copy j, and carry that up to the copy's top bit.
-    const uint64_t isolated = bits[byte] * 0x0101010101010101ULL & 0x8040201008040201ULL;
-    const uint64_t fifth = (isolated + 0x7f7f7f7f7f7f7f7fULL) >> 3 & 0x1010101010101010ULL;
     uint64_t eight_codes = 0;
     std::memcpy(&eight_codes, codes + 8 * byte, 8);
-    eight_codes |= fifth;
+    eight_codes |= spread_bits(bits[byte]) << 4;
     std::memcpy(codes + 8 * byte, &eight_codes, 8);
   }
 }

@@ -35,14 +35,18 @@ constexpr std::string_view kGpt4oSplit =
 
 const GgufPreset* find_gguf_preset(std::string_view name) {
   static const std::vector<GgufPreset> presets = {
-      {.names = {"gpt-2", "phi-2", "mpt", "olmo"}, .splits = {kGpt2Split}},
-      {.names = {"starcoder", "refact", "command-r", "smollm"}, .splits = {R"(\p{N})", kGpt2Split}},
+      {.names = {"gpt-2", "phi-2", "mpt", "olmo", "trillion"}, .splits = {kGpt2Split}},
+      {.names = {"starcoder", "refact", "command-r", "smollm", "minerva-7b"},
+       .splits = {R"(\p{N})", kGpt2Split}},
       {.names = {"llama-bpe", "llama3", "llama-v3", "falcon3"},
        .splits = {kLlama3Split},
        .whole_words = true,
        .adds_bos = true},
       {.names = {"dbrx", "smaug-bpe"}, .splits = {kLlama3Split}},
-      {.names = {"qwen2", "deepseek-r1-qwen", "stablelm2"}, .splits = {kQwen2Split}},
+      {.names = {"qwen2", "deepseek-r1-qwen", "stablelm2", "megrez"}, .splits = {kQwen2Split}},
+      {.names = {"deepseek-coder"},
+       .splits = {R"([\r\n])", R"(\s?\p{L}+)", R"(\s?\p{P}+)",
+                  R"([\x{800}-\x{9fa5}\x{ac00}-\x{d7ff}]+)", R"(\p{N})"}},
       {.names = {"qwen35"}, .splits = {kQwen35Split}},
       {.names = {"tekken", "pixtral"},
        .splits = {kTekkenSplit},

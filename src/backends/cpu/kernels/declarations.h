@@ -8,11 +8,14 @@
 namespace bitlens::cpu::BITLENS_ISA {
 
 void copy(Row from, Row to);
-void add(Row addend, Row sum);
+void add(Row addend, float weight, Row sum);
 NormStatistics measure_norm(Row input, const Norm& norm);
 void normalize(Row input, const Norm& norm, NormStatistics statistics, DType dtype, Row output);
 void activate(Nonlinearity f, Row gate, Row up);
-void rotate(Row heads, int64_t head_width, const float* table, int64_t pairs);
+void rotate(Row heads, int64_t head_width, const float* table, int64_t pairs, Pairing pairing);
+void scale(Row values, float factor, float cap);
+void convolve(const Convolution& convolution, int64_t first, int64_t end);
+void scan(const Scan& scan, int64_t first, int64_t end);
 void softmax(float* values, int64_t count, float scale);
 void prepare(Row input, const PreparedInput& to);
 void multiply_integers(const PanelProduct& product);

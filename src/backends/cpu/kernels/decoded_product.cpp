@@ -1,7 +1,7 @@
 // A panel's exact values times unquantized activations, a slab of columns at a time.
 
-#include "backends/cpu/kernels/chunk.h"
-#include "backends/cpu/kernels/prefetcher.h"
+#include "backends/cpu/kernels/codes.h"
+#include "backends/cpu/kernels/scales.h"
 
 namespace bitlens::cpu::BITLENS_ISA {
 namespace {
@@ -40,11 +40,11 @@ void multiply_dense(const PanelProduct& product) {
 }
 
 /// Writes a block's values, `[column][row]`, with the same roundings as decode_fields().
-template <bool kCodebook>
+template <Layout::Kind kKind>
 void decode_block(const PanelFormat& format, PackedCodes<8> codes, const ChunkScales& scales,
                   int64_t block, float* __restrict values) {
   const int zero = format.layout.zero;
-  const bool has_offset = format.layout.has_offset;
+  const bool has_offset = adds_offsets(format.layout);
   const int parts = has_half_blocks(format.layout) ? 2 : 1;
   for (int quad = 0; quad < kBlockQuads; ++quad) {
     const int64_t group = block * parts + quad * parts / kBlockQuads;
@@ -56,8 +56,10 @@ void decode_block(const PanelFormat& format, PackedCodes<8> codes, const ChunkSc
       BITLENS_UNROLL
       for (int i = 0; i < 4; ++i) {
         const Words code = four_codes >> (8 * i);
-        const Floats level = kCodebook ? look_up_floats(format.codebook, code)
-                                       : to_floats(as<Ints>(code & 255) - zero);
+        Floats level = to_floats(as<Ints>(code & 255) - zero);
+        if constexpr (kKind == Layout::Kind::codebook)
+          level = look_up_floats(format.codebook, code);
+        if constexpr (kKind == Layout::Kind::e4m3) level = from_e4m3(code);
         store(scale * level + offset, values + (4 * quad + i) * kPanelRows + row);
       }
     }
@@ -66,18 +68,24 @@ void decode_block(const PanelFormat& format, PackedCodes<8> codes, const ChunkSc
 
 void multiply_quantized(const PanelProduct& product) {
   const PanelFormat& format = *product.format;
-  const auto decode =
-      format.layout.kind == Layout::Kind::codebook ? decode_block<true> : decode_block<false>;
+  const Layout& layout = format.layout;
+  const bool is_codebook = layout.kind == Layout::Kind::codebook;
+  auto decode =
+      is_codebook ? decode_block<Layout::Kind::codebook> : decode_block<Layout::Kind::integer>;
+  if (layout.kind == Layout::Kind::e4m3) decode = decode_block<Layout::Kind::e4m3>;
+  constexpr uint8_t kSameCodes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   ChunkScales scales;
   ChunkBytes scratch;
   alignas(64) float values[kSlabColumns][kPanelRows];
   for (int64_t index = 0; index < format.chunks; ++index) {
     const ChunkShape& shape = format.shape_of(index);
     const std::byte* chunk = product.panel + index * format.full_chunk.bytes;
-    expand_scales(format.layout, shape, chunk, 1, scales);
+    expand_scales(layout, shape, chunk, 1, scales);
     Prefetcher idle({}, 1);  // The products take far longer, and do the fetching.
     const PackedCodes<8> codes =
-        unpack_bytes(format.layout.bits, chunk + shape.codes_at, shape.blocks, scratch, idle);
+        is_codebook
+            ? unpack_entries(layout, shape, chunk, kSameCodes, scratch, idle)
+            : unpack_bytes(layout.bits, chunk + shape.codes_at, shape.blocks, scratch, idle);
 
     for (int64_t first = 0; first < shape.blocks; first += kSlabBlocks) {
       for (int64_t block = first; block < lesser(shape.blocks, first + kSlabBlocks); ++block) {

@@ -28,6 +28,25 @@ inline Floats sigmoid(Floats x) {
   return (x < 0 ? decay : broadcast(1)) / (decay + 1);
 }
 
+/// To within 1e-7, absolutely. Infinity gives NaN, so that a cap hides no overflow.
+inline Floats hyperbolic_tangent(Floats x) {
+  const Floats decay = exp_nonpositive(-2 * magnitude(x));
+  const Floats size = (1 - decay) / (1 + decay);
+  return (x < 0 ? -size : size) + x * 0;
+}
+
+/// ln(1 + e^x)
+inline Floats softplus(Floats x) {
+  // ln(1 + u) = 2 · artanh(z) for z = u / (2 + u), which is at most 1/3.
+  const Floats u = exp_nonpositive(-magnitude(x));
+  const Floats z = u / (2 + u);
+  Floats series = broadcast(1.0F / 13);
+  BITLENS_UNROLL
+  for (int odd = 11; odd > 0; odd -= 2)
+    series = multiply_add(series, z * z, broadcast(1.0F / static_cast<float>(odd)));
+  return (x < 0 ? Floats{} : x) + 2 * z * series;
+}
+
 /// The standard normal distribution function, from Abramowitz and Stegun's erf, 7.1.26.
 inline Floats normal_cdf(Floats x) {
   const Floats z = magnitude(x) * 0.70710678F;

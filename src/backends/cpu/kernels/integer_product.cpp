@@ -52,7 +52,7 @@ void multiply_chunk(Codes codes, TileOperands<typename Arithmetic::Block> operan
   }
 }
 
-/// Calls `work(codes, operands, prefetcher)` for each chunk, with its scales expanded.
+/// Calls `work(chunk, shape, operands, prefetcher)` for each chunk, with its scales expanded.
 template <class Block, class Work>
 void for_each_chunk(const PanelProduct& product, float scale_factor, bool unpacks,
                     const Work& work) {
@@ -70,9 +70,9 @@ void for_each_chunk(const PanelProduct& product, float scale_factor, bool unpack
     prefetcher.step();
     expand_scales(format.layout, shape, chunk, scale_factor, scales);
     const int64_t token = index * product.input.capacity + product.input.first_token;
-    const TileOperands<Block> operands{&scales, shape.blocks, format.layout.zero,
+    const TileOperands<Block> operands{&scales, shape.blocks, format.layout.zero + format.byte_zero,
                                        input + token * kChunkBlocks, product.sums};
-    work(chunk + shape.codes_at, operands, prefetcher);
+    work(chunk, shape, operands, prefetcher);
   }
 }
 
@@ -86,7 +86,9 @@ void multiply_bytes(const PanelProduct& product) {
   const bool unpacks = kBits < 8 && product.tokens > kPackedTokens;
   ChunkBytes scratch;
   for_each_chunk<ByteBlock>(
-      product, 1, unpacks, [&](const std::byte* codes, auto operands, Prefetcher& prefetcher) {
+      product, 1, unpacks,
+      [&](const std::byte* chunk, const ChunkShape& shape, auto operands, Prefetcher& prefetcher) {
+        const std::byte* codes = chunk + shape.codes_at;
         if (unpacks || kBits == 8) {
           const PackedCodes<8> bytes =
               unpack_bytes(kBits, codes, operands.blocks, scratch, prefetcher);
@@ -109,16 +111,40 @@ void multiply_bytes(const PanelProduct& product) {
   if constexpr (allows_half_blocks(kBits, true)) {
     if (has_half_blocks(layout)) return multiply_bytes<kBits, 2, true>(product);
   }
-  return layout.has_offset ? multiply_bytes<kBits, 1, true>(product)
-                           : multiply_bytes<kBits, 1, false>(product);
+  return adds_offsets(layout) ? multiply_bytes<kBits, 1, true>(product)
+                              : multiply_bytes<kBits, 1, false>(product);
+}
+
+/// A codebook that fits kBits bits multiplies like codes of that width.
+template <int kBits, int kParts>
+void multiply_byte_entries(const PanelProduct& product) {
+  using Arithmetic = ByteArithmetic<kBits, kParts, false>;
+  constexpr int kPackedTokens = kParts == 1 && kIntegerTileTokens >= 4 ? 4 : 1;
+  const PanelFormat& format = *product.format;
+  const bool unpacks = format.layout.bits != 4 || product.tokens > kPackedTokens;
+  const ByteTable table(format.byte_codebook);
+  ChunkBytes scratch;
+  const auto multiply = [&](const std::byte* chunk, const ChunkShape& shape, auto operands,
+                            Prefetcher& prefetcher) {
+    if (unpacks) {
+      const PackedCodes<8> bytes =
+          unpack_entries(format.layout, shape, chunk, format.byte_codebook, scratch, prefetcher);
+      multiply_chunk<Arithmetic, kIntegerTileTokens>(bytes, operands, product.tokens, prefetcher);
+    } else {
+      const TranslatedCodes<4> codes{{chunk + shape.codes_at}, table};
+      multiply_chunk<Arithmetic, kPackedTokens>(codes, operands, product.tokens, prefetcher);
+    }
+  };
+  for_each_chunk<ByteBlock>(product, format.byte_step, unpacks, multiply);
 }
 
 void multiply_words(const PanelProduct& product) {
   const WordTable table(product.format->word_codebook);
   const int64_t tokens = product.tokens;
   alignas(64) std::byte scratch[kChunkBlocks * UnpackedWords::kBlockBytes];
-  const auto multiply = [&](const std::byte* codes, auto operands, Prefetcher& prefetcher) {
-    const CodebookWords words{codes, table};
+  const auto multiply = [&](const std::byte* chunk, const ChunkShape& shape, auto operands,
+                            Prefetcher& prefetcher) {
+    const CodebookWords words{chunk + shape.codes_at, table};
     if (tokens == 1) return multiply_chunk<WordArithmetic, 1>(words, operands, tokens, prefetcher);
     unpack<WordArithmetic::kSteps>(words, operands.blocks, scratch, prefetcher);
     multiply_chunk<WordArithmetic, kIntegerTileTokens>(UnpackedWords{scratch}, operands, tokens,
@@ -131,7 +157,15 @@ void multiply_words(const PanelProduct& product) {
 
 void multiply_integers(const PanelProduct& product) {
   if (product.input.form == InputForm::words) return multiply_words(product);
-  switch (product.format->layout.bits) {
+  const Layout& layout = product.format->layout;
+  if (layout.kind == Layout::Kind::codebook) {
+    const bool is_narrow = product.format->largest_byte < 32;
+    if (has_half_blocks(layout))
+      return is_narrow ? multiply_byte_entries<6, 2>(product)
+                       : multiply_byte_entries<8, 2>(product);
+    return is_narrow ? multiply_byte_entries<5, 1>(product) : multiply_byte_entries<8, 1>(product);
+  }
+  switch (layout.bits) {
     case 2: return multiply_bytes<2>(product);
     case 3: return multiply_bytes<3>(product);
     case 4: return multiply_bytes<4>(product);

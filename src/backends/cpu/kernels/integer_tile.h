@@ -4,8 +4,8 @@
 // sums after each block. The integers are exact and the f32 steps are the same in every tile, so
 // neither a tile's shape nor where its codes come from changes a bit.
 
-#include "backends/cpu/kernels/chunk.h"
-#include "backends/cpu/kernels/prefetcher.h"
+#include "backends/cpu/kernels/codes.h"
+#include "backends/cpu/kernels/scales.h"
 
 namespace bitlens::cpu::BITLENS_ISA {
 

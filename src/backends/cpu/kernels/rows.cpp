@@ -5,12 +5,31 @@
 
 namespace bitlens::cpu::BITLENS_ISA {
 
+namespace {
+
+constexpr int twice_each_lane(int lane) { return lane / 2; }
+
+void rotate_neighbours(Row head, const float* table, int64_t pairs) {
+  Floats signs{};
+  BITLENS_UNROLL
+  for (int lane = 0; lane < kLanes; ++lane) signs[lane] = lane % 2 == 0 ? -1 : 1;
+  for (int64_t i = 0; i < head.size; i += kLanes) {
+    const Floats cosine = permute<twice_each_lane>(read(table, pairs, i / 2));
+    const Floats sine = permute<twice_each_lane>(read(table + pairs, pairs, i / 2));
+    const Floats values = read(head, i);
+    write(head, i, values * cosine + permute<partner_lane<1>>(values) * sine * signs);
+  }
+}
+
+}  // namespace
+
 void copy(Row from, Row to) {
   for (int64_t i = 0; i < from.size; i += kLanes) write(to, i, read(from, i));
 }
 
-void add(Row addend, Row sum) {
-  for (int64_t i = 0; i < sum.size; i += kLanes) write(sum, i, read(sum, i) + read(addend, i));
+void add(Row addend, float weight, Row sum) {
+  for (int64_t i = 0; i < sum.size; i += kLanes)
+    write(sum, i, read(sum, i) + weight * read(addend, i));
 }
 
 NormStatistics measure_norm(Row input, const Norm& norm) {
@@ -50,9 +69,13 @@ void activate(Nonlinearity f, Row gate, Row up) {
   }
 }
 
-void rotate(Row heads, int64_t head_width, const float* table, int64_t pairs) {
+void rotate(Row heads, int64_t head_width, const float* table, int64_t pairs, Pairing pairing) {
   const int64_t element = size_of(heads.dtype);
   for (int64_t start = 0; start < heads.size; start += head_width) {
+    if (pairing == Pairing::adjacent) {
+      rotate_neighbours({heads.data + start * element, heads.dtype, 2 * pairs}, table, pairs);
+      continue;
+    }
     const Row first{heads.data + start * element, heads.dtype, pairs};
     const Row second{first.data + pairs * element, heads.dtype, pairs};
     for (int64_t i = 0; i < pairs; i += kLanes) {
@@ -63,6 +86,14 @@ void rotate(Row heads, int64_t head_width, const float* table, int64_t pairs) {
       write(first, i, x * cosine - y * sine);
       write(second, i, y * cosine + x * sine);
     }
+  }
+}
+
+void scale(Row values, float factor, float cap) {
+  const float inverse_cap = cap > 0 ? 1 / cap : 0;
+  for (int64_t i = 0; i < values.size; i += kLanes) {
+    const Floats scaled = read(values, i) * factor;
+    write(values, i, cap > 0 ? cap * hyperbolic_tangent(scaled * inverse_cap) : scaled);
   }
 }
 

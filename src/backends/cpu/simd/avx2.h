@@ -86,6 +86,28 @@ inline Floats look_up_floats(const float* table, Words codes) {
   return _mm256_blendv_ps(low, high, as<Floats>(codes << 28));
 }
 
+/// Eight loads beat the gather instruction, by a tenth to a third of a grid's product on Zen 3.
+[[gnu::always_inline]] inline Words gather(const uint32_t* table, const uint32_t* indices) {
+  const auto one = [&](int lane) {
+    return _mm256_set1_epi32(static_cast<int>(table[indices[lane]]));
+  };
+  const auto two = [&](int lane) { return _mm256_blend_epi32(one(lane), one(lane + 1), 0xaa); };
+  const auto four = [&](int lane) { return _mm256_blend_epi32(two(lane), two(lane + 2), 0xcc); };
+  return as<Words>(_mm256_blend_epi32(four(0), four(4), 0xf0));
+}
+
+class ByteTable {
+ public:
+  explicit ByteTable(const uint8_t* table) : table_(_mm256_broadcastsi128_si256(load_128(table))) {}
+
+  Words operator()(Words codes) const {
+    return as<Words>(_mm256_shuffle_epi8(table_, as<__m256i>(codes)));
+  }
+
+ private:
+  __m256i table_;
+};
+
 /// There is no 16-bit permute, so the entries' low and high bytes are looked up apart.
 class WordTable {
  public:

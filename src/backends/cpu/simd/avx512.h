@@ -71,6 +71,23 @@ inline Floats look_up_floats(const float* table, Words codes) {
   return _mm512_permutexvar_ps(as<__m512i>(codes), _mm512_loadu_ps(table));
 }
 
+inline Words gather(const uint32_t* table, const uint32_t* indices) {
+  return as<Words>(_mm512_i32gather_epi32(_mm512_loadu_si512(indices), table, 4));
+}
+
+class ByteTable {
+ public:
+  explicit ByteTable(const uint8_t* table)
+      : table_(_mm512_broadcast_i32x4(_mm_loadu_epi8(table))) {}
+
+  Words operator()(Words codes) const {
+    return as<Words>(_mm512_shuffle_epi8(table_, as<__m512i>(codes)));
+  }
+
+ private:
+  __m512i table_;
+};
+
 class WordTable {
  public:
   /// The permute reads five bits, so the table is there twice.

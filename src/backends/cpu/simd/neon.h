@@ -55,6 +55,22 @@ inline Floats look_up_floats(const float* table, Words codes) {
   return as<Floats>(vqtbl4q_u8(bytes, as<uint8x16_t>(byte_indices)));
 }
 
+inline Words gather(const uint32_t* table, const uint32_t* indices) {
+  return Words{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
+}
+
+class ByteTable {
+ public:
+  explicit ByteTable(const uint8_t* table) : table_(vld1q_u8(table)) {}
+
+  Words operator()(Words codes) const {
+    return as<Words>(vqtbl1q_u8(table_, as<uint8x16_t>(codes)));
+  }
+
+ private:
+  uint8x16_t table_;
+};
+
 class WordTable {
  public:
   explicit WordTable(const int16_t* table)

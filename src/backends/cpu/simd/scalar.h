@@ -77,6 +77,31 @@ inline Floats look_up_floats(const float* table, Words codes) {
   return values;
 }
 
+/// Looks up one index for each lane in a table of any size.
+inline Words gather(const uint32_t* table, const uint32_t* indices) {
+  Words entries{};
+  for (int i = 0; i < kLanes; ++i) entries[i] = table[indices[i]];
+  return entries;
+}
+
+/// Looks up each byte, which must be below 16.
+class ByteTable {
+ public:
+  explicit ByteTable(const uint8_t* table) : table_(table) {}
+
+  Words operator()(Words codes) const {
+    Words entries{};
+    for (int i = 0; i < kLanes; ++i) {
+      for (int bit = 0; bit < 32; bit += 8)
+        entries[i] |= uint32_t{table_[codes[i] >> bit & 15]} << bit;
+    }
+    return entries;
+  }
+
+ private:
+  const uint8_t* table_;
+};
+
 /// Looks up the low four bits of each half of each lane.
 class WordTable {
  public:

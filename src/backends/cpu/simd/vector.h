@@ -89,6 +89,15 @@ inline Words round_to_bf16(Floats values) {
   return (as<Ints>(magnitude(values)) > 0x7f800000 ? bits | 0x400000 : rounded) & 0xffff0000;
 }
 
+/// The 8-bit float in each lane. No step passes through a subnormal number, which would be slow.
+inline Floats from_e4m3(Words bytes) {
+  const auto size = as<Ints>(bytes & 127);
+  const auto normal = as<Floats>((size << 20) + (120 << 23));
+  const Floats finite = size < 8 ? to_floats(size) * 0x1p-9F : normal;
+  const Floats value = size == 127 ? broadcast(__builtin_nanf("")) : finite;
+  return as<Floats>(as<Words>(value) | (bytes & 128) << 24);
+}
+
 inline Floats load_as(DType dtype, const std::byte* from) {
   if (dtype == DType::f32) return load<Floats>(from);
   return dtype == DType::f16 ? load_f16(from) : as<Floats>(load_halves(from) << 16);

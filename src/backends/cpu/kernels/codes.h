@@ -1,26 +1,10 @@
 #pragma once
 
-// Reading one chunk of a quantized panel; ../panel_format.h gives its arrangement.
+// Reading the codes of one chunk of a quantized panel; ../panel_format.h gives its arrangement.
 
 #include "backends/cpu/kernels/prefetcher.h"
 
 namespace bitlens::cpu::BITLENS_ISA {
-
-/// A chunk's scales and offsets as f32, both levels multiplied out, for each block of 32 columns or
-/// each half of one. Tiles read only this, so no tile depends on how scales are stored.
-struct alignas(64) ChunkScales {
-  static constexpr int64_t kOffsetsAt = 2 * kChunkBlocks * kPanelRows;
-
-  float scales[2 * kChunkBlocks][kPanelRows];
-  float offsets[2 * kChunkBlocks][kPanelRows];
-};
-
-/// Whether the layout has a scale for each half of a block.
-inline bool has_half_blocks(const Layout& layout) { return layout.sub_group == kBlockColumns / 2; }
-
-/// Also multiplies the scales by `factor`.
-void expand_scales(const Layout& layout, const ChunkShape& shape, const std::byte* chunk,
-                   float factor, ChunkScales& expanded);
 
 /// Codes of kBits bits, read as a byte each. With 8 bits it is also the unpacked form of any codes.
 template <int kBits>
@@ -51,6 +35,16 @@ struct PackedCodes {
   }
 };
 
+/// A codebook's codes, each replaced by its byte in a table.
+template <int kBits>
+struct TranslatedCodes : PackedCodes<kBits> {
+  ByteTable table;
+
+  [[gnu::always_inline]] Words operator()(int quad, int64_t row) const {
+    return table(PackedCodes<kBits>::operator()(quad, row));
+  }
+};
+
 /// Writes what `codes` gives at each of a block's kSteps steps to `to`, as `[block][step][row]`.
 template <int kSteps, class Codes>
 void unpack(Codes codes, int64_t blocks, std::byte* __restrict to, Prefetcher& prefetcher) {
@@ -75,5 +69,10 @@ struct alignas(64) ChunkBytes {
 /// A chunk's codes at a byte each: in `scratch`, unless they are stored that way.
 PackedCodes<8> unpack_bytes(int bits, const std::byte* codes, int64_t blocks, ChunkBytes& scratch,
                             Prefetcher& prefetcher);
+
+/// The same for a codebook, with or without a grid: its codes, each replaced by its byte in
+/// `table`.
+PackedCodes<8> unpack_entries(const Layout& layout, const ChunkShape& shape, const std::byte* chunk,
+                              const uint8_t* table, ChunkBytes& scratch, Prefetcher& prefetcher);
 
 }  // namespace bitlens::cpu::BITLENS_ISA

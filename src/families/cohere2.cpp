@@ -1,0 +1,33 @@
+// Cohere 2: one LayerNorm feeds attention and the MLP in parallel. Three layers in four slide, and
+// only those encode positions.
+
+#include "base/error.h"
+#include "families/parts.h"
+#include "families/registry.h"
+
+namespace bitlens {
+
+ModelSpec describe_cohere2(const Config& given) {
+  const Config config = given.with_defaults(R"({
+    "max_position_embeddings": 8192, "sliding_window": 4096, "sliding_window_pattern": 4,
+    "tie_word_embeddings": true})");
+  if (config.flag("use_qk_norm", false)) fail("use_qk_norm is not supported");
+  const bool has_bias = config.flag("attention_bias", false);
+  ModelSpec spec = stack_layers(
+      config, layer_norm(config, "layer_norm_eps", false), [&](const LayerParts& parts) {
+        const bool slides =
+            parts.slides((parts.index + 1) % config.size("sliding_window_pattern") != 0);
+        LayerSpec layer = parts.llama_layer({.qkv_bias = has_bias,
+                                             .output_bias = has_bias,
+                                             .slides = slides,
+                                             .has_rope = slides,
+                                             .pairing = Pairing::adjacent});
+        layer.is_parallel = true;
+        layer.mlp_norm.reset();
+        return layer;
+      });
+  spec.logit_scale = static_cast<float>(config.positive("logit_scale", 0.0625));
+  return spec;
+}
+
+}  // namespace bitlens

@@ -1,0 +1,76 @@
+// Cohere 2 MoE: Cohere 2 with a few dense layers first, and then experts beside a shared MLP.
+
+#include "base/error.h"
+#include "families/parts.h"
+#include "families/registry.h"
+
+namespace bitlens {
+namespace {
+
+/// Whether the setting `key` is `yes` and not `no`.
+bool is_set_to(const Config& config, std::string_view key, std::string_view yes,
+               std::string_view no) {
+  const std::string value = config.text(key);
+  if (value != yes && value != no)
+    fail(R"(the setting "{}": expected "{}" or "{}", found "{}")", key, yes, no, value);
+  return value == yes;
+}
+
+void add_cohere_experts(const LayerParts& parts, LayerSpec& layer) {
+  const Config& config = parts.config;
+  const int64_t mlp_width = config.size("intermediate_size");
+  const bool is_softmax = is_set_to(config, "expert_selection_fn", "softmax", "sigmoid");
+  layer.experts = parts.experts("mlp.gate", "mlp.experts", mlp_width);
+  layer.experts->gating = is_softmax ? Gating::softmax : Gating::sigmoid;
+  // Its softmax is over the chosen experts alone, which is the same as renormalizing.
+  layer.experts->renormalizes = is_softmax || config.flag("norm_topk_prob", true);
+  if (config.integer("num_shared_experts", 0) == 0) return;
+  layer.mlp = parts.gated_mlp("mlp.shared_experts", "_shexp",
+                              mlp_width * config.size("num_shared_experts"));
+  if (is_set_to(config, "shared_expert_combination_strategy", "average", "sum"))
+    layer.experts->sum_factor = 0.5;
+}
+
+LayerSpec cohere2_moe_layer(const LayerParts& parts) {
+  const Config& config = parts.config;
+  const int64_t prefix = config.integer("first_k_dense_replace", 0);
+  const int64_t prefix_period = config.size("prefix_dense_sliding_window_pattern", 1);
+  const bool is_sparse = parts.is_sparse(parts.index >= prefix);
+  const bool is_full =
+      parts.index < prefix
+          ? (parts.index + 1) % prefix_period == 0
+          : (parts.index + 1 - prefix) % config.size("sliding_window_pattern", 4) == 0;
+  const bool slides = parts.slides(!is_full);
+  const bool has_bias = config.flag("attention_bias", false);
+
+  LayerSpec layer{.attention_norm = parts.norm("input_layernorm", "attn_norm"),
+                  .is_parallel = true};
+  layer.attention = parts.attention({.qkv_bias = has_bias,
+                                     .output_bias = has_bias,
+                                     .slides = slides,
+                                     .has_rope = slides || (!is_sparse && prefix_period == 1),
+                                     .pairing = Pairing::adjacent});
+  if (is_sparse) {
+    add_cohere_experts(parts, layer);
+  } else {
+    layer.mlp = parts.gated_mlp(
+        "mlp", "", config.size("prefix_dense_intermediate_size", config.size("intermediate_size")));
+  }
+  return layer;
+}
+
+}  // namespace
+
+ModelSpec describe_cohere2_moe(const Config& given) {
+  const Config config = given.with_defaults(R"({
+    "head_dim": 128, "max_position_embeddings": 8192, "sliding_window": 4096,
+    "tie_word_embeddings": true, "num_experts": 8, "num_experts_per_tok": 2,
+    "expert_selection_fn": "softmax", "shared_expert_combination_strategy": "average"})");
+  const NormSpec norm =
+      config.has("rms_norm_eps") ? rms_norm(config) : layer_norm(config, "layer_norm_eps", false);
+  ModelSpec spec = stack_layers(config, norm, cohere2_moe_layer);
+  spec.logit_scale = static_cast<float>(config.positive("logit_scale", 0.0625));
+  return spec;
+}
+
+}  // namespace bitlens

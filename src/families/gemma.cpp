@@ -1,0 +1,55 @@
+// Gemma: Llama with GELU, norm gains of 1 + w, and a scaled, tied embedding.
+
+#include <cmath>
+
+#include "base/error.h"
+#include "families/gemma.h"
+#include "families/parts.h"
+#include "families/registry.h"
+
+namespace bitlens {
+
+NormSpec gemma_norm(const Config& config) {
+  NormSpec norm = rms_norm(config);
+  norm.adds_one = true;
+  return norm;
+}
+
+LayerSpec gemma_sandwich_layer(const LayerParts& parts, const LlamaVariant& variant) {
+  LayerSpec layer = parts.llama_layer(variant);
+  layer.attention_post_norm = parts.norm("post_attention_layernorm", "post_attention_norm");
+  layer.mlp_norm = parts.norm("pre_feedforward_layernorm", "ffn_norm");
+  layer.mlp_post_norm = parts.norm("post_feedforward_layernorm", "post_ffw_norm");
+  layer.mlp->nonlinearity = parts.nonlinearity("hidden_activation");
+  return layer;
+}
+
+ModelSpec stack_gemma_layers(const Config& given, const NormSpec& norm_kind,
+                             const std::function<LayerSpec(LayerParts)>& describe_layer) {
+  const Config config = given.with_defaults(R"({
+    "head_dim": 256, "max_position_embeddings": 8192, "tie_word_embeddings": true,
+    "hidden_act": "gelu_pytorch_tanh", "hidden_activation": "gelu_pytorch_tanh"})");
+  constexpr std::string_view kBothWays = "use_bidirectional_attention";  // "vision" spares text.
+  if (config.is_text(kBothWays) ? config.text(kBothWays) != "vision"
+                                : config.flag(kBothWays, false)) {
+    fail("bidirectional attention is not supported");
+  }
+  ModelSpec spec = stack_layers(config, norm_kind, describe_layer);
+  spec.embedding_scale = std::sqrt(static_cast<float>(spec.width()));
+  spec.logit_cap = static_cast<float>(config.number("final_logit_softcapping", 0));
+  spec.residual_exceeds_f16 = true;
+  return spec;
+}
+
+ModelSpec describe_gemma(const Config& config) {
+  const bool has_bias = config.flag("attention_bias", false);
+  return stack_gemma_layers(config, gemma_norm(config), [&](const LayerParts& parts) {
+    LayerSpec layer = parts.llama_layer({.qkv_bias = has_bias, .output_bias = has_bias});
+    // The first releases say "gelu", and mean its tanh form.
+    if (layer.mlp->nonlinearity == Nonlinearity::gelu_erf)
+      layer.mlp->nonlinearity = Nonlinearity::gelu_tanh;
+    return layer;
+  });
+}
+
+}  // namespace bitlens

@@ -1,0 +1,127 @@
+// Gemma 4: Gemma 3's block with plain gains, wider heads on full layers, and by choice shared keys
+// and values, an input for each layer, and experts beside the MLP.
+
+#include <cmath>
+
+#include "base/error.h"
+#include "families/gemma.h"
+#include "families/parts.h"
+#include "families/registry.h"
+
+namespace bitlens {
+namespace {
+
+/// Older configs give full layers their sizes by these keys, and not by `per_layer_config`.
+Config with_full_layer_sizes(const Config& config) {
+  if (config.has("per_layer_config")) return config;
+  const Config wide = config.with("head_dim", config.positive("global_head_dim", 512));
+  if (!config.flag("attention_k_eq_v", false) || !config.has("num_global_key_value_heads"))
+    return wide;
+  return wide.with("num_key_value_heads", config.positive("num_global_key_value_heads"));
+}
+
+ExpertsSpec gemma4_experts(LayerParts parts) {
+  parts.config = parts.config.with("num_experts_per_tok", parts.config.positive("top_k_experts"));
+  ExpertsSpec mixture =
+      parts.experts("router.proj", "experts", parts.config.size("moe_intermediate_size"));
+  for (MlpSpec& expert : mixture.experts)
+    expert.nonlinearity = parts.nonlinearity("hidden_activation");
+  mixture.renormalizes = true;
+  // An NVFP4 GGUF has these scales folded into the experts' own.
+  mixture.scales = {.name = parts.name("router.per_expert_scale", "ffn_down_exps.scale"),
+                    .channels = mixture.router.rows,
+                    .gguf_may_omit = true};
+  mixture.router_norm = parts.norm("router.scale", "ffn_gate_inp.scale");
+  mixture.router_norm->gain_factor = 1 / std::sqrt(static_cast<float>(parts.width()));
+  mixture.input_norm = parts.norm("pre_feedforward_layernorm_2", "pre_ffw_norm_2");
+  mixture.output_norm = parts.norm("post_feedforward_layernorm_2", "post_ffw_norm_2");
+  mixture.dense_norm = parts.norm("post_feedforward_layernorm_1", "post_ffw_norm_1");
+  return mixture;
+}
+
+LayerSpec gemma4_layer(LayerParts parts, int64_t first_shared, int64_t own_width) {
+  const Config config = parts.config;
+  const bool is_last = parts.index + 1 == config.size("num_hidden_layers");
+  const bool slides = parts.slides((parts.index + 1) % 6 != 0) && !is_last;
+  if (!slides) parts.config = with_full_layer_sizes(config);
+  if (parts.index >= first_shared && config.flag("use_double_wide_mlp", false)) {
+    parts.config = parts.config.with("intermediate_size", 2 * config.positive("intermediate_size"));
+  }
+  const bool has_bias = config.flag("attention_bias", false);
+  LayerSpec layer = gemma_sandwich_layer(parts, {.qkv_bias = has_bias,
+                                                 .output_bias = has_bias,
+                                                 .head_norms = true,
+                                                 .slides = slides,
+                                                 .has_local_rope = slides});
+  AttentionSpec& attention = *layer.attention;
+  attention.scale = 1;
+  attention.v_norm = attention.k_norm;
+  attention.v_norm->has_gain = false;
+  if (!slides && config.flag("attention_k_eq_v", false)) attention.v.reset();
+
+  if (config.flag("enable_moe_block", false)) layer.experts = gemma4_experts(parts);
+  if (own_width > 0) {
+    layer.own_input = {
+        layer.mlp->nonlinearity,
+        LinearSpec{parts.name("per_layer_input_gate", "inp_gate"), own_width, parts.width()},
+        LinearSpec{parts.name("per_layer_projection", "proj"), parts.width(), own_width},
+        parts.norm("post_per_layer_input_norm", "post_norm")};
+  }
+  layer.output_scale = ArraySpec{parts.name("layer_scalar", "layer_output_scale")};
+  return layer;
+}
+
+/// Points a layer at the keys and values of the last unshared layer of its kind.
+void share_keys(ModelSpec& spec, int64_t layer, int64_t first_shared) {
+  AttentionSpec& attention = *spec.layers[layer].attention;
+  const auto is_alike = [&](const AttentionSpec& other) {
+    return other.window == attention.window && other.kv_heads == attention.kv_heads &&
+           other.head_width == attention.head_width;
+  };
+  int64_t source = first_shared - 1;
+  while (source >= 0 && !is_alike(*spec.layers[source].attention)) --source;
+  if (source < 0)
+    fail("layer {} shares keys and values, but no earlier layer of its kind has any", layer);
+
+  attention.source_layer = source;
+  attention.k = attention.v = std::nullopt;
+  attention.k_norm = attention.v_norm = std::nullopt;
+  // Some checkpoints hold these all the same.
+  for (const char* unused : {"k_proj", "v_proj", "k_norm"})
+    spec.ignored_tensors.push_back(fmt::format("layers.{}.self_attn.{}.weight", layer, unused));
+  for (const char* unused : {"k", "v", "k_norm"})
+    spec.ignored_tensors.push_back(fmt::format("blk.{}.attn_{}.weight", layer, unused));
+}
+
+}  // namespace
+
+ModelSpec describe_gemma4(const Config& given) {
+  const Config config = given.with_defaults(R"({
+    "max_position_embeddings": 131072, "sliding_window": 512, "hidden_size_per_layer_input": 256,
+    "rope_theta": 1e6, "rope_parameters": {
+      "full_attention": {"rope_type": "proportional", "partial_rotary_factor": 0.25}}})");
+  const int64_t layers = config.size("num_hidden_layers");
+  const int64_t first_shared = layers - config.integer("num_kv_shared_layers", 0);
+  if (first_shared < 1) fail("expected fewer than {} layers to share keys and values", layers);
+  constexpr std::string_view kOwnWidth = "hidden_size_per_layer_input";
+  const int64_t own_width = config.integer(kOwnWidth, 0) != 0 ? config.size(kOwnWidth) : 0;
+  ModelSpec spec = stack_gemma_layers(config, rms_norm(config), [&](const LayerParts& parts) {
+    return gemma4_layer(parts, first_shared, own_width);
+  });
+  for (int64_t layer = first_shared; layer < layers; ++layer) share_keys(spec, layer, first_shared);
+
+  if (own_width > 0) {
+    spec.layer_inputs = {LinearSpec{{"embed_tokens_per_layer", "per_layer_token_embd"},
+                                    spec.vocabulary(),
+                                    layers * own_width},
+                         LinearSpec{{"per_layer_model_projection", "per_layer_model_proj"},
+                                    layers * own_width,
+                                    spec.width()},
+                         NormSpec{{"per_layer_projection_norm", "per_layer_proj_norm"},
+                                  own_width,
+                                  spec.final_norm.epsilon}};
+  }
+  return spec;
+}
+
+}  // namespace bitlens

@@ -1,0 +1,40 @@
+// GPT-NeoX and Pythia: LayerNorm, biases, parallel branches, and RoPE on a part of each head.
+
+#include "base/error.h"
+#include "families/parts.h"
+#include "families/registry.h"
+
+namespace bitlens {
+
+ModelSpec describe_gpt_neox(const Config& given) {
+  const Config older_names = Config()
+                                 .with("rope_theta", given.positive("rotary_emb_base", 10000))
+                                 .with("partial_rotary_factor", given.positive("rotary_pct", 0.25));
+  const Config config = given.over(older_names).with_defaults(R"({"hidden_act": "gelu"})");
+  const bool has_bias = config.flag("attention_bias", true);
+  ModelSpec spec = stack_layers(
+      config, layer_norm(config, "layer_norm_eps", true), [&](const LayerParts& parts) {
+        LayerSpec layer = parts.llama_layer({.output_bias = has_bias});
+        AttentionSpec& attention = *layer.attention;
+        if (attention.kv_heads != attention.heads)
+          fail("grouped queries are not part of this family");
+        split_fused({.name = parts.name("attention.query_key_value", "attn_qkv"),
+                     .columns = parts.width(),
+                     .has_bias = has_bias,
+                     .fused_heads = attention.heads},
+                    {&attention.q, &*attention.k, &*attention.v});
+        attention.o.name = parts.name("attention.dense", "attn_output");
+        layer.is_parallel = config.flag("use_parallel_residual", true);
+        layer.mlp = parts.ungated_mlp("mlp.dense_h_to_4h", "mlp.dense_4h_to_h");
+        return layer;
+      });
+  spec.embedding.name.transformers = "embed_in";
+  spec.final_norm.name.transformers = "final_layer_norm";
+  spec.synonyms = {{"h", "layers"}, {"embed_out", "lm_head"}};
+  spec.ignored_tensors.insert(
+      spec.ignored_tensors.end(),
+      {".attention.bias", ".attention.masked_bias"});  // Stored causal masks.
+  return spec;
+}
+
+}  // namespace bitlens

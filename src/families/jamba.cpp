@@ -1,0 +1,83 @@
+// Jamba: Mamba in most layers and attention in a few, experts in some, and no position encoding.
+
+#include "base/error.h"
+#include "families/parts.h"
+#include "families/registry.h"
+
+namespace bitlens {
+namespace {
+
+MambaSpec jamba_mamba(const LayerParts& parts) {
+  const Config& config = parts.config;
+  const int64_t width = parts.width();
+  const int64_t channels = config.size("mamba_d_inner", width * config.size("mamba_expand", 2));
+  const int64_t states = config.size("mamba_d_state", 16);
+  const int64_t automatic_rank = (width + 15) / 16;
+  const bool is_automatic =
+      config.is_text("mamba_dt_rank") && config.text("mamba_dt_rank") == "auto";
+  const int64_t rank = is_automatic ? automatic_rank : config.size("mamba_dt_rank", automatic_rank);
+  const bool has_bias = config.flag("mamba_proj_bias", false);
+  if (parts.nonlinearity() != Nonlinearity::silu) fail("Mamba layers take no activation but silu");
+
+  MambaSpec mamba;
+  mamba.x.rows = mamba.gate.rows = channels;
+  split_fused(
+      {.name = parts.name("mamba.in_proj", "ssm_in"), .columns = width, .has_bias = has_bias},
+      {&mamba.x, &mamba.gate});
+  mamba.convolution = {parts.name("mamba.conv1d", "ssm_conv1d"), channels};
+  mamba.convolution.depth = config.size("mamba_d_conv", 4);
+  mamba.convolution.has_bias = config.flag("mamba_conv_bias", true);
+
+  mamba.step_down.rows = rank;
+  mamba.b.rows = mamba.c.rows = states;
+  split_fused({.name = parts.name("mamba.x_proj", "ssm_x"), .columns = channels},
+              {&mamba.step_down, &mamba.b, &mamba.c});
+  mamba.step_norm = parts.norm("mamba.dt_layernorm", "ssm_dt_norm", rank);
+  mamba.b_norm = parts.norm("mamba.b_layernorm", "ssm_b_norm", states);
+  mamba.c_norm = parts.norm("mamba.c_layernorm", "ssm_c_norm", states);
+  mamba.step_up = {parts.name("mamba.dt_proj", "ssm_dt"), channels, rank, true};
+
+  mamba.decay = {.name = parts.name("mamba.A_log", "ssm_a"),
+                 .channels = channels,
+                 .depth = states,
+                 .is_log_decay = true};
+  mamba.skip = {parts.name("mamba.D", "ssm_d"), channels};
+  mamba.out = {parts.name("mamba.out_proj", "ssm_out"), width, channels, has_bias};
+  return mamba;
+}
+
+LayerSpec jamba_layer(const LayerParts& parts) {
+  const Config& config = parts.config;
+  const auto is_due = [&](const std::string& kind) {
+    return parts.index % config.size(kind + "_layer_period") ==
+           config.integer(kind + "_layer_offset");
+  };
+  LayerSpec layer{.attention_norm = parts.norm("input_layernorm", "attn_norm")};
+  if (parts.is_listed_as("layers_block_type", "attention", "mamba", is_due("attn"))) {
+    layer.attention = parts.attention({.has_rope = false});
+  } else {
+    layer.mamba = jamba_mamba(parts);
+  }
+  layer.mlp_norm = parts.norm("pre_ff_layernorm", "ffn_norm");
+  const int64_t mlp_width = config.size("intermediate_size");
+  if (parts.is_sparse(is_due("expert") && config.integer("num_experts") > 1)) {
+    layer.experts = parts.experts("feed_forward.router", "feed_forward.experts", mlp_width);
+  } else {
+    layer.mlp = parts.gated_mlp("feed_forward", "", mlp_width);
+  }
+  return layer;
+}
+
+}  // namespace
+
+ModelSpec describe_jamba(const Config& given) {
+  const Config config = given.with_defaults(R"({
+    "max_position_embeddings": 262144, "num_experts": 16, "num_experts_per_tok": 2,
+    "attn_layer_period": 8, "attn_layer_offset": 4,
+    "expert_layer_period": 2, "expert_layer_offset": 1})");
+  ModelSpec spec = stack_layers(config, rms_norm(config), jamba_layer);
+  spec.final_norm.name.transformers = "final_layernorm";
+  return spec;
+}
+
+}  // namespace bitlens

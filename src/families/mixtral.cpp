@@ -1,0 +1,24 @@
+// Mixtral: Mistral with experts in place of every MLP.
+
+#include "families/parts.h"
+#include "families/registry.h"
+
+namespace bitlens {
+
+ModelSpec describe_mixtral(const Config& given) {
+  const Config config = given.with_defaults(R"({
+    "max_position_embeddings": 131072, "rms_norm_eps": 1e-5, "rope_theta": 1e6,
+    "num_experts": 8, "num_experts_per_tok": 2})");
+  ModelSpec spec = stack_layers(config, rms_norm(config), [&](const LayerParts& parts) {
+    LayerSpec layer = parts.llama_layer({.slides = parts.slides(true)});
+    layer.mlp.reset();
+    layer.experts = parts.experts("mlp.gate", "mlp.experts", config.size("intermediate_size"));
+    layer.experts->renormalizes = true;
+    return layer;
+  });
+  spec.synonyms = {
+      {"block_sparse_moe", "mlp"}, {"w1", "gate_proj"}, {"w3", "up_proj"}, {"w2", "down_proj"}};
+  return spec;
+}
+
+}  // namespace bitlens

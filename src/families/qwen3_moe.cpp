@@ -1,0 +1,37 @@
+// Qwen3-MoE, and the text decoder of Qwen3-VL-MoE: Qwen3 with experts in most layers.
+
+#include <algorithm>
+
+#include "families/parts.h"
+#include "families/registry.h"
+
+namespace bitlens {
+
+ModelSpec describe_qwen3_moe(const Config& given) {
+  const Config config = given.with_defaults(R"({
+    "max_position_embeddings": 32768, "sliding_window": 4096,
+    "num_experts": 128, "num_experts_per_tok": 8, "moe_intermediate_size": 768})");
+  const bool has_bias = config.flag("attention_bias", false);
+  const std::vector<double> dense_layers = config.numbers("mlp_only_layers");
+  return stack_layers(config, rms_norm(config), [&](const LayerParts& parts) {
+    const bool slides = config.flag("use_sliding_window", false) && parts.slides(true);
+    LayerSpec layer = parts.llama_layer(
+        {.qkv_bias = has_bias, .output_bias = has_bias, .head_norms = true, .slides = slides});
+    const bool is_due = (parts.index + 1) % config.size("decoder_sparse_step", 1) == 0;
+    if (parts.is_sparse(is_due && std::ranges::count(dense_layers, parts.index) == 0)) {
+      layer.mlp.reset();
+      layer.experts =
+          parts.experts("mlp.gate", "mlp.experts", config.size("moe_intermediate_size"));
+      layer.experts->renormalizes = config.flag("norm_topk_prob", false);
+    }
+    return layer;
+  });
+}
+
+ModelSpec describe_qwen3_vl_moe(const Config& config) {
+  const Config fixed = Config::parse(R"({"norm_topk_prob": true})");
+  return describe_qwen3_moe(fixed.over(config).with_defaults(
+      R"({"rope_theta": 500000, "num_experts": 60, "num_experts_per_tok": 4})"));
+}
+
+}  // namespace bitlens

@@ -1,0 +1,79 @@
+#include "model/sequence_cache.h"
+
+#include <algorithm>
+
+namespace bitlens {
+namespace {
+
+KvStore empty_store(const AttentionSpec& attention, DType dtype, int64_t capacity) {
+  return {nullptr, dtype, attention.kv_heads, attention.head_width, capacity};
+}
+
+}  // namespace
+
+SequenceCache::SequenceCache(const ModelSpec& spec, Backend& backend, const Sizes& sizes)
+    : spec_(spec),
+      backend_(backend),
+      stores_(spec.layers.size()),
+      mamba_states_(spec.layers.size()) {
+  for (size_t index = 0; index < spec.layers.size(); ++index) {
+    const LayerSpec& layer = spec.layers[index];
+    if (layer.mamba) {
+      mamba_states_[index] = {allocate_floats(layer.mamba->convolution),
+                              allocate_floats(layer.mamba->decay)};
+    } else if (layer.has_state()) {
+      // A step's first token still needs its window when the step's last one has been added.
+      const int64_t window = layer.attention->window > 0 ? layer.attention->window : sizes.context;
+      const int64_t capacity =
+          std::min(sizes.context, window + std::min(sizes.batch_size, sizes.context));
+      KvStore& store = stores_[index] = empty_store(*layer.attention, sizes.dtype, capacity);
+      store.data = memory_.emplace_back(backend.allocate(backend.cache_bytes(store))).get();
+    } else {
+      stores_[index] = stores_[layer.attention->source_layer];
+    }
+  }
+}
+
+Tensor SequenceCache::allocate_floats(const ArraySpec& like) {
+  const Memory& memory =
+      memory_.emplace_back(backend_.allocate(like.depth * like.channels * sizeof(float)));
+  return {memory.get(), DType::f32, like.depth, like.channels};
+}
+
+bool SequenceCache::can_continue_at(int64_t position) const {
+  for (size_t index = 0; index < spec_.layers.size(); ++index) {
+    const LayerSpec& layer = spec_.layers[index];
+    if (layer.mamba) {
+      if (settled_position_ != position) return false;
+    } else if (layer.attention->window > 0) {
+      const int64_t oldest_needed = std::max<int64_t>(position + 1 - layer.attention->window, 0);
+      if (oldest_needed < reach_ - stores_[index].capacity) return false;
+    }
+  }
+  return true;
+}
+
+void SequenceCache::begin_step(int64_t first_position, int64_t tokens) {
+  settled_position_.reset();
+  reach_ = std::max(first_position > 0 ? reach_ : 0, first_position + tokens);
+  if (first_position > 0) return;
+  for (const MambaState& mamba : mamba_states_) {
+    for (const Tensor& tensor : {mamba.history, mamba.state}) {
+      if (tensor.size() > 0) backend_.write(std::vector<float>(tensor.size()).data(), tensor);
+    }
+  }
+}
+
+uint64_t SequenceCache::bytes_per_token(const ModelSpec& spec, const Backend& backend,
+                                        DType dtype) {
+  constexpr int64_t kTokens = 1024;  // Whole pages on any back end.
+  uint64_t bytes = 0;
+  for (const LayerSpec& layer : spec.layers) {
+    if (!layer.attention || !layer.has_state()) continue;
+    bytes += backend.cache_bytes(empty_store(*layer.attention, dtype, 2 * kTokens)) -
+             backend.cache_bytes(empty_store(*layer.attention, dtype, kTokens));
+  }
+  return bytes / kTokens;
+}
+
+}  // namespace bitlens

@@ -1,0 +1,61 @@
+#include "backends/plain.h"
+#include "backends/suite.h"
+
+namespace bitlens::testing {
+namespace {
+
+TEST_P(Operations, AttentionMatchesThePlainTwinHoweverItIsDivided) {
+  const auto device = backend(Math::exact, 5);
+  check_property(10, [&] {
+    std::mt19937 random = draw_generator();
+    const int64_t kv_heads = draw(1, 2);
+    const int64_t window = draw(0, 1) * draw(1, 70);
+    const plain::HeadShape shape{kv_heads * draw(1, 5), kv_heads, draw(1, window > 0 ? 30 : 140)};
+    const int64_t tokens = draw(1, 150) + (window > 0 ? 200 : 0);
+    const float scale = 2 / std::sqrt(static_cast<float>(shape.width));
+    const auto cap = static_cast<float>(draw(0, 1) * 3);
+    const DType cache_dtype = draw_dtype();
+    const auto heads = [&](DType dtype, int64_t count) {
+      const int64_t columns = count * shape.width;
+      return OwnedTensor(*device, dtype, tokens, columns, random_values(random, tokens * columns));
+    };
+    const OwnedTensor q = heads(draw_dtype(), shape.heads);
+    const OwnedTensor k = heads(cache_dtype, kv_heads);
+    const OwnedTensor v = heads(cache_dtype, kv_heads);
+
+    // With a window, the cache is a ring that holds only the window and a step.
+    const auto run = [&](int64_t longest_step, bool in_three_parts) {
+      KvStore cache{nullptr, cache_dtype, kv_heads, shape.width,
+                    window > 0 ? window + longest_step : tokens};
+      const Memory memory = device->allocate(device->cache_bytes(cache));
+      cache.data = memory.get();
+      const OwnedTensor output = heads(DType::f32, shape.heads);
+      for (int64_t first = 0, step = longest_step; first < tokens;
+           first += step, step = step * 5 % 13) {
+        const int64_t count = std::min(step, tokens - first);
+        device->append(k.slice(first, count), v.slice(first, count), cache, first);
+        const Attention job{q.slice(first, count),      cache,  first, scale,
+                            output.slice(first, count), window, cap};
+        if (!in_three_parts) {
+          device->attend(job);
+          continue;
+        }
+        const OwnedTensor scores(*device, DType::f32, shape.heads * count, job.keys());
+        device->score(job, scores);
+        device->softmax(scores);
+        device->mix(job, scores);
+      }
+      return output.values();
+    };
+    const Values in_steps = run(12, false);
+    require_close(in_steps,
+                  plain::attend(q.values(), k.values(), v.values(), shape, scale, window, cap), 0,
+                  2e-5);
+    RC_ASSERT(run(tokens, false) == in_steps);
+    RC_ASSERT(run(tokens, true) == in_steps);
+    RC_ASSERT(run(12, true) == in_steps);
+  });
+}
+
+}  // namespace
+}  // namespace bitlens::testing

@@ -1,0 +1,102 @@
+#include <algorithm>
+#include <numeric>
+
+#include "backends/layouts.h"
+#include "backends/plain.h"
+#include "backends/suite.h"
+
+namespace bitlens::testing {
+namespace {
+
+/// One token's chosen experts and their weights, by the definition.
+std::pair<Values, Values> plain_route(const Values& logits, const Routing& routing,
+                                      const Values& scales) {
+  Values chosen(logits.size());
+  std::iota(chosen.begin(), chosen.end(), 0.0F);
+  std::ranges::stable_sort(chosen, std::greater(),
+                           [&](float expert) { return logits[static_cast<size_t>(expert)]; });
+  chosen.resize(routing.chosen.columns);
+  float total = 0;
+  for (const float logit : logits) total += std::exp(logit);
+  Values weights;
+  for (const float expert : chosen) {
+    const float power = std::exp(logits[static_cast<size_t>(expert)]);
+    weights.push_back(power / (routing.gating == Gating::softmax ? total : 1 + power));
+  }
+  total = routing.renormalizes ? std::accumulate(weights.begin(), weights.end(), 0.0F) : 1;
+  for (size_t rank = 0; rank < weights.size(); ++rank)
+    weights[rank] *= scales[static_cast<size_t>(chosen[rank])] / total;
+  return {chosen, weights};
+}
+
+TEST_P(Operations, RoutingMatchesThePlainTwin) {
+  const auto device = backend(Math::exact);
+  check_property(30, [&] {
+    std::mt19937 random = draw_generator();
+    const int64_t experts = draw(1, 40);
+    const int64_t active = draw(1, experts);
+    const OwnedTensor logits(*device, DType::f32, 1, experts, random_values(random, experts));
+    const OwnedTensor scales(*device, DType::f32, 1, experts, random_values(random, experts));
+    const OwnedTensor chosen(*device, DType::f32, 1, active);
+    const OwnedTensor weights(*device, DType::f32, 1, active);
+    const Routing routing{
+        logits, static_cast<Gating>(draw(0, 1)), draw(0, 1) == 1, scales.floats(), chosen, weights};
+    device->route(routing);
+    const auto expected = plain_route(logits.values(), routing, scales.values());
+    RC_ASSERT(chosen.values() == expected.first);
+    require_close(weights.values(), expected.second, 3e-6, 0);
+  });
+}
+
+TEST_P(Operations, ExpertsInABatchEqualEachTokenThroughEachOfItsExperts) {
+  const std::vector<Layout> layouts = every_layout();
+  const auto device = backend(Math::fast, 3);
+  check_property(6, [&] {
+    constexpr int64_t kExperts = 4;
+    constexpr int64_t kWidth = 256;
+    std::mt19937 random = draw_generator();
+    const DType dtype = draw(0, 1) == 0 ? DType::f32 : DType::bf16;
+    const int64_t tokens = draw(0, 1) == 0 ? 1 : draw(2, 9);
+    std::vector<std::unique_ptr<Matrix>> matrices;
+    const auto matrix = [&] {  // Every one has an encoding of its own.
+      const Layout& layout = layouts[draw(0, std::ssize(layouts) - 1)];
+      return matrices
+          .emplace_back(
+              device->load(std::make_shared<RandomMatrix>(layout, kWidth, kWidth, random())))
+          .get();
+    };
+    std::vector<Expert> experts(kExperts);
+    for (Expert& expert : experts) expert = {matrix(), matrix(), matrix()};
+    Values choices;
+    for (int64_t token = 0; token < tokens; ++token) {
+      const int64_t first = draw(0, kExperts - 1);
+      choices.insert(choices.end(), {static_cast<float>(first),
+                                     static_cast<float>((first + draw(1, 3)) % kExperts)});
+    }
+    const OwnedTensor input(*device, dtype, tokens, kWidth, random_values(random, tokens * kWidth));
+    const OwnedTensor chosen(*device, DType::f32, tokens, 2, choices);
+    const OwnedTensor weights(*device, DType::f32, tokens, 2, random_values(random, 2 * tokens));
+    const OwnedTensor output(*device, DType::f32, tokens, kWidth);
+    device->mix_experts(
+        {input, nullptr, experts, chosen, weights, dtype, Nonlinearity::silu, output});
+
+    Values expected(tokens * kWidth);
+    const OwnedTensor hidden(*device, dtype, 1, kWidth);
+    const OwnedTensor own(*device, DType::f32, 1, kWidth);
+    for (int64_t slot = 0; slot < 2 * tokens; ++slot) {
+      const Expert& expert = experts[static_cast<size_t>(choices[slot])];
+      const Plane gated[] = {{expert.gate, nullptr, hidden}, {expert.up}};
+      const Plane down{expert.down, nullptr, own};
+      device->project({input.slice(slot / 2, 1), nullptr, gated, dtype, Finish::activate});
+      device->project({hidden, nullptr, {&down, 1}, dtype});
+      for (int64_t i = 0; i < kWidth; ++i) {
+        float& sum = expected[slot / 2 * kWidth + i];
+        sum += weights.floats()[slot] * own.floats()[i];
+      }
+    }
+    require_close(output.values(), expected, 0, 1e-6 * std::ranges::max(expected));
+  });
+}
+
+}  // namespace
+}  // namespace bitlens::testing
