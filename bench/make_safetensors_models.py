@@ -1,4 +1,4 @@
-"""Writes MLX and bitsandbytes checkpoints of Llama-3.2-1B's shape with random codes, for timing.
+"""Writes safetensors checkpoints of Llama-3.2-1B's shape with random codes, for timing.
 
 Usage: make_safetensors_models.py FOLDER. Needs torch, safetensors and bitsandbytes.
 """
@@ -62,10 +62,15 @@ def save(folder: Path, tensors: dict[str, Any], settings: dict[str, Any]) -> Non
     save_file(tensors, folder / "model.safetensors", {"format": "pt"})
 
 
-def write_mlx(folder: Path, bits: int, wide_modules: list[str]) -> None:
+def write_mlx(
+    folder: Path, bits: int, wide_modules: list[str], has_dense_embedding: bool = False
+) -> None:
     """`bits` everywhere, but 8 in `wide_modules`."""
     tensors = {}
     for module, (rows, columns) in (LINEARS | {EMBEDDING: (VOCABULARY, WIDTH)}).items():
+        if module == EMBEDDING and has_dense_embedding:
+            tensors[f"{module}.weight"] = (torch.randn(rows, columns) * 0.02).half()
+            continue
         own_bits = 8 if module in wide_modules else bits
         codes = random_bytes(rows * columns * own_bits // 8)
         tensors[f"{module}.weight"] = codes.view(torch.uint32).reshape(rows, -1)
@@ -106,6 +111,25 @@ def write_nf4(folder: Path) -> None:
     save(folder, tensors, {"quantization_config": settings})
 
 
+def write_packed_integers(folder: Path, method: str) -> None:
+    """4-bit GPTQ or AWQ in groups of 128. As their tools do, this leaves the embedding in f16."""
+    group = 128
+
+    def words(rows: int, columns: int) -> Any:
+        return random_bytes(4 * rows * columns).view(torch.int32).reshape(rows, columns)
+
+    tensors = {f"{EMBEDDING}.weight": (torch.randn(VOCABULARY, WIDTH) * 0.02).half()}
+    for module, (rows, columns) in LINEARS.items():
+        shape = (columns // 8, rows) if method == "gptq" else (columns, rows // 8)
+        tensors[f"{module}.qweight"] = words(*shape)
+        tensors[f"{module}.qzeros"] = torch.full_like(
+            words(columns // group, rows // 8), 0x77777777
+        )
+        tensors[f"{module}.scales"] = torch.full((columns // group, rows), 0.005).half()
+    settings = {"quant_method": method, "bits": 4, "group_size": group}
+    save(folder, tensors, {"quantization_config": settings})
+
+
 if __name__ == "__main__":
     models = Path(sys.argv[1])
     torch.manual_seed(0)
@@ -113,3 +137,6 @@ if __name__ == "__main__":
     write_mlx(models / "mlx-8", 8, [])
     write_mlx(models / "mlx-mixed", 4, mixed_4_8_modules())
     write_nf4(models / "nf4")
+    write_mlx(models / "mlx-4-f16-head", 4, [], has_dense_embedding=True)
+    write_packed_integers(models / "gptq", "gptq")
+    write_packed_integers(models / "awq", "awq")

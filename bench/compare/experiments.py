@@ -13,6 +13,8 @@ SHORT_PROMPTS = (4, 8, 16, 64)
 SHORT_PROMPT_TYPES = ("Q4_0", "Q4_K_M")
 AVX2_TYPES = ("Q4_K_M",)
 DENSE_TYPES = ("F16", "BF16")
+OTHER_TYPES = ("Q2_K", "Q3_K", "Q6_K", "IQ4_NL", "IQ4_XS", "MXFP4")
+GRID_TYPES = ("IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_M", "IQ3_XXS", "IQ3_S")
 PEERS = ("ik", "ik -rtr 1", "llama.cpp")
 
 # Contenders by name, each of which runs once a round.
@@ -108,7 +110,14 @@ def all_experiments(setup: Setup) -> dict[str, Experiment]:
         experiments[name] = beside_peers(setup, replace(setup.work(name), generated=8))
     for name in AVX2_TYPES:
         experiments[f"avx2-{name}"] = beside_peers(setup, setup.work(name), isa="avx2")
+    for name in (*OTHER_TYPES, *GRID_TYPES):
+        both = beside_peers(setup, replace(setup.work(name), prompts=(128,), generated=16))
+        rivals = PEERS if name in OTHER_TYPES else ("llama.cpp",)
+        experiments[name] = {engine: both[engine] for engine in ("bitlens", *rivals)}
+    packed = ("mlx-4", "mlx-4-f16-head", "gptq", "awq")
     return experiments | {
+        "moe": beside_peers(setup, setup.work("moe-Q4_K_M")),
+        "gptq": {name: ours(setup, replace(setup.work(name), prompts=(128,))) for name in packed},
         "depth": beside_peers(setup, replace(setup.work("Q4_0"), depth=4096)),
         "formats": formats(setup),
         "caches": caches(setup),

@@ -10,6 +10,8 @@ from .experiments import (
     AVX2_TYPES,
     DENSE_TYPES,
     GGUF_TYPES,
+    GRID_TYPES,
+    OTHER_TYPES,
     PEERS,
     SHORT_PROMPT_TYPES,
     SHORT_PROMPTS,
@@ -49,6 +51,18 @@ def peer_rows() -> Iterator[Row]:
         yield Row(f"Prompt of 512, {label}", name, "p512", 1.0)
         yield Row(f"Generation, {label}", name, "n", 1.0)
     yield Row("Start to first token (s)", "start", "seconds", 1.0, lower_is_better=True)
+
+
+def encoding_rows() -> Iterator[Row]:
+    """Experts, and the encodings beyond the commonest."""
+    yield Row("Prompt of 512, experts in Q4_K_M", "moe", "p512", 1.2)
+    yield Row("Generation, experts in Q4_K_M", "moe", "n", 1.05)
+    for title, figure in (("Prompt of 128", "p128"), ("Generation", "n")):
+        for name in (*OTHER_TYPES, *GRID_TYPES):
+            yield Row(f"{title}, {name}", name, figure, 1.0)
+        for name in ("gptq", "awq"):
+            for rival in ("mlx-4", "mlx-4-f16-head"):
+                yield Row(f"{title}, {name.upper()}", "gptq", figure, 0.9, name, (rival,))
 
 
 def format_rows() -> Iterator[Row]:
@@ -108,6 +122,18 @@ def ceiling_rows() -> Iterator[Row]:
         )
 
 
+def largest_memory_share(results: Results) -> str:
+    """The run of any experiment that came closest to its allowance of memory."""
+    share, name = max(
+        (figures["peak MB"] / figures["allowed MB"], f"{experiment}, {contender}")
+        for experiment, contenders in results.items()
+        for contender, rounds in contenders.items()
+        for figures in rounds
+        if "peak MB" in figures
+    )
+    return f"The highest peak memory of any run was {share:.0%} of its allowance ({name}).\n"
+
+
 def table_line(row: Row, results: Results) -> str:
     """A row as Markdown. Its ratio is above 1 where bitlens does better."""
     contenders = results.get(row.experiment)
@@ -136,16 +162,17 @@ def table_line(row: Row, results: Results) -> str:
 
 
 def markdown(results: Results) -> str:
-    """The three tables."""
+    """The tables."""
     lines = []
     for heading, rows in (
         ("Beside the peers", peer_rows()),
         ("Other formats and types", format_rows()),
+        ("Experts and more encodings", encoding_rows()),
         ("Beside the machine's limits", ceiling_rows()),
     ):
         lines += [f"### {heading}", "", "| Work | bitlens | Against | Ratio | Range | Target |"]
         lines += ["|---|--:|--:|--:|---|---|", *(table_line(row, results) for row in rows), ""]
-    return "\n".join(lines)
+    return "\n".join([*lines, largest_memory_share(results)])
 
 
 def draw_chart(results: Results, path: Path) -> None:
