@@ -98,8 +98,8 @@ void settle_layers(Json& config, const StoredTensors& tensors) {
   if (config.value("sliding_window", Json()) == 0) config["sliding_window"] = nullptr;
   if (config.value("sliding_window_pattern", Json()).is_array()) {
     for (const Json& slides : config["sliding_window_pattern"]) {
-      config["layer_types"].push_back(slides == true || slides == 1 ? "sliding_attention"
-                                                                    : "full_attention");
+      const bool is_set = slides.is_boolean() ? slides.get<bool>() : slides != 0;
+      config["layer_types"].push_back(is_set ? "sliding_attention" : "full_attention");
     }
     config.erase("sliding_window_pattern");
   }

@@ -1,5 +1,6 @@
 #include "encodings/bit_stream.h"
 
+#include <numeric>
 #include <type_traits>
 
 namespace bitlens {
@@ -7,7 +8,7 @@ namespace {
 
 template <int kBits>
 void read_codes(const uint8_t* __restrict stream, int64_t count, uint8_t* __restrict codes) {
-  constexpr int kBytes = 8 % kBits == 0 ? 1 : kBits;  // The shortest run of whole codes.
+  constexpr int kBytes = std::lcm(kBits, 8) / 8;  // The shortest run of whole codes.
   constexpr int kCodes = 8 * kBytes / kBits;
   constexpr int kMask = (1 << kBits) - 1;
   for (int64_t run = 0; run < count / kCodes; ++run) {

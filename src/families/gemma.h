@@ -13,7 +13,7 @@ NormSpec gemma_norm(const Config& config);
 LayerSpec gemma_sandwich_layer(const LayerParts& parts, const LlamaVariant& variant);
 
 /// stack_layers(), with the embedding scaled by √width, tied by default, and any cap on the logits.
-ModelSpec stack_gemma_layers(const Config& config, const NormSpec& norm_kind,
+ModelSpec stack_gemma_layers(const Config& given, const NormSpec& norm_kind,
                              const std::function<LayerSpec(LayerParts)>& describe_layer);
 
 }  // namespace bitlens

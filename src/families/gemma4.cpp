@@ -14,7 +14,7 @@ namespace {
 /// Older configs give full layers their sizes by these keys, and not by `per_layer_config`.
 Config with_full_layer_sizes(const Config& config) {
   if (config.has("per_layer_config")) return config;
-  const Config wide = config.with("head_dim", config.positive("global_head_dim", 512));
+  Config wide = config.with("head_dim", config.positive("global_head_dim", 512));
   if (!config.flag("attention_k_eq_v", false) || !config.has("num_global_key_value_heads"))
     return wide;
   return wide.with("num_key_value_heads", config.positive("num_global_key_value_heads"));

@@ -34,7 +34,7 @@ class SafetensorsWriter {
   }
 
  private:
-  Json header_;
+  Json header_ = Json::object();
   std::string data_;
 };
 
