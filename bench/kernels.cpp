@@ -111,7 +111,7 @@ void register_benchmarks() {
     for (const auto& [name, layout] : layouts) {
       const std::string label = "projection/" + std::string(to_string(math)) + "/" + name;
       benchmark::RegisterBenchmark(label.c_str(), projection, layout, math)
-          ->ArgsProduct({{1, 4, 8, 16, 64, 512}})
+          ->ArgsProduct({{1, 2, 4, 8, 16, 64, 512}})
           ->UseRealTime();
     }
   }

@@ -11,7 +11,7 @@ from .experiments import PEERS, Experiment, Setup, all_experiments
 from .report import Results, draw_chart, markdown
 
 # A peer that is below this share of the best peer at everything runs in the first round only.
-OUTRUN = 0.95
+OUTRUN = 0.9
 
 
 def is_outrun(name: str, rounds: dict[str, list[Figures]]) -> bool:
