@@ -23,8 +23,8 @@ class Work:
     depth: int = 0
 
 
-def output_of(*words: object, **environment: str) -> str:
-    """The standard output of a command that must succeed."""
+def run_command(*words: object, **environment: str) -> subprocess.CompletedProcess[str]:
+    """Runs a command that must succeed."""
     command = [str(word) for word in words]
     done = subprocess.run(
         command,
@@ -36,7 +36,12 @@ def output_of(*words: object, **environment: str) -> str:
     )
     if done.returncode != 0:
         raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr[-2000:]}")
-    return done.stdout
+    return done
+
+
+def output_of(*words: object, **environment: str) -> str:
+    """The standard output of such a command."""
+    return run_command(*words, **environment).stdout
 
 
 def warm(model: Path) -> None:
@@ -105,7 +110,7 @@ def sweep_bench(binary: Path, work: Work, *flags: str) -> Figures:
     sizes = ["-c", work.depth + prompt, "-ub", prompt, "-n", work.generated]
     stride = ["--sweep-stride", work.depth // prompt]
     command = [binary, "-m", work.model, *sizes, *stride, "-t", work.threads]
-    lines = output_of(*command, "--output-format", "jsonl", *flags).splitlines()
+    lines = run_command(*command, "--output-format", "jsonl", *flags).stderr.splitlines()
     rows = [json.loads(line) for line in lines if line.startswith('{"n_kv_max"')]
     (deep,) = (row for row in rows if row["n_kv"] == work.depth)
     return {f"p{prompt}": deep["speed_pp"], "n": deep["speed_tg"]}
