@@ -1,6 +1,5 @@
 // Cohere 2 MoE: Cohere 2 with a few dense layers first, and then experts beside a shared MLP.
 
-#include "base/error.h"
 #include "families/parts.h"
 #include "families/registry.h"
 
@@ -10,10 +9,7 @@ namespace {
 /// Whether the setting `key` is `yes` and not `no`.
 bool is_set_to(const Config& config, std::string_view key, std::string_view yes,
                std::string_view no) {
-  const std::string value = config.text(key);
-  if (value != yes && value != no)
-    fail(R"(the setting "{}": expected "{}" or "{}", found "{}")", key, yes, no, value);
-  return value == yes;
+  return is_first_of_two(key, config.text(key), yes, no);
 }
 
 void add_cohere_experts(const LayerParts& parts, LayerSpec& layer) {

@@ -19,6 +19,14 @@ NormSpec layer_norm(const Config& config, std::string_view epsilon_key, bool has
           .has_bias = has_bias};
 }
 
+bool is_first_of_two(std::string_view key, std::string_view value, std::string_view yes,
+                     std::string_view no) {
+  if (value != yes && value != no) {
+    fail(R"(the setting "{}": expected "{}" or "{}", found "{}")", key, yes, no, value);
+  }
+  return value == yes;
+}
+
 void split_fused(const LinearSpec& fused, std::initializer_list<LinearSpec*> planes) {
   int64_t all_rows = 0;
   for (const LinearSpec* plane : planes) all_rows += plane->rows;
@@ -52,10 +60,7 @@ bool LayerParts::is_listed_as(std::string_view key, std::string_view yes, std::s
   const std::vector<std::string> entries = config.texts(key);
   if (index >= std::ssize(entries))
     fail("the setting \"{}\" has no entry for layer {}", key, index);
-  if (entries[index] != yes && entries[index] != no) {
-    fail(R"(the setting "{}": expected "{}" or "{}", found "{}")", key, yes, no, entries[index]);
-  }
-  return entries[index] == yes;
+  return is_first_of_two(key, entries[index], yes, no);
 }
 
 bool LayerParts::slides(bool fallback) const {

@@ -17,6 +17,10 @@ namespace bitlens {
 NormSpec rms_norm(const Config& config);
 NormSpec layer_norm(const Config& config, std::string_view epsilon_key, bool has_bias);
 
+/// Whether `value`, of the setting `key`, is `yes`. Throws unless it is that or `no`.
+bool is_first_of_two(std::string_view key, std::string_view value, std::string_view yes,
+                     std::string_view no);
+
 /// Makes `planes` consecutive parts of the module `fused`, each keeping the number of rows it has.
 void split_fused(const LinearSpec& fused, std::initializer_list<LinearSpec*> planes);
 

@@ -10,11 +10,7 @@ namespace bitlens {
 Decoder::Decoder(const ModelSpec& spec, const Weights& weights, Backend& backend, DType dtype,
                  const SequenceCache::Sizes& cache)
     : spec_(spec),
-      pass_{weights, backend, dtype, SequenceCache(spec, backend, cache), Workspace(backend)} {
-  for (int64_t layer = 0; layer < std::ssize(spec.layers); ++layer) {
-    if (spec.layers[layer].has_state()) last_stateful_layer_ = layer;
-  }
-}
+      pass_{weights, backend, dtype, SequenceCache(spec, backend, cache), Workspace(backend)} {}
 
 int64_t Decoder::resume(int64_t position, int64_t length) {
   const bool is_long = length > longest_short_sequence(spec_).value_or(length);
@@ -27,7 +23,7 @@ void Decoder::step(std::span<const Token> tokens, int64_t first_position, int64_
   if (pass_.stopwatch) pass_.stopwatch->start();
   pass_.first_position = pass_.hook_position = usable_positions_ = first_position;
   pass_.layer = kNoLayer;
-  pass_.narrowing_layer = pass_.hooks.empty() ? last_stateful_layer_ : kNoLayer;
+  pass_.narrowing_layer = pass_.hooks.empty() ? spec_.last_stateful_layer() : kNoLayer;
   pass_.outputs = outputs;
   pass_.rotation_tables.clear();
   pass_.cache.begin_step(first_position, std::ssize(tokens));

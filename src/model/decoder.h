@@ -36,7 +36,6 @@ class Decoder {
   const ModelSpec& spec_;
   Pass pass_;
   Tensor layer_inputs_;
-  int64_t last_stateful_layer_ = kNoLayer;
   int64_t usable_positions_ = 0;  ///< Those in the cache that were rotated as `pass_.is_long` says.
 };
 

@@ -191,6 +191,13 @@ struct ModelSpec {
 
   int64_t width() const { return embedding.columns; }
   int64_t vocabulary() const { return embedding.rows; }
+
+  /// Past this layer's state, a token goes on only if its logits are wanted.
+  int64_t last_stateful_layer() const {
+    int64_t layer = std::ssize(layers) - 1;
+    while (layer > 0 && !layers[layer].has_state()) --layer;
+    return layer;
+  }
 };
 
 /// Null for an absent part.

@@ -31,8 +31,7 @@ StepCost Model::step_cost(int64_t tokens, int64_t depth) const {
   };
 
   // Once the last state is written, only the last token goes on.
-  int64_t last_stateful = std::ssize(spec.layers) - 1;
-  while (!spec.layers[last_stateful].has_state()) --last_stateful;
+  const int64_t last_stateful = spec.last_stateful_layer();
   for (const ProjectionSpec& projection : take_inventory(spec).projections) {
     const std::string_view role = projection.planes[0].role;
     if (role == "head") continue;
