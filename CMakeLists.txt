@@ -23,7 +23,8 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 # Each layer uses only those before it.
-foreach(layer base encodings checkpoint text backends model families runtime generate cli)
+foreach(layer base encodings checkpoint text backends model families runtime generate quantize
+              compare server cli)
   add_subdirectory(src/${layer})
 endforeach()
 if(BITLENS_BUILD_PYTHON)

@@ -3,7 +3,7 @@ include(CMakePackageConfigHelpers)
 
 add_library(bitlens INTERFACE)
 add_library(bitlens::bitlens ALIAS bitlens)
-target_link_libraries(bitlens INTERFACE bitlens_generate)
+target_link_libraries(bitlens INTERFACE bitlens_generate bitlens_quantize bitlens_compare)
 target_compile_features(bitlens INTERFACE cxx_std_20)
 target_include_directories(bitlens INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

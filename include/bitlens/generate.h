@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "bitlens/grammar.h"
 #include "bitlens/sampling.h"
 #include "bitlens/session.h"
 #include "bitlens/tokenizer.h"
@@ -20,6 +21,7 @@ enum class StopReason : uint8_t {
   length,        ///< The reply reached `max_tokens`.
   context_full,  ///< There is no room to go on.
   cancelled,     ///< `is_cancelled` returned true.
+  stop_text,     ///< The reply met one of `stop_texts`, or its grammar allows no more.
 };
 
 struct GenerateOptions {
@@ -35,6 +37,10 @@ struct GenerateOptions {
   std::function<void(std::string_view text)> on_text;
   /// Asked before each step of the prompt and before each token.
   std::function<bool()> is_cancelled;
+  /// The reply ends before the first of these to appear in it.
+  std::vector<std::string> stop_texts;
+  /// No token is drawn that would keep the reply from becoming one of its texts.
+  std::optional<Grammar> grammar;
 };
 
 struct Generation {

@@ -33,7 +33,8 @@ struct LoadOptions {
   int64_t context = 0;
   /// Tokens per step. It changes speed and memory, never a result.
   int64_t batch_size = 512;
-  /// One of quantize_recipes(), applied to an unquantized checkpoint as it loads. Empty: none.
+  /// A recipe, as quantize_checkpoint() takes it, applied to an unquantized checkpoint as it loads.
+  /// Empty: none.
   std::string quantize;
 };
 
@@ -94,6 +95,7 @@ class Model {
  private:
   friend class Batch;
   friend class Session;
+  friend class Stepper;
   struct State;
   explicit Model(std::shared_ptr<State> state);
 

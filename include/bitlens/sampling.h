@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -25,6 +26,13 @@ struct SamplingOptions {
   double min_p = 0.05;
   /// One seed gives the same draws on every platform. Unset: a random seed.
   std::optional<uint64_t> seed;
+
+  // These three apply between the repetition penalty and the temperature.
+  /// Subtracted from the logit of each token that has been drawn: once, and for every time.
+  double presence_penalty = 0;
+  double frequency_penalty = 0;
+  /// Added to the logits of these tokens.
+  std::map<Token, float> logit_bias;
 };
 
 /// Draws tokens from logits.

@@ -10,6 +10,7 @@
 #include "bitlens/hooks.h"
 #include "bitlens/model.h"
 #include "bitlens/profile.h"
+#include "bitlens/steering.h"
 #include "bitlens/types.h"
 
 namespace bitlens {
@@ -47,6 +48,9 @@ class Session {
   void add_hook(std::string_view name, Hook hook, Access access);
 
   void clear_hooks();
+
+  /// Steers every later step by these vectors, in place of any before. Throws unless they fit.
+  void steer(const Steering& steering);
 
   /// Starts timing each kind of operation, from zero.
   void start_profile();

@@ -36,6 +36,9 @@ class Tokenizer {
   /// `size()` up, which a model with a padded vocabulary can produce, stands for none.
   std::string piece(Token token) const;
 
+  /// The piece of every token, in order, but nothing for a control token. Made on first use.
+  const std::vector<std::string>& text_pieces() const;
+
   /// One more than the highest id.
   int64_t size() const;
 

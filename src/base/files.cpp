@@ -8,33 +8,48 @@
 #include "base/mapped_file.h"
 
 namespace bitlens {
+namespace {
 
-std::string read_file(const std::filesystem::path& path) {
-  return std::string(FileBytes::map(path).text());
-}
-
-Json parse_json(std::string_view text) {
-  // Copying and printing a value recurse, so unbounded nesting could overflow the stack.
-  constexpr int kMaxDepth = 128;
-  int depth = 0;
+/// Copying and printing a value recurse, so unbounded nesting could overflow the stack.
+void check_extent(std::string_view text, size_t most_keys) {
+  constexpr size_t kDeepest = 128;
+  std::vector<size_t> keys;  // Of each object or array that is open.
   bool in_string = false;
   for (size_t i = 0; i < text.size(); ++i) {
     if (text[i] == '"') in_string = !in_string;
     if (in_string) {
       if (text[i] == '\\') ++i;
     } else if (text[i] == '[' || text[i] == '{') {
-      if (++depth > kMaxDepth) fail("invalid JSON: nested more than {} deep", kMaxDepth);
-    } else if (text[i] == ']' || text[i] == '}') {
-      --depth;
+      if (keys.size() == kDeepest) fail("invalid JSON: nested more than {} deep", kDeepest);
+      keys.push_back(0);
+    } else if (!keys.empty()) {
+      if (text[i] == ':' && ++keys.back() > most_keys)
+        fail("invalid JSON: an object has more than {} keys", most_keys);
+      if (text[i] == ']' || text[i] == '}') keys.pop_back();
     }
   }
+}
+
+template <class Value>
+Value parse_as(std::string_view text, size_t most_keys) {
+  check_extent(text, most_keys);
   try {
-    return Json::parse(text);
+    return Value::parse(text);
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();  // "[json.exception.NAME] what happened"
     fail("invalid JSON: {}", message.substr(message.find("] ") + 2, 200));
   }
 }
+
+}  // namespace
+
+std::string read_file(const std::filesystem::path& path) {
+  return std::string(FileBytes::map(path).text());
+}
+
+Json parse_json(std::string_view text) { return parse_as<Json>(text, text.size()); }
+
+OrderedJson parse_ordered_json(std::string_view text) { return parse_as<OrderedJson>(text, 4096); }
 
 Json read_json_object(const std::filesystem::path& path) {
   const FileBytes file = FileBytes::map(path);

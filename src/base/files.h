@@ -8,12 +8,17 @@
 namespace bitlens {
 
 using Json = nlohmann::json;
+using OrderedJson = nlohmann::ordered_json;
 
 /// The whole content of a file.
 std::string read_file(const std::filesystem::path& path);
 
 /// Parses JSON. Throws an Error, never one of the JSON library's exceptions.
 Json parse_json(std::string_view text);
+
+/// The same, keeping keys in their order. Finding one is then a search, so an object may have at
+/// most 4,096.
+OrderedJson parse_ordered_json(std::string_view text);
 
 /// Reads a file that must hold a JSON object. Errors name the file.
 Json read_json_object(const std::filesystem::path& path);

@@ -81,30 +81,6 @@ Config flatten_config(Json config) {
   return Config(std::move(config));
 }
 
-std::string_view without_wrappers(std::string_view name) {
-  for (const std::string_view wrapper :
-       {"model.", "language_model.", "transformer.", "gpt_neox."}) {
-    if (name.starts_with(wrapper)) return without_wrappers(name.substr(wrapper.size()));
-  }
-  return name;
-}
-
-StoredTensor plain_tensor(const std::string& name, const RawTensor& raw) {
-  const int64_t elements = element_count(raw.shape);
-  if (!raw.float_dtype() || elements == 0) {
-    return {name,
-            raw.shape,
-            raw.dtype,
-            raw.bytes.size(),
-            nullptr,
-            fmt::format("expected F32, BF16 or F16 weights, found {} {}", raw.dtype,
-                        shape_text(raw.shape))};
-  }
-  const int64_t columns = raw.shape.empty() ? 1 : raw.shape.back();
-  return StoredTensor::of(name, raw.shape,
-                          dense_matrix(raw.bytes, *raw.float_dtype(), elements / columns, columns));
-}
-
 std::vector<StoredTensor> take_quantized_tensors(const Scheme& scheme, const Config& settings,
                                                  RawTensors& raw) {
   RawTensors weights;
@@ -151,6 +127,30 @@ bool has_own_head(const StoredTensors& tensors) {
 }
 
 }  // namespace
+
+std::string_view without_wrappers(std::string_view name) {
+  for (const std::string_view wrapper :
+       {"model.", "language_model.", "transformer.", "gpt_neox."}) {
+    if (name.starts_with(wrapper)) return without_wrappers(name.substr(wrapper.size()));
+  }
+  return name;
+}
+
+StoredTensor plain_tensor(const std::string& name, const RawTensor& raw) {
+  const int64_t elements = element_count(raw.shape);
+  if (!raw.float_dtype() || elements == 0) {
+    return {name,
+            raw.shape,
+            raw.dtype,
+            raw.bytes.size(),
+            nullptr,
+            fmt::format("expected F32, BF16 or F16 weights, found {} {}", raw.dtype,
+                        shape_text(raw.shape))};
+  }
+  const int64_t columns = raw.shape.empty() ? 1 : raw.shape.back();
+  return StoredTensor::of(name, raw.shape,
+                          dense_matrix(raw.bytes, *raw.float_dtype(), elements / columns, columns));
+}
 
 Checkpoint open_safetensors_checkpoint(const std::filesystem::path& folder,
                                        const std::filesystem::path& named_file) {

@@ -11,5 +11,8 @@ void execute(const TokenizeCommand& command);
 void execute(const LogitsCommand& command);
 void execute(const PerplexityCommand& command);
 void execute(const BenchCommand& command);
+void execute(const ServeCommand& command);
+void execute(const QuantizeCommand& command);
+void execute(const CompareCommand& command);
 
 }  // namespace bitlens::cli

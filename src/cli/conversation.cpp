@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "cli/console.h"
 #include "cli/interrupt.h"
 
@@ -20,7 +21,8 @@ std::string_view describe_stop(StopReason reason) {
     case StopReason::length: return "; length limit reached";
     case StopReason::context_full: return "; the context is full";
     case StopReason::cancelled: return "; interrupted";
-    case StopReason::stop_token: break;
+    case StopReason::stop_token:
+    case StopReason::stop_text: break;
   }
   return "";
 }
@@ -40,6 +42,11 @@ std::string describe_generation(const Generation& result, int64_t prompt_tokens)
 Conversation::Conversation(const Model& model, const RunCommand& command)
     : session_(model), sampling_(command.sampling), system_(command.system) {
   model.tokenizer();  // If there is none, say so before anything else.
+  if (command.steering) {
+    Steering scaled;
+    scaled.add(Steering::load(*command.steering), static_cast<float>(command.steering_scale));
+    with_context(*command.steering, [&] { session_.steer(scaled); });
+  }
   if (command.raw) return;
   template_ = model.chat_template();
   if (!template_) print_note("note: this model has no chat template, so it continues the text");

@@ -16,9 +16,10 @@ void handle_interrupt(int number) {
 
 }  // namespace
 
-InterruptGuard::InterruptGuard() : previous_handler_(std::signal(SIGINT, handle_interrupt)) {}
+InterruptGuard::InterruptGuard(int number)
+    : number_(number), previous_handler_(std::signal(number, handle_interrupt)) {}
 
-InterruptGuard::~InterruptGuard() { std::signal(SIGINT, previous_handler_); }
+InterruptGuard::~InterruptGuard() { std::signal(number_, previous_handler_); }
 
 bool is_interrupted() { return interrupt_flag; }
 

@@ -2,12 +2,14 @@
 
 #include "cli/options.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <cstdlib>
 #include <limits>
+
+#include "bitlens/quantize.h"
 
 namespace bitlens::cli {
 namespace {
@@ -52,19 +54,45 @@ CLI::Option* add_count(CLI::App& app, const std::string& name, Count& value, int
   return add_text(app, name, help, store)->type_name("N");
 }
 
+double parse_number(const std::string& name, const std::string& text) {
+  char* end = nullptr;
+  const double number = std::strtod(text.c_str(), &end);
+  if (text.empty() || *end != '\0')
+    throw UsageError(fmt::format("{}: expected a number, found '{}'", name, text));
+  return number;
+}
+
+CLI::Option* add_number(CLI::App& app, const std::string& name, double& value,
+                        const std::string& help) {
+  const auto store = [&value, name](const std::string& text) { value = parse_number(name, text); };
+  return add_text(app, name, help, store)->type_name("X")->default_str(fmt::format("{}", value));
+}
+
+/// The option is in megabytes, and the value in bytes.
+template <class Bytes>
+CLI::Option* add_megabytes(CLI::App& app, const std::string& name, Bytes& value,
+                           const std::string& help) {
+  const auto store = [&value, name](const std::string& text) {
+    const double bytes = 1e6 * parse_number(name, text);
+    if (!(bytes >= 1 && bytes <= 1e18))
+      throw UsageError(fmt::format("{}: expected megabytes above 0, found '{}'", name, text));
+    value = static_cast<uint64_t>(std::llround(bytes));
+  };
+  return add_text(app, name, help, store)->type_name("MB");
+}
+
 void add_sampling_number(CLI::App& app, const std::string& name, double& value,
                          const std::string& help) {
-  const auto store = [&value, name](const std::string& text) {
-    char* end = nullptr;
-    value = std::strtod(text.c_str(), &end);
-    if (text.empty() || *end != '\0') {
-      throw UsageError(fmt::format("{}: expected a number, found '{}'", name, text));
-    }
-  };
-  add_text(app, name, help, store)
-      ->type_name("X")
-      ->default_str(fmt::format("{}", value))
-      ->group(kSamplingGroup);
+  add_number(app, name, value, help)->group(kSamplingGroup);
+}
+
+const std::string& checked_recipe(const std::string& recipe) {
+  try {
+    check_recipe(recipe);
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+  return recipe;
 }
 
 void add_load_choice(CLI::App& app, const std::string& name,
@@ -83,21 +111,23 @@ std::optional<DType> find_dtype(const std::string& name) {
   return std::nullopt;
 }
 
+Math find_math(const std::string& name) { return name == "fast" ? Math::fast : Math::exact; }
+
 void add_load_options(CLI::App& app, LoadOptions& load) {
   add_load_choice(app, "--dtype", {"auto", "f32", "bf16", "f16"},
                   "Type of activations; auto follows the embedding",
                   [&load](const std::string& name) { load.dtype = find_dtype(name); });
-  add_load_choice(
-      app, "--math", {"fast", "exact"}, "fast, the default, may quantize activations",
-      [&load](const std::string& name) { load.math = name == "fast" ? Math::fast : Math::exact; });
+  add_load_choice(app, "--math", {"fast", "exact"}, "fast, the default, may quantize activations",
+                  [&load](const std::string& name) { load.math = find_math(name); });
   add_load_choice(app, "--kv-dtype", {"f32", "bf16", "f16"},
                   "Type of the KV cache; follows --dtype, but f32 with fast uses f16",
                   [&load](const std::string& name) { load.kv_dtype = find_dtype(name); });
   add_load_choice(app, "--device", {"cpu", "cuda", "vulkan"}, "Where to compute; cpu by default",
                   [&load](const std::string& name) { load.device = name; });
-  add_load_choice(app, "--quantize", quantize_recipes(),
-                  "Quantize an unquantized checkpoint as it loads",
-                  [&load](const std::string& name) { load.quantize = name; });
+  add_text(app, "--quantize", "Quantize an unquantized checkpoint as it loads; see quantize --help",
+           [&load](const std::string& recipe) { load.quantize = checked_recipe(recipe); })
+      ->type_name("RECIPE")
+      ->group(kLoadGroup);
   add_count(app, "-t,--threads", load.threads, 0, "By default, every CPU that may be used")
       ->group(kLoadGroup);
   add_count(app, "-c,--context", load.context, 0, "Most tokens held; by default, as trained")
@@ -135,6 +165,10 @@ void describe(CLI::App& app, RunCommand& run) {
   add_count(app, "-n,--max-tokens", run.max_tokens, 0, "Most tokens in a reply");
   CLI::Option* system = add_optional(app, "--system", run.system, "The system message");
   app.add_flag("--raw", run.raw, "Continue the prompt, with no chat template")->excludes(system);
+  CLI::Option* steering =
+      add_optional(app, "--steering", run.steering, "Vectors to add, in GGUF or safetensors")
+          ->type_name("FILE");
+  add_number(app, "--steering-scale", run.steering_scale, "Multiplies them")->needs(steering);
   add_sampling_options(app, run.sampling);
   add_load_options(app, run.load);
   app.footer(
@@ -192,6 +226,90 @@ void describe(CLI::App& app, BenchCommand& bench) {
   app.footer("Example:\n  bitlens bench model.gguf -p 512 -n 128 -t 4");
 }
 
+void describe(CLI::App& app, ServeCommand& serve) {
+  app.add_option("MODEL", serve.model, kModelHelp)->required();
+  app.add_option("--host", serve.host, "The address to listen on")->default_str(serve.host);
+  const auto store_port = [&serve](const std::string& text) {
+    serve.port = parse_integer("--port", text, 0, 65535);
+  };
+  add_text(app, "--port", "0 takes any that is free", store_port)
+      ->type_name("N")
+      ->default_str("8080");
+  add_optional(app, "--api-key", serve.api_key, "Required of clients; by default $BITLENS_API_KEY");
+  add_optional(app, "--name", serve.name, "What the API calls the model; by default MODEL");
+  add_optional(app, "--chat-template", serve.chat_template, "Jinja, in place of the model's")
+      ->type_name("FILE");
+  app.add_option("--steering", serve.steering, "Vectors that requests may name; can be repeated")
+      ->type_name("[NAME=]FILE")
+      ->allow_extra_args(false);
+  add_count(app, "--parallel", serve.scheduling.parallel, 1, "Replies that are computed together")
+      ->default_str(std::to_string(serve.scheduling.parallel));
+  add_count(app, "--queue", serve.scheduling.queue, 0, "Further replies that may wait")
+      ->default_str(std::to_string(serve.scheduling.queue));
+  add_megabytes(app, "--cache-memory", serve.scheduling.cache_bytes,
+                "For all KV caches; by default half of what the weights leave");
+  add_count(app, "--cached-sequences", serve.scheduling.cached_sequences, 0,
+            "Kept for their prefixes")
+      ->default_str(std::to_string(serve.scheduling.cached_sequences));
+  add_megabytes(app, "--max-body", serve.body_bytes, "The longest request")->default_str("8");
+  add_load_options(app, serve.load);
+  app.footer(
+      "Examples:\n"
+      "  bitlens serve model.gguf\n"
+      "  bitlens serve model.gguf --host 0.0.0.0 --api-key SECRET --steering happy=happy.gguf");
+}
+
+void describe(CLI::App& app, QuantizeCommand& quantize) {
+  app.add_option("MODEL", quantize.model, kModelHelp)->required();
+  add_text(app, "RECIPE", "One of those below", [&quantize](const std::string& recipe) {
+    quantize.recipe = checked_recipe(recipe);
+  })->required();
+  app.add_option("-o,--output", quantize.output, "A file for GGUF, and otherwise a folder")
+      ->required();
+  app.add_option("--override", quantize.overrides,
+                 "Another encoding for some matrices; can be repeated")
+      ->type_name("NAME=BITS")
+      ->allow_extra_args(false);
+  add_optional(app, "--overrides", quantize.overrides_file,
+               "More of them, as compare --json prints")
+      ->type_name("FILE");
+  app.add_flag("-f,--force", quantize.force, "Overwrite the output");
+  add_count(app, "-t,--threads", quantize.threads, 0, "By default, every CPU that may be used");
+  app.footer(
+      fmt::format("Recipes (q is GGUF, nf4 is bitsandbytes, and the rest are MLX):\n  {}\n\n"
+                  "Examples:\n"
+                  "  bitlens quantize openai-community/gpt2 q4_k_m -o gpt2.gguf\n"
+                  "  bitlens quantize model/ affine_4 --override 'blocks.*.attn.v=8' -o model-mlx/",
+                  fmt::join(quantize_recipes(), " ")));
+}
+
+void describe(CLI::App& app, CompareCommand& compare) {
+  app.add_option("MODEL", compare.model, std::string("The reference. ") + kModelHelp)->required();
+  app.add_option("OTHER", compare.other, "The same model otherwise; --quantize applies to it alone")
+      ->required();
+  app.add_option("--file", compare.file, "A file that holds the text")->required();
+  add_count(app, "--window", compare.options.window, 2,
+            "Tokens per window; min(context, 512) if unset");
+  add_count(app, "--sample", compare.options.sample, 2, "Tokens on which to look inside the model")
+      ->default_str(std::to_string(compare.options.sample));
+  add_megabytes(app, "--budget", compare.options.budget,
+                "What overrides may add; by default as much as mixed_4_8 does");
+  app.add_flag("--no-overrides", compare.skips_tensors, "Skip the slow trial of each tensor");
+  add_count(app, "--top", compare.top, 1, "Rows in each table")->default_str("10");
+  app.add_flag("--json", compare.json, "Print JSON, with every row");
+  add_optional(app, "--html", compare.html, "Also write a page with heat maps")->type_name("FILE");
+  add_load_options(app, compare.load);
+  add_load_choice(
+      app, "--other-dtype", {"auto", "f32", "bf16", "f16"}, "For OTHER, in place of --dtype",
+      [&compare](const std::string& name) { compare.other_dtype.emplace(find_dtype(name)); });
+  add_load_choice(app, "--other-math", {"fast", "exact"}, "For OTHER, in place of --math",
+                  [&compare](const std::string& name) { compare.other_math = find_math(name); });
+  app.footer(
+      "Examples:\n"
+      "  bitlens compare model/ model.gguf --file wiki.txt --html report.html\n"
+      "  bitlens compare model/ model/ --quantize affine_4 --file wiki.txt --json > found.json");
+}
+
 template <class Command>
 void add_command(CLI::App& program, Arguments& arguments, const std::string& name,
                  const std::string& summary) {
@@ -221,6 +339,9 @@ Arguments parse_arguments(int count, const char* const* words) {
   add_command<LogitsCommand>(program, arguments, "logits", "Write every position's logits");
   add_command<PerplexityCommand>(program, arguments, "perplexity", "Score a text");
   add_command<BenchCommand>(program, arguments, "bench", "Measure speed and memory");
+  add_command<ServeCommand>(program, arguments, "serve", "Serve the OpenAI API");
+  add_command<QuantizeCommand>(program, arguments, "quantize", "Write GGUF, MLX or NF4");
+  add_command<CompareCommand>(program, arguments, "compare", "Show what a quantization cost");
 
   try {
     program.parse(count, words);

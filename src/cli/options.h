@@ -6,8 +6,10 @@
 #include <string>
 #include <variant>
 
+#include "bitlens/compare.h"
 #include "bitlens/model.h"
 #include "bitlens/sampling.h"
+#include "bitlens/scheduler.h"
 
 namespace bitlens::cli {
 
@@ -25,6 +27,8 @@ struct RunCommand {
   std::optional<int64_t> max_tokens;
   bool raw = false;
   SamplingOptions sampling;
+  std::optional<std::string> steering;
+  double steering_scale = 1;
 };
 
 struct InspectCommand {
@@ -66,6 +70,43 @@ struct BenchCommand {
   bool json = false;
 };
 
+struct ServeCommand {
+  std::string model;
+  LoadOptions load;
+  std::string host = "127.0.0.1";
+  int64_t port = 8080;
+  std::optional<std::string> api_key;
+  std::optional<std::string> name;
+  std::optional<std::string> chat_template;
+  std::vector<std::string> steering;  ///< Each [NAME=]FILE.
+  uint64_t body_bytes = 8'000'000;
+  SchedulerOptions scheduling;
+};
+
+struct QuantizeCommand {
+  std::string model;
+  std::string recipe;
+  std::string output;
+  std::vector<std::string> overrides;
+  std::optional<std::string> overrides_file;
+  int threads = 0;
+  bool force = false;
+};
+
+struct CompareCommand {
+  std::string model;
+  std::string other;
+  LoadOptions load;
+  std::optional<std::optional<DType>> other_dtype;  ///< The inner nothing is "auto".
+  std::optional<Math> other_math;
+  std::string file;
+  CompareOptions options;
+  bool skips_tensors = false;
+  int64_t top = 10;
+  bool json = false;
+  std::optional<std::string> html;
+};
+
 /// What --help and --version ask for.
 struct PrintCommand {
   std::string text;
@@ -73,7 +114,7 @@ struct PrintCommand {
 
 struct Arguments {
   std::variant<PrintCommand, RunCommand, InspectCommand, TokenizeCommand, LogitsCommand,
-               PerplexityCommand, BenchCommand>
+               PerplexityCommand, BenchCommand, ServeCommand, QuantizeCommand, CompareCommand>
       command;
   bool verbose = false;
 };

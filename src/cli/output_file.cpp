@@ -1,12 +1,9 @@
 #include "cli/output_file.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdio>
-#include <random>
 #include <utility>
 
 #include "cli/console.h"
@@ -16,34 +13,28 @@ namespace bitlens::cli {
 OutputFile::OutputFile(std::string path) : name_(std::move(path)) {
   std::error_code problem;
   const std::filesystem::file_status status = std::filesystem::status(name_, problem);
-  if (std::filesystem::exists(status) && !std::filesystem::is_regular_file(status)) {
-    descriptor_ = open(name_.c_str(), O_WRONLY | O_CLOEXEC);
-  } else {
-    // A link is followed, not replaced.
-    target_ = std::filesystem::weakly_canonical(name_, problem);
-    if (problem) target_ = name_;
-    staged_ = target_.parent_path() / fmt::format(".bitlens-{:08x}.tmp", std::random_device()());
-    descriptor_ = open(staged_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (!std::filesystem::exists(status) || std::filesystem::is_regular_file(status)) {
+    staged_.emplace(name_);
+    return;
   }
+  descriptor_ = open(name_.c_str(), O_WRONLY | O_CLOEXEC);
   if (descriptor_ < 0) fail_to("write", name_);
 }
 
 OutputFile::~OutputFile() {
   if (descriptor_ >= 0) close(descriptor_);
-  if (!staged_.empty()) unlink(staged_.c_str());
 }
 
 void OutputFile::write(std::string_view bytes) {
+  if (staged_) return staged_->append(bytes);
   if (write_all(descriptor_, bytes)) return;
   if (errno == EPIPE) throw OutputClosed();
   fail_to("write", name_);
 }
 
 void OutputFile::commit() {
+  if (staged_) return staged_->commit();
   if (close(std::exchange(descriptor_, -1)) != 0) fail_to("write", name_);
-  if (staged_.empty()) return;
-  if (std::rename(staged_.c_str(), target_.c_str()) != 0) fail_to("write", name_);
-  staged_.clear();
 }
 
 }  // namespace bitlens::cli

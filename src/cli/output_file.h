@@ -1,8 +1,10 @@
 #pragma once
 
-#include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
+
+#include "base/staged_file.h"
 
 namespace bitlens::cli {
 
@@ -19,9 +21,8 @@ class OutputFile {
 
  private:
   std::string name_;
-  std::filesystem::path target_;
-  std::filesystem::path staged_;  ///< Empty if there is nothing to rename or remove.
-  int descriptor_ = -1;
+  std::optional<StagedFile> staged_;
+  int descriptor_ = -1;  ///< Of a device or pipe.
 };
 
 }  // namespace bitlens::cli

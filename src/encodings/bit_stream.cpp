@@ -32,4 +32,14 @@ void read_bit_stream(const std::byte* stream, int bits, int64_t count, uint8_t* 
   kReaders[bits - 1](reinterpret_cast<const uint8_t*>(stream), count, codes);
 }
 
+void write_bit_stream(const uint8_t* codes, int bits, int64_t count, std::byte* stream) {
+  uint32_t pending = 0;
+  int pending_bits = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    pending |= codes[i] << pending_bits;
+    for (pending_bits += bits; pending_bits >= 8; pending_bits -= 8, pending >>= 8)
+      *stream++ = static_cast<std::byte>(pending);
+  }
+}
+
 }  // namespace bitlens

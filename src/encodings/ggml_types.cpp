@@ -123,6 +123,13 @@ const GgmlType& find_ggml_type(uint32_t id) {
        id >= kFirstOfIk ? "which may be one of ik_llama.cpp's own" : reason);
 }
 
+const GgmlType* find_ggml_type_named(std::string_view name) {
+  for (const GgmlType& type : kGgmlTypes) {
+    if (type.name == name) return &type;
+  }
+  return nullptr;
+}
+
 size_t ggml_bytes(const GgmlType& type, int64_t rows, int64_t columns) {
   if (columns % type.block_columns != 0) {
     fail("expected rows of whole {} blocks of {}, found rows of {}", type.name, type.block_columns,

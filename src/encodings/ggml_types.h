@@ -17,6 +17,8 @@ struct GgmlType {
   void (*split_blocks)(const std::byte* blocks, int64_t count, const Fields& fields);
   /// In place of the last, for an opaque layout.
   void (*decode_blocks)(const std::byte* blocks, int64_t count, float* values);
+  /// The reverse of split_blocks, for a type that can be written.
+  void (*join_blocks)(const Fields& fields, int64_t count, std::byte* blocks);
 };
 
 /// Every type that is supported.
@@ -24,6 +26,9 @@ std::span<const GgmlType> ggml_types();
 
 /// The type with this id. Throws for one that is not supported.
 const GgmlType& find_ggml_type(uint32_t id);
+
+/// The type with this name, such as "Q4_K", or null.
+const GgmlType* find_ggml_type_named(std::string_view name);
 
 /// The same id in a file older than GGUF, whose GGJT version is given; 0 is GGML or GGMF.
 const GgmlType& find_legacy_ggml_type(uint32_t id, int ggjt_version);

@@ -6,8 +6,8 @@
 
 #include "base/dtype.h"
 #include "base/error.h"
-#include "encodings/ggml/q4_0.h"
-#include "encodings/ggml/q8_0.h"
+#include "encodings/ggml_types.h"
+#include "encodings/k_quantizers.h"
 #include "encodings/mlx_affine.h"
 
 namespace bitlens {
@@ -15,6 +15,8 @@ namespace {
 
 /// Quantizes the values of one group into its fields.
 using GroupQuantizer = void (*)(std::span<const float>, const Layout&, const Fields&);
+
+constexpr float kLargestF16 = 65504;
 
 /// NF4's levels: quantiles of the normal distribution, scaled to [-1, 1] (Dettmers et al., 2023).
 constexpr std::array<float, 16> kNf4Levels = {-1.0F,
@@ -43,13 +45,26 @@ float extreme_of(std::span<const float> values) {
 
 float inverse_or_zero(float scale) { return std::isnormal(scale) ? 1.0F / scale : 0.0F; }
 
-void q4_0_group(std::span<const float> values, const Layout& /*layout*/, const Fields& fields) {
-  const float scale = extreme_of(values) / -8;  // The extreme takes code 0, the longer side.
+/// Q4_0 and Q5_0. The extreme takes code 0, which is on the longer side of zero.
+void centred_group(std::span<const float> values, const Layout& layout, const Fields& fields) {
+  const auto zero = static_cast<float>(layout.zero);
+  const float scale = extreme_of(values) / -zero;
   const float inverse = inverse_or_zero(scale);
   fields.scales[0] = float_to_f16(scale);
   for (size_t i = 0; i < values.size(); ++i) {
-    fields.codes[i] = std::min(15, static_cast<int>(values[i] * inverse + 8.5F));
+    const auto code = static_cast<int>(values[i] * inverse + (zero + 0.5F));
+    fields.codes[i] = std::min(2 * layout.zero - 1, code);
   }
+}
+
+void q5_1_group(std::span<const float> values, const Layout& /*layout*/, const Fields& fields) {
+  const auto [low, high] = std::ranges::minmax(values);
+  const float scale = (high - low) / 31;
+  const float inverse = inverse_or_zero(scale);
+  fields.scales[0] = float_to_f16(scale);
+  fields.offsets[0] = float_to_f16(low);
+  for (size_t i = 0; i < values.size(); ++i)
+    fields.codes[i] = static_cast<uint8_t>(std::floor((values[i] - low) * inverse + 0.5F));
 }
 
 void q8_0_group(std::span<const float> values, const Layout& layout, const Fields& fields) {
@@ -95,6 +110,29 @@ void affine_group(std::span<const float> values, const Layout& layout, const Fie
   }
 }
 
+struct GgmlQuantizer {
+  std::string_view name;
+  GroupQuantizer quantize_group;
+  std::string_view fallback;  ///< For rows that are not whole blocks.
+};
+
+constexpr GgmlQuantizer kGgmlQuantizers[] = {
+    {"Q4_0", centred_group},
+    {"Q5_0", centred_group},
+    {"Q5_1", q5_1_group},
+    {"Q8_0", q8_0_group},
+    {"Q4_K", quantize_offset_block, "Q5_0"},
+    {"Q5_K", quantize_offset_block, "Q5_1"},
+    {"Q6_K", quantize_centred_block, "Q8_0"},
+};
+
+const GgmlQuantizer& find_ggml_quantizer(std::string_view name) {
+  const auto* found = std::ranges::find(kGgmlQuantizers, name, &GgmlQuantizer::name);
+  if (found == std::end(kGgmlQuantizers))
+    fail("expected Q4_0, Q5_0, Q5_1, Q8_0, Q4_K, Q5_K or Q6_K, found \"{}\"", name);
+  return *found;
+}
+
 class QuantizedView final : public StoredMatrix {
  public:
   QuantizedView(StoredMatrixPtr source, std::string name, const Layout& layout,
@@ -107,8 +145,10 @@ class QuantizedView final : public StoredMatrix {
   void split_row(int64_t row, const Fields& fields) const override {
     std::vector<float> values(columns());
     source_->decode_row(row, values.data());
-    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
-      fail("cannot quantize row {}: it holds a value that is not finite", row);
+    const bool is_narrow = layout().dtype == DType::f16;
+    const float largest = is_narrow ? kLargestF16 : std::numeric_limits<float>::max() / 4;
+    for (const float value : values) {
+      if (!(std::abs(value) <= largest)) fail("cannot quantize row {}: it holds {}", row, value);
     }
     for (int64_t first = 0; first < columns(); first += layout().group) {
       const std::span<const float> group(&values[first], layout().group);
@@ -120,9 +160,10 @@ class QuantizedView final : public StoredMatrix {
 
  private:
   static uint64_t quantized_bytes(const StoredMatrix& source, const Layout& layout) {
-    const int scale_bytes = size_of(layout.dtype) * (layout.has_offset ? 2 : 1);
+    const int sub_groups = layout.sub_group > 0 ? layout.group / layout.sub_group : 0;
+    const int scale_bytes = size_of(layout.dtype) + sub_groups * layout.sub_bits / 8;
     const int64_t groups = source.rows() * source.columns() / layout.group;
-    return groups * (layout.group * layout.bits / 8 + scale_bytes);
+    return groups * (layout.group * layout.bits / 8 + scale_bytes * (layout.has_offset ? 2 : 1));
   }
 
   StoredMatrixPtr source_;
@@ -131,24 +172,40 @@ class QuantizedView final : public StoredMatrix {
 
 }  // namespace
 
-StoredMatrixPtr quantize_q4_0(StoredMatrixPtr source) {
-  return std::make_shared<QuantizedView>(std::move(source), "Q4_0", ggml::Q40::kLayout, q4_0_group);
+Quantization Quantization::ggml(std::string_view name) {
+  const GgmlType& type = *find_ggml_type_named(find_ggml_quantizer(name).name);
+  return {Scheme::gguf, type.layout.bits, type.block_columns, type.name};
 }
 
-StoredMatrixPtr quantize_q8_0(StoredMatrixPtr source) {
-  return std::make_shared<QuantizedView>(std::move(source), "Q8_0", ggml::Q80::kLayout, q8_0_group);
+Quantization Quantization::affine(int64_t bits, int64_t group) {
+  check_mlx_affine(bits, group);
+  return {Scheme::mlx, static_cast<int>(bits), static_cast<int>(group)};
 }
 
-StoredMatrixPtr quantize_nf4(StoredMatrixPtr source) {
+Quantization Quantization::nf4() { return {Scheme::bitsandbytes, 4, 64}; }
+
+Quantization Quantization::fitted_to(int64_t columns) const {
+  if (columns % group == 0) return *this;
+  const std::string_view fallback =
+      scheme == Scheme::gguf ? find_ggml_quantizer(ggml_name).fallback : "";
+  return fallback.empty() ? Quantization() : ggml(fallback).fitted_to(columns);
+}
+
+StoredMatrixPtr quantize(StoredMatrixPtr source, const Quantization& to) {
+  if (to.is_none()) return source;
+  if (to.scheme == Scheme::gguf) {
+    return std::make_shared<QuantizedView>(source, std::string(to.ggml_name),
+                                           find_ggml_type_named(to.ggml_name)->layout,
+                                           find_ggml_quantizer(to.ggml_name).quantize_group);
+  }
+  if (to.scheme == Scheme::mlx) {
+    const Layout layout = mlx_affine_layout(to.bits, to.group, source->layout().dtype);
+    return std::make_shared<QuantizedView>(source, mlx_affine_name(to.bits, to.group), layout,
+                                           affine_group);
+  }
   const Layout layout{
-      .kind = Layout::Kind::codebook, .bits = 4, .group = 64, .codebook = kNf4Levels};
-  return std::make_shared<QuantizedView>(std::move(source), "nf4_g64", layout, nf4_group);
-}
-
-StoredMatrixPtr quantize_affine(StoredMatrixPtr source, int bits, int group) {
-  const Layout layout = mlx_affine_layout(bits, group, source->layout().dtype);
-  return std::make_shared<QuantizedView>(std::move(source), mlx_affine_name(bits, group), layout,
-                                         affine_group);
+      .kind = Layout::Kind::codebook, .bits = 4, .group = to.group, .codebook = kNf4Levels};
+  return std::make_shared<QuantizedView>(source, "nf4_g64", layout, nf4_group);
 }
 
 }  // namespace bitlens

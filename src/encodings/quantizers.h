@@ -1,20 +1,34 @@
 #pragma once
 
-// Views that quantize an unquantized matrix as its rows are read, rounding as the format's own
-// tool does. The source's columns must be a multiple of the group size.
-
 #include "encodings/stored_matrix.h"
 
 namespace bitlens {
 
-/// llama.cpp's Q4_0 and Q8_0, in groups of 32.
-StoredMatrixPtr quantize_q4_0(StoredMatrixPtr source);
-StoredMatrixPtr quantize_q8_0(StoredMatrixPtr source);
+/// The families of encodings that can be written, each with a file format of its own.
+enum class Scheme : uint8_t { gguf, mlx, bitsandbytes };
 
-/// bitsandbytes' NF4, in groups of 64.
-StoredMatrixPtr quantize_nf4(StoredMatrixPtr source);
+/// An encoding to quantize to.
+struct Quantization {
+  /// "Q4_0", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K" or "Q6_K". Throws for another name.
+  static Quantization ggml(std::string_view name);
+  /// MLX's, with scales of the source's type. Throws for a width or group that it does not have.
+  static Quantization affine(int64_t bits, int64_t group);
+  static Quantization nf4();
 
-/// MLX's affine encoding, with scales of the source's type.
-StoredMatrixPtr quantize_affine(StoredMatrixPtr source, int bits, int group);
+  /// Itself if rows of `columns` divide into its groups, or else what llama.cpp falls back on, or
+  /// else none.
+  Quantization fitted_to(int64_t columns) const;
+
+  bool is_none() const { return bits == 0; }
+
+  Scheme scheme = Scheme::gguf;
+  int bits = 0;  ///< 0: the matrix stays as it is.
+  int group = 1;
+  std::string_view ggml_name;
+};
+
+/// A view that quantizes an unquantized matrix as its rows are read, rounding as the format's own
+/// tool does. `to` must be fitted to it.
+StoredMatrixPtr quantize(StoredMatrixPtr source, const Quantization& to);
 
 }  // namespace bitlens

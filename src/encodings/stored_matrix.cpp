@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/error.h"
+
 namespace bitlens {
 namespace {
 
@@ -38,6 +40,25 @@ class SelectedRows final : public StoredMatrix {
   StoredMatrixPtr matrix_;
   int64_t first_;
   std::vector<int64_t> order_;
+};
+
+class StackedRows final : public StoredMatrix {
+ public:
+  StackedRows(Description whole, std::vector<StoredMatrixPtr> matrices)
+      : StoredMatrix(std::move(whole)), matrices_(std::move(matrices)) {}
+
+  void split_row(int64_t row, const Fields& fields) const override {
+    auto matrix = matrices_.begin();
+    while (row >= (*matrix)->rows()) row -= (*matrix++)->rows();
+    (*matrix)->split_row(row, fields);
+  }
+
+  void evict() const override {
+    for (const StoredMatrixPtr& matrix : matrices_) matrix->evict();
+  }
+
+ private:
+  std::vector<StoredMatrixPtr> matrices_;
 };
 
 class Reshaped final : public StoredMatrix {
@@ -88,6 +109,18 @@ StoredMatrixPtr select_rows(StoredMatrixPtr matrix, std::vector<int64_t> order) 
 
 StoredMatrixPtr slice_rows(StoredMatrixPtr matrix, int64_t first, int64_t count) {
   return std::make_shared<SelectedRows>(std::move(matrix), first, count, std::vector<int64_t>());
+}
+
+StoredMatrixPtr stack_rows(std::vector<StoredMatrixPtr> matrices) {
+  const StoredMatrix& first = *matrices.front();
+  StoredMatrix::Description whole{0, first.columns(), first.encoding(), 0, first.layout()};
+  for (const StoredMatrixPtr& matrix : matrices) {
+    if (matrix->encoding() != whole.encoding)
+      fail("one tensor cannot hold both {} and {}", whole.encoding, matrix->encoding());
+    whole.rows += matrix->rows();
+    whole.bytes += matrix->bytes();
+  }
+  return std::make_shared<StackedRows>(std::move(whole), std::move(matrices));
 }
 
 StoredMatrixPtr reshape(StoredMatrixPtr matrix, int64_t columns) {

@@ -63,6 +63,9 @@ StoredMatrixPtr select_rows(StoredMatrixPtr matrix, std::vector<int64_t> order);
 /// A view of `count` rows from `first` on.
 StoredMatrixPtr slice_rows(StoredMatrixPtr matrix, int64_t first, int64_t count);
 
+/// A view of matrices of one width, one below another. Throws unless they share an encoding.
+StoredMatrixPtr stack_rows(std::vector<StoredMatrixPtr> matrices);
+
 /// A view of the same values in rows of `columns`, which must divide them. It is opaque.
 StoredMatrixPtr reshape(StoredMatrixPtr matrix, int64_t columns);
 

@@ -36,6 +36,8 @@ void scale_llama3(const Config& scaling, RopeSpec& rope) {
 void scale_yarn(const Config& scaling, double theta, double context, RopeSpec& rope) {
   const double original = scaling.positive("original_max_position_embeddings", context);
   const double factor = scaling.positive("factor", context / original);
+  rope.factor = static_cast<float>(factor);
+  rope.original_context = static_cast<int64_t>(std::min(original, 0x1p30));
   const auto pairs = static_cast<double>(rope.frequencies.size());
   const auto pair_that_turns = [&](double turns) {
     return pairs * std::log(original / (turns * kTurn)) / std::log(theta);
@@ -123,11 +125,13 @@ RopeSpec describe_rope(const Config& config, int64_t head_width, bool is_local) 
   if (share > 1) fail("expected a partial_rotary_factor of at most 1, found {}", share);
 
   RopeSpec rope = plain_rope(config, theta, head_width, type == "proportional" ? 1 : share);
+  rope.base = static_cast<float>(theta);
+  rope.scaling = type;
   if (scaling.has("frequency_divisors"))
     rope.frequencies = divide_frequencies(rope.frequencies, scaling.numbers("frequency_divisors"));
   if (type == "linear") {
-    for (float& frequency : rope.frequencies)
-      frequency /= static_cast<float>(scaling.positive("factor"));
+    rope.factor = static_cast<float>(scaling.positive("factor"));
+    for (float& frequency : rope.frequencies) frequency /= rope.factor;
   } else if (type == "proportional") {  // The pairs span the whole head, but only the first turn.
     const auto turning = static_cast<int64_t>(share * static_cast<double>(rope.frequencies.size()));
     std::fill(rope.frequencies.begin() + turning, rope.frequencies.end(), 0.0F);
@@ -136,7 +140,6 @@ RopeSpec describe_rope(const Config& config, int64_t head_width, bool is_local) 
   } else if (type == "dynamic") {
     rope.original_context = context;
     rope.dynamic_factor = static_cast<float>(scaling.positive("factor"));
-    rope.base = static_cast<float>(theta);
   } else if (type == "llama3") {
     scale_llama3(scaling, rope);
   } else if (type == "yarn") {

@@ -1,1 +1,1 @@
-bitlens_layer(generate USES bitlens_runtime)
+bitlens_layer(generate USES bitlens_runtime bitlens_grammar)

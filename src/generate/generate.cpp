@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "base/error.h"
+#include "generate/reply_writer.h"
 
 namespace bitlens {
 namespace {
@@ -14,23 +14,14 @@ double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-void check_prompt(const ModelInfo& info, std::span<const Token> prompt) {
-  if (prompt.empty()) fail("the prompt is empty");
-  if (std::ssize(prompt) > info.context) {
-    fail("the prompt has {} tokens, but the context holds {}", prompt.size(), info.context);
-  }
-}
-
 /// The making of one reply.
 class Generator {
  public:
-  Generator(Session& session, const GenerateOptions& options)
+  Generator(Session& session, const GenerateOptions& options, int64_t prompt_tokens)
       : session_(session),
         options_(options),
         info_(session.model().info()),
-        tokenizer_(session.model().tokenizer()),
-        sampler_(options.sampling),
-        stream_(tokenizer_, options.starts_text) {}
+        writer_(session.model().tokenizer(), options, info_.context - prompt_tokens) {}
 
   Generation run(std::span<const Token> prompt) {
     const Clock::time_point prompt_start = Clock::now();
@@ -38,20 +29,16 @@ class Generator {
     result_.prompt_seconds = seconds_since(prompt_start);
 
     const Clock::time_point reply_start = Clock::now();
-    result_.stop_reason = logits.empty() ? StopReason::cancelled : extend(logits);
-    emit(stream_.finish());
+    if (logits.empty()) writer_.cancel();
+    extend(logits);
+    emit();
+    result_.stop_reason = *writer_.stop_reason();
     result_.generation_seconds = seconds_since(reply_start);
     return std::move(result_);
   }
 
  private:
   bool is_cancelled() const { return options_.is_cancelled && options_.is_cancelled(); }
-
-  bool is_stop_token(Token token) const {
-    const std::vector<Token>& stops =
-        options_.stop_tokens ? *options_.stop_tokens : tokenizer_.stop_tokens();
-    return std::ranges::find(stops, token) != stops.end();
-  }
 
   /// Returns the last token's logits, or none if cancelled.
   std::span<const float> feed_prompt(std::span<const Token> prompt) {
@@ -72,25 +59,20 @@ class Generator {
     return logits;
   }
 
-  StopReason extend(std::span<const float> logits) {
-    if (options_.max_tokens == 0) return StopReason::length;
-    // An embedding is often padded with rows that stand for no text.
-    const size_t vocabulary = std::min(logits.size(), static_cast<size_t>(tokenizer_.size()));
-    while (true) {
-      const Token token = sampler_.sample(logits.first(vocabulary), session_.tokens());
-      if (is_stop_token(token)) return StopReason::stop_token;
-      result_.tokens.push_back(token);
-      emit(stream_.push(token));
-
-      if (options_.max_tokens == std::ssize(result_.tokens)) return StopReason::length;
-      if (std::ssize(session_.tokens()) == info_.context) return StopReason::context_full;
-      if (is_cancelled()) return StopReason::cancelled;
+  void extend(std::span<const float> logits) {
+    while (!writer_.stop_reason()) {
+      const Token token = writer_.draw(logits, session_.tokens());
+      if (writer_.stop_reason() != StopReason::stop_token) result_.tokens.push_back(token);
+      emit();
+      if (writer_.stop_reason()) return;
+      if (is_cancelled()) return writer_.cancel();
       logits = session_.feed({&token, 1});
       ++result_.generation_steps;
     }
   }
 
-  void emit(const std::string& text) {
+  void emit() {
+    const std::string text = writer_.take_text();
     result_.text += text;
     if (options_.on_text && !text.empty()) options_.on_text(text);
   }
@@ -98,9 +80,7 @@ class Generator {
   Session& session_;
   const GenerateOptions& options_;
   const ModelInfo& info_;
-  const Tokenizer& tokenizer_;
-  Sampler sampler_;
-  TextStream stream_;
+  ReplyWriter writer_;
   Generation result_;
 };
 
@@ -118,13 +98,10 @@ std::vector<Token> encode_prompt(const Tokenizer& tokenizer, std::string_view te
 
 Generation generate(Session& session, std::span<const Token> prompt,
                     const GenerateOptions& options) {
-  check_prompt(session.model().info(), prompt);
-  if (options.max_tokens.value_or(0) < 0) {
-    fail("max_tokens must be 0 or more, found {}", options.max_tokens.value_or(0));
-  }
+  check_prompt(prompt, session.model().info().context);
   // The prompt may be a view of the session's own tokens, which are about to change.
   const std::vector<Token> copy(prompt.begin(), prompt.end());
-  return Generator(session, options).run(copy);
+  return Generator(session, options, std::ssize(copy)).run(copy);
 }
 
 }  // namespace bitlens

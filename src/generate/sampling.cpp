@@ -41,6 +41,11 @@ void check_sampling_options(const SamplingOptions& options) {
   };
   check_fraction("top_p", options.top_p);
   check_fraction("min_p", options.min_p);
+  if (!std::isfinite(options.presence_penalty + options.frequency_penalty))
+    fail("presence_penalty and frequency_penalty must be finite");
+  for (const auto& [token, bias] : options.logit_bias) {
+    if (token < 0 || std::isnan(bias)) fail("logit_bias cannot add {} to token {}", bias, token);
+  }
 }
 
 Token find_likeliest(std::span<const float> logits) {
@@ -59,6 +64,7 @@ Token find_likeliest(std::span<const float> logits) {
 struct Sampler::State {
   SamplingOptions options;
   std::mt19937_64 random;
+  std::map<Token, int64_t> times_drawn;  ///< Kept only for the penalties.
   // Kept between calls to save allocating them.
   std::vector<float> penalized;
   std::vector<Candidate> candidates;
@@ -66,7 +72,7 @@ struct Sampler::State {
   std::span<const float> penalize(std::span<const float> logits, std::span<const Token> history) {
     constexpr double kLargest = std::numeric_limits<float>::max();
     const double penalty = options.repetition_penalty;
-    if (penalty == 1) return logits;
+    if (penalty == 1 && times_drawn.empty() && options.logit_bias.empty()) return logits;
     penalized.assign(logits.begin(), logits.end());
     const auto window = static_cast<size_t>(options.repetition_window);
     for (const Token token : history.last(std::min(history.size(), window))) {
@@ -76,6 +82,13 @@ struct Sampler::State {
       const double changed = logit > 0 ? logit / penalty : logit * penalty;
       penalized[token] = static_cast<float>(std::clamp(changed, -kLargest, kLargest));
     }
+    const auto add = [&](Token token, double amount) {
+      if (token < std::ssize(logits)) penalized[token] += static_cast<float>(amount);
+    };
+    for (const auto& [token, times] : times_drawn)
+      add(token,
+          -options.presence_penalty - options.frequency_penalty * static_cast<double>(times));
+    for (const auto& [token, bias] : options.logit_bias) add(token, bias);
     return penalized;
   }
 
@@ -131,6 +144,17 @@ struct Sampler::State {
     }
     return candidates.back().token;
   }
+
+  Token choose(std::span<const float> logits) {
+    const Token likeliest = find_likeliest(logits);
+    if (options.temperature == 0) return likeliest;
+    keep_top_k(logits);
+    const double highest = logits[likeliest];
+    for (Candidate& candidate : candidates)
+      candidate.weight = std::exp((candidate.logit - highest) / options.temperature);
+    keep_top_p_and_min_p();
+    return draw();
+  }
 };
 
 Sampler::Sampler(const SamplingOptions& options) : state_(std::make_unique<State>()) {
@@ -144,18 +168,10 @@ Sampler& Sampler::operator=(Sampler&&) noexcept = default;
 Sampler::~Sampler() = default;
 
 Token Sampler::sample(std::span<const float> logits, std::span<const Token> history) {
-  logits = state_->penalize(logits, history);
-  const Token likeliest = find_likeliest(logits);
-  const double temperature = state_->options.temperature;
-  if (temperature == 0) return likeliest;
-
-  state_->keep_top_k(logits);
-  const double highest = logits[likeliest];
-  for (Candidate& candidate : state_->candidates) {
-    candidate.weight = std::exp((candidate.logit - highest) / temperature);
-  }
-  state_->keep_top_p_and_min_p();
-  return state_->draw();
+  const Token token = state_->choose(state_->penalize(logits, history));
+  if (state_->options.presence_penalty != 0 || state_->options.frequency_penalty != 0)
+    ++state_->times_drawn[token];
+  return token;
 }
 
 }  // namespace bitlens

@@ -58,7 +58,11 @@ void Decoder::start_residual(const Step& step) {
   }
   if (spec_.layer_inputs)
     layer_inputs_ = embed_layer_inputs(pass_, *spec_.layer_inputs, step.tokens);
-  if (is_given) pass_.backend.write(step.residual.data(), pass_.residual);
+  if (is_given) {
+    pass_.backend.write(step.residual.data(), pass_.residual);
+  } else {
+    steer(0);
+  }
   pass_.lap("embedding");
 }
 
@@ -84,6 +88,17 @@ void Decoder::add_positions() {
   pass_.add_branch(learned, {Point::pos_embed});
 }
 
+void Decoder::steer(int64_t layers_done) {
+  for (const Run& run : pass_.runs) {
+    const Tensor* direction = run.steering != nullptr ? run.steering->after(layers_done) : nullptr;
+    if (direction == nullptr || run.tokens == 0) continue;
+    const Tensor rows =
+        pass_.workspace.take(Workspace::branch, DType::f32, run.tokens, direction->columns);
+    pass_.backend.repeat_rows(*direction, rows);
+    pass_.backend.add(rows, run.rows_of(pass_.residual));
+  }
+}
+
 void Decoder::run_layer(const LayerSpec& layer) {
   pass_.offer(Point::resid_pre, pass_.residual);
   Tensor source = pass_.residual;
@@ -106,6 +121,7 @@ void Decoder::run_layer(const LayerSpec& layer) {
   if (layer.own_input) run_layer_input(pass_, *layer.own_input, layer_inputs_);
   if (layer.output_scale)
     pass_.backend.scale(pass_.residual, pass_.weights.array(*layer.output_scale).first, 0);
+  steer(pass_.layer + 1);
   pass_.offer(Point::resid_post, pass_.residual);
 }
 

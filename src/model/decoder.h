@@ -48,6 +48,7 @@ class Decoder {
   void start_residual(const Step& step);
   void look_up(std::span<const Token> tokens);
   void add_positions();
+  void steer(int64_t layers_done);
   void run_layer(const LayerSpec& layer);
   void run_second_branch(const LayerSpec& layer, Input input, Tensor source);
   Input final_norm(int64_t first, int64_t count);

@@ -4,14 +4,40 @@
 #include <vector>
 
 #include "model/binding.h"
+#include "model/mixes.h"
 
 namespace bitlens {
 
-/// The names of the recipes, each of which picks an encoding for every matrix by its role.
-std::vector<std::string> recipe_names();
+/// A named mix of encodings, and overrides for some matrices.
+class Recipe {
+ public:
+  /// Reads such as "affine_4,group=32,blocks.*.attn.v=8". Throws if it makes no sense.
+  explicit Recipe(std::string_view text);
 
-/// Makes the matrices of `weights` quantize as they are read. One whose rows do not divide into
-/// groups stays as it is. Throws for an unknown recipe, or weights that are quantized already.
-void apply_recipe(std::string_view name, const ModelSpec& spec, StoredWeights& weights);
+  const Mix& mix() const { return mix_; }
+
+  /// What one part of a group gets, whether or not its rows divide into groups.
+  Quantization choose(const ModelSpec& spec, const MatrixGroup& group, const RoleSpec& part) const;
+
+  /// Throws if a matrix is quantized already, or an override names none. Warns of those that stay
+  /// unquantized for their width.
+  void check(const ModelSpec& spec, const StoredWeights& weights) const;
+
+  /// Replaces each matrix by a view that quantizes it as it is read.
+  void apply(const ModelSpec& spec, StoredWeights& weights) const;
+
+ private:
+  struct Override {
+    std::string pattern;
+    Quantization quantization;
+
+    bool matches(const MatrixGroup& group) const;
+  };
+
+  Quantization read_encoding(const std::string& text) const;
+
+  Mix mix_;
+  std::vector<Override> overrides_;  ///< The last that matches wins.
+};
 
 }  // namespace bitlens

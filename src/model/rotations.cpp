@@ -53,4 +53,10 @@ std::optional<int64_t> longest_short_sequence(const ModelSpec& spec) {
   return std::nullopt;
 }
 
+Leg next_leg(const ModelSpec& spec, int64_t first_output, int64_t length) {
+  const int64_t longest_short = longest_short_sequence(spec).value_or(length);
+  if (first_output < longest_short) return {std::min(length, longest_short), false};
+  return {length, true};
+}
+
 }  // namespace bitlens

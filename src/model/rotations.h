@@ -19,4 +19,14 @@ std::vector<float> tabulate_rotations(const RopeSpec& rope, std::span<const int6
 /// it.
 std::optional<int64_t> longest_short_sequence(const ModelSpec& spec);
 
+/// The tokens of a sequence that can run with one set of frequencies.
+struct Leg {
+  int64_t end;
+  bool is_long;
+};
+
+/// A token's logits are those of the sequence that ends with it, whatever follows. So those that
+/// are wanted from `first_output` on, of `length` tokens, may take a short leg and then a long one.
+Leg next_leg(const ModelSpec& spec, int64_t first_output, int64_t length);
+
 }  // namespace bitlens

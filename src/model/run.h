@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "model/resident_steering.h"
 #include "model/sequence_cache.h"
 
 namespace bitlens {
@@ -25,6 +26,7 @@ struct Run {
   int64_t outputs = 0;  ///< How many of the last tokens go all the way.
   /// From the start of the sequence to the end of the run, with 0 for padding. Empty: none.
   std::span<const uint8_t> mask;
+  const ResidentSteering* steering = nullptr;
 
   // The decoder sets these.
   int64_t first_row = 0;

@@ -1,6 +1,9 @@
 #include "model/sequence_cache.h"
 
 #include <algorithm>
+#include <bit>
+
+#include "base/arithmetic.h"
 
 namespace bitlens {
 namespace {
@@ -50,31 +53,68 @@ size_t SequenceCache::add_store(const AttentionSpec& attention, const Sizes& siz
     if (alike != stores_.end()) return alike - stores_.begin();
   }
   stores_.push_back({store, capacity});
-  if (backend_.works_in_host_memory()) make_room(stores_.back(), capacity);
+  if (backend_.works_in_host_memory() && !sizes.grows) make_room(stores_.back(), capacity);
   return stores_.size() - 1;
 }
 
+KvStore SequenceCache::OwnedStore::grown(int64_t positions) const {
+  constexpr uint64_t kLeastGrowth = 64;
+  const uint64_t step = std::max(kLeastGrowth, std::bit_floor<uint64_t>(positions) / 4);
+  KvStore larger = store;
+  larger.capacity = std::clamp(round_up(positions, step), store.capacity, full_capacity);
+  return larger;
+}
+
 void SequenceCache::make_room(OwnedStore& owned, int64_t positions) {
-  constexpr int64_t kLeastGrowth = 64;
-  if (owned.store.capacity >= std::min(positions, owned.full_capacity)) return;
-  KvStore grown = owned.store;
-  grown.capacity = std::min(owned.full_capacity, positions + std::max(kLeastGrowth, positions / 2));
+  KvStore grown = owned.grown(positions);
+  if (grown.capacity == owned.store.capacity) return;
   Memory memory = backend_.allocate(backend_.cache_bytes(grown));
   grown.data = memory.get();
-  if (owned.memory) {
-    const auto words = static_cast<int64_t>(backend_.cache_bytes(owned.store) / sizeof(float));
-    backend_.copy({owned.store.data, DType::f32, 1, words}, {grown.data, DType::f32, 1, words});
-  }
+  if (owned.memory) copy_store(owned.store, grown, owned.store.capacity);
   owned = {grown, owned.full_capacity, std::move(memory)};
+}
+
+void SequenceCache::copy_store(const KvStore& from, const KvStore& to, int64_t positions) {
+  KvStore start = from;
+  start.capacity = positions;
+  const auto words = static_cast<int64_t>(backend_.cache_bytes(start) / sizeof(float));
+  backend_.copy({from.data, DType::f32, 1, words}, {to.data, DType::f32, 1, words});
+}
+
+void SequenceCache::copy_start(const SequenceCache& other, int64_t position) {
+  for (size_t index = 0; index < stores_.size(); ++index) {
+    const OwnedStore& source = other.stores_[index];
+    const bool has_wrapped = other.reach_ > source.full_capacity;
+    const int64_t positions = has_wrapped ? source.full_capacity : position;
+    make_room(stores_[index], positions);
+    copy_store(source.store, stores_[index].store, positions);
+  }
+  for (size_t layer = 0; layer < spec_.layers.size(); ++layer) {
+    if (!spec_.layers[layer].mamba) continue;
+    backend_.copy(other.mamba_states_[layer].history, mamba_states_[layer].history);
+    backend_.copy(other.mamba_states_[layer].state, mamba_states_[layer].state);
+  }
+  reach_ = other.reach_;
+  length_ = position;
+  is_long_ = other.is_long_;
+}
+
+uint64_t SequenceCache::bytes(int64_t positions) const {
+  uint64_t total = 0;
+  for (const OwnedStore& owned : stores_) total += backend_.cache_bytes(owned.grown(positions));
+  for (const MambaState& mamba : mamba_states_)
+    total += (mamba.history.size() + mamba.state.size()) * sizeof(float);
+  return total;
 }
 
 int64_t SequenceCache::resume(int64_t position, bool is_long) {
   if (is_long != is_long_) length_ = 0;
   is_long_ = is_long;
-  return position <= length_ && can_continue_at(position) ? position : 0;
+  return can_resume(position, is_long) ? position : 0;
 }
 
-bool SequenceCache::can_continue_at(int64_t position) const {
+bool SequenceCache::can_resume(int64_t position, bool is_long) const {
+  if (position > length_ || is_long != is_long_) return false;
   for (size_t index = 0; index < spec_.layers.size(); ++index) {
     const LayerSpec& layer = spec_.layers[index];
     if (layer.mamba) {

@@ -17,6 +17,8 @@ class SequenceCache {
     bool ungroups_queries = false;  ///< Every query head has keys and values of its own.
     /// It serves a single step, so layers take turns in one store.
     bool is_for_one_step = false;
+    /// It is allocated as it fills on the host too, so that bytes() is what it takes.
+    bool grows = false;
   };
 
   /// Both f32: see Convolution::history and Scan::state.
@@ -34,7 +36,14 @@ class SequenceCache {
   /// where the step must start: there, or at 0 if the cache does not hold what that needs. A window
   /// may have overwritten its past, and a Mamba state cannot be wound back at all.
   int64_t resume(int64_t position, bool is_long);
+  bool can_resume(int64_t position, bool is_long) const;
   bool is_long() const { return is_long_; }
+
+  /// Makes this new cache able to resume at `position`, as `other`, of the same sizes, is.
+  void copy_start(const SequenceCache& other, int64_t position);
+
+  /// The memory that it takes once it has room for `positions`.
+  uint64_t bytes(int64_t positions = 0) const;
 
   /// These two go around each step. One at position 0 starts the sequence afresh.
   void begin_step(int64_t first_position, int64_t tokens);
@@ -49,12 +58,15 @@ class SequenceCache {
     KvStore store;
     int64_t full_capacity;
     Memory memory;
+
+    /// As it will be with room for `positions`.
+    KvStore grown(int64_t positions) const;
   };
 
   Tensor allocate_floats(const ArraySpec& like);
   size_t add_store(const AttentionSpec& attention, const Sizes& sizes);
   void make_room(OwnedStore& owned, int64_t positions);
-  bool can_continue_at(int64_t position) const;
+  void copy_store(const KvStore& from, const KvStore& to, int64_t positions);
 
   const ModelSpec& spec_;
   Backend& backend_;

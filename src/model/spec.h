@@ -70,6 +70,10 @@ struct RopeSpec {
   float dynamic_factor = 0;
   float base = 0;
 
+  /// What the config calls the scaling that went into the above, and its factor, for writers.
+  std::string scaling;
+  float factor = 1;
+
   bool operator==(const RopeSpec&) const = default;
 };
 

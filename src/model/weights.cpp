@@ -49,6 +49,17 @@ Weights::Weights(const ModelSpec& spec, const StoredWeights& stored, Backend& ba
   }
 }
 
+void Weights::swap_matrix(const LinearSpec& linear, std::unique_ptr<Matrix>& other) {
+  linears_.at(&linear).matrix.swap(other);
+  for (auto& [mixture, experts] : experts_) {
+    for (Expert& expert : experts) {
+      for (const Matrix** plane : {&expert.gate, &expert.up, &expert.down}) {
+        if (*plane == other.get()) *plane = &matrix(linear);
+      }
+    }
+  }
+}
+
 const float* Weights::upload(const std::vector<float>& values, Backend& backend) {
   if (values.empty()) return nullptr;
   const size_t bytes = values.size() * sizeof(float);

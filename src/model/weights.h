@@ -36,6 +36,9 @@ class Weights {
 
   uint64_t bytes() const { return bytes_; }
 
+  /// Exchanges a matrix for another of its shape on the same back end.
+  void swap_matrix(const LinearSpec& linear, std::unique_ptr<Matrix>& other);
+
  private:
   struct Linear {
     std::unique_ptr<Matrix> matrix;

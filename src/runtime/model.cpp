@@ -32,7 +32,11 @@ DType default_kv_dtype(DType dtype, Math math) {
 
 }  // namespace
 
-std::vector<std::string> quantize_recipes() { return recipe_names(); }
+std::vector<std::string> quantize_recipes() {
+  std::vector<std::string> names;
+  for (const Mix& mix : mixes()) names.emplace_back(mix.name);
+  return names;
+}
 
 Model::Model(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
@@ -56,7 +60,7 @@ Model Model::load(const std::filesystem::path& model, const LoadOptions& options
 
   state->backend = open_backend({options.device, options.threads, options.math});
   with_context(checkpoint.path, [&] {
-    if (!options.quantize.empty()) apply_recipe(options.quantize, spec, stored);
+    if (!options.quantize.empty()) Recipe(options.quantize).apply(spec, stored);
     state->weights = std::make_unique<Weights>(spec, stored, *state->backend);
   });
   info.device = state->backend->name();

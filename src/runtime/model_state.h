@@ -11,6 +11,9 @@
 
 namespace bitlens {
 
+/// Tokens whose logits are computed together; with a large vocabulary, each takes half a megabyte.
+constexpr int64_t kLogitRows = 48;
+
 struct Model::State {
   std::filesystem::path path;
   ModelSpec spec;

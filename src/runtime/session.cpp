@@ -10,12 +10,6 @@
 #include "runtime/model_state.h"
 
 namespace bitlens {
-namespace {
-
-/// Tokens whose logits are computed together; with a large vocabulary, each takes half a megabyte.
-constexpr int64_t kLogitRows = 48;
-
-}  // namespace
 
 struct Session::State {
   State(Model owner, const HookOptions& options)
@@ -45,26 +39,21 @@ struct Session::State {
     const int64_t length = std::ssize(tokens);
     const bool wants_all = on_logits != nullptr || decoder.hooks_watch_logits();
     const int64_t first_output = wants_all ? first : length - 1;
-    // A token's logits are those of the sequence that ends with it, whatever follows.
-    const int64_t short_length = longest_short_sequence(shared.spec).value_or(length);
-    if (first_output < short_length && short_length < length) {
-      run(first, first_output, short_length, on_logits);
-      run(short_length, short_length, length, on_logits);
-    } else {
-      run(first, first_output, length, on_logits);
+    for (int64_t output = first_output; output < length;) {
+      const Leg leg = next_leg(shared.spec, output, length);
+      run(first, output, leg, on_logits);
+      first = output = leg.end;
     }
   }
 
-  /// Runs the tokens from `first` to `end` a batch at a time, and the earlier ones again if need
-  /// be.
-  void run(int64_t first, int64_t first_output, int64_t end, const LogitsHandler* on_logits) {
-    const bool is_long = end > longest_short_sequence(shared.spec).value_or(end);
-    for (int64_t position = cache.resume(first, is_long); position < end;) {
-      const int64_t count = std::min(end - position, shared.info.batch_size);
+  /// Runs the tokens from `first` on a batch at a time, and the earlier ones again if need be.
+  void run(int64_t first, int64_t first_output, Leg leg, const LogitsHandler* on_logits) {
+    for (int64_t position = cache.resume(first, leg.is_long); position < leg.end;) {
+      const int64_t count = std::min(leg.end - position, shared.info.batch_size);
       const int64_t outputs = std::clamp<int64_t>(position + count - first_output, 0, count);
       {
         const std::lock_guard lock(shared.backend_mutex);
-        decoder.step({.runs = {{&cache, position, count, outputs}},
+        decoder.step({.runs = {{&cache, position, count, outputs, {}, &steering}},
                       .tokens = std::span(tokens).subspan(position, count)});
       }
       position += count;
@@ -109,6 +98,7 @@ struct Session::State {
   Model::State& shared;
   Decoder decoder;
   SequenceCache cache;
+  ResidentSteering steering;
   std::vector<Token> tokens;
   Array logits;
   bool is_feeding = false;
@@ -157,6 +147,13 @@ void Session::add_hook(std::string_view name, Hook hook, Access access) {
 void Session::clear_hooks() {
   state_->check_idle();
   state_->decoder.hooks().clear();
+}
+
+void Session::steer(const Steering& steering) {
+  state_->check_idle();
+  steering.check(state_->shared.info.shape);
+  const std::lock_guard lock(state_->shared.backend_mutex);
+  state_->steering = ResidentSteering(steering, *state_->shared.backend);
 }
 
 void Session::start_profile() { state_->decoder.stopwatch().emplace(); }

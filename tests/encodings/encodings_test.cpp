@@ -52,11 +52,11 @@ TEST(Quantizers, RoundAsTheFormatsOwnToolsDo) {
   const RawTensors results = read_safetensors_file(fixture("encodings/quantized.safetensors"));
   const StoredMatrixPtr source = matrix_of(results.at("source"));
   const auto expected = [&](const char* name) { return matrix_of(results.at(name))->decode(); };
-  EXPECT_EQ(quantize_q4_0(source)->decode(), expected("Q4_0"));
-  EXPECT_EQ(quantize_q8_0(source)->decode(), expected("Q8_0"));
-  EXPECT_EQ(quantize_nf4(source)->decode(), expected("nf4"));
-  EXPECT_EQ(quantize_affine(source, 4, 64)->decode(), expected("affine_4"));
-  EXPECT_EQ(quantize_affine(source, 8, 64)->decode(), expected("affine_8"));
+  EXPECT_EQ(quantize(source, Quantization::ggml("Q4_0"))->decode(), expected("Q4_0"));
+  EXPECT_EQ(quantize(source, Quantization::ggml("Q8_0"))->decode(), expected("Q8_0"));
+  EXPECT_EQ(quantize(source, Quantization::nf4())->decode(), expected("nf4"));
+  EXPECT_EQ(quantize(source, Quantization::affine(4, 64))->decode(), expected("affine_4"));
+  EXPECT_EQ(quantize(source, Quantization::affine(8, 64))->decode(), expected("affine_8"));
 }
 
 TEST(ResidentWeights, StayWithinATenthOfTheFile) {

@@ -44,7 +44,7 @@ def ensure_checkpoint(checkpoint: Checkpoint, llama_cpp: LlamaCpp, threads: int)
         elif checkpoint.recipe == BNB_RECIPE:
             _write_nf4(source_folder(checkpoint.model), output)
         else:
-            _write_gguf(checkpoint, llama_cpp, threads, output)
+            write_gguf(checkpoint, llama_cpp, threads, output)
 
 
 def _mlx_bits(module_path: str) -> int:
@@ -86,7 +86,8 @@ def _write_nf4(source: Path, output: Path) -> None:
     AutoTokenizer.from_pretrained(source).save_pretrained(output)
 
 
-def _write_gguf(checkpoint: Checkpoint, llama_cpp: LlamaCpp, threads: int, output: Path) -> None:
+def write_gguf(checkpoint: Checkpoint, llama_cpp: LlamaCpp, threads: int, output: Path) -> None:
+    """Converts the model once, and quantizes that."""
     if llama_cpp.converter is None or llama_cpp.quantizer is None:
         raise StepError("writing a GGUF file needs --convert-hf-to-gguf and --llama-quantize")
     unquantized = checkpoint.path.with_name(f"{checkpoint.model.name}-F32.gguf")

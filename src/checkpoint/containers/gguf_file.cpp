@@ -11,21 +11,7 @@
 namespace bitlens {
 namespace {
 
-enum class ValueType : uint32_t {
-  u8,
-  i8,
-  u16,
-  i16,
-  u32,
-  i32,
-  f32,
-  flag,
-  text,
-  array,
-  u64,
-  i64,
-  f64
-};
+using ValueType = GgufValueType;
 
 constexpr uint32_t kMaxDimensions = 8;
 constexpr int kMaxArrayDepth = 4;
@@ -128,7 +114,11 @@ GgufFile GgufFile::open(const std::filesystem::path& path) {
     for (size_t i = 0; i < key_count; ++i) {
       const std::string key = reader.read_string();
       if (file.metadata.contains(key)) fail("the metadata key \"{}\" appears twice", key);
+      const size_t start = reader.position();
       file.metadata[key] = reader.read_value(reader.read<ValueType>());
+      if (reader.has_short_sizes) continue;
+      file.stored_metadata.emplace_back(key,
+                                        file.bytes.slice(start, reader.position() - start, key));
     }
     for (size_t i = 0; i < tensor_count; ++i) file.tensors.push_back(read_entry(reader));
 

@@ -12,6 +12,22 @@
 
 namespace bitlens {
 
+enum class GgufValueType : uint32_t {
+  u8,
+  i8,
+  u16,
+  i16,
+  u32,
+  i32,
+  f32,
+  flag,
+  text,
+  array,
+  u64,
+  i64,
+  f64
+};
+
 /// A GGUF file's header, or that of an older GGML file put in GGUF's terms. Tensor data stays on
 /// disk.
 struct GgufFile {
@@ -30,6 +46,8 @@ struct GgufFile {
   FileBytes bytes;
   /// Keys to numbers, booleans, strings and arrays. Strings need not be valid UTF-8.
   Json metadata;
+  /// Each key's type and value as stored, unless the file is older than GGUF version 2.
+  std::vector<std::pair<std::string, FileBytes>> stored_metadata;
   std::vector<Entry> tensors;
   std::string format = "GGUF";      ///< Or "GGML", "GGMF", or such as "GGJT 2".
   std::optional<int> ggjt_version;  ///< Of an older file, as find_legacy_ggml_type() takes it.

@@ -20,6 +20,12 @@ void split_nibbles(const uint8_t* __restrict bytes, uint8_t* __restrict codes) {
   }
 }
 
+/// The reverse, for the low four bits of each code.
+template <int kBytes>
+void join_nibbles(const uint8_t* codes, uint8_t* bytes) {
+  for (int j = 0; j < kBytes; ++j) bytes[j] = (codes[j] & 15) | codes[j + kBytes] << 4;
+}
+
 /// Bit pair p of byte j is code 32p + j.
 inline void split_bit_pairs(const uint8_t* __restrict bytes, uint8_t* __restrict codes) {
   for (int j = 0; j < 32; ++j) {
@@ -56,6 +62,11 @@ inline void add_fifth_bits(const uint8_t* bits, uint8_t* codes) {
   }
 }
 
+/// The reverse, into bytes that are zero.
+inline void join_fifth_bits(const uint8_t* codes, uint8_t* bits) {
+  for (int j = 0; j < 32; ++j) bits[j / 8] |= (codes[j] >> 4) << (j % 8);
+}
+
 /// Eight 6-bit scales and eight 6-bit minimums in 12 bytes. Bytes 0-3 and 4-7 hold the first four
 /// of each; the last four have their low nibbles in bytes 8-11 and their top bits in the spare
 /// two bits of bytes 0-7.
@@ -65,6 +76,14 @@ inline void split_six_bit_scales(const uint8_t* bytes, const Fields& fields) {
     fields.sub_offsets[j] = bytes[j + 4] & 63;
     fields.sub_scales[j + 4] = (bytes[j + 8] & 15) | (bytes[j] >> 6 << 4);
     fields.sub_offsets[j + 4] = (bytes[j + 8] >> 4) | (bytes[j + 4] >> 6 << 4);
+  }
+}
+
+inline void join_six_bit_scales(const Fields& fields, uint8_t* bytes) {
+  for (int j = 0; j < 4; ++j) {
+    bytes[j] = fields.sub_scales[j] | (fields.sub_scales[j + 4] >> 4 << 6);
+    bytes[j + 4] = fields.sub_offsets[j] | (fields.sub_offsets[j + 4] >> 4 << 6);
+    bytes[j + 8] = (fields.sub_scales[j + 4] & 15) | fields.sub_offsets[j + 4] << 4;
   }
 }
 

@@ -21,10 +21,22 @@ void split_blocks(const std::byte* blocks, int64_t count, const Fields& row_fiel
   }
 }
 
-/// `Block` is a struct with the block's own bytes as members, like those in this folder.
+template <class Block>
+void join_blocks(const Fields& fields, int64_t count, std::byte* blocks) {
+  for (int64_t i = 0; i < count; ++i) {
+    Block block{};
+    block.join(fields.from(i * columns_of<Block>(), Block::kLayout));
+    std::memcpy(blocks + i * sizeof(Block), &block, sizeof(Block));
+  }
+}
+
+/// `Block` is a struct with the block's own bytes as members, like those in this folder. One that
+/// can be written has join() as well as split().
 template <class Block>
 constexpr GgmlType block_type(uint32_t id, std::string_view name) {
-  return {id, name, columns_of<Block>(), sizeof(Block), Block::kLayout, split_blocks<Block>};
+  GgmlType type{id, name, columns_of<Block>(), sizeof(Block), Block::kLayout, split_blocks<Block>};
+  if constexpr (requires { &Block::join; }) type.join_blocks = join_blocks<Block>;
+  return type;
 }
 
 }  // namespace bitlens::ggml

@@ -16,6 +16,11 @@ struct Q40 {
     fields.scales[0] = scale;
     split_nibbles<16>(nibbles, fields.codes);
   }
+
+  void join(const Fields& fields) {
+    scale = fields.scales[0];
+    join_nibbles<16>(fields.codes, nibbles);
+  }
 };
 static_assert(sizeof(Q40) == 18);
 

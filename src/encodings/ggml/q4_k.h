@@ -25,6 +25,13 @@ struct Q4K {
     split_six_bit_scales(sub_scales, fields);
     for (int64_t run = 0; run < 4; ++run) split_nibbles<32>(nibbles[run], fields.codes + 64 * run);
   }
+
+  void join(const Fields& fields) {
+    scale = fields.scales[0];
+    minimum = fields.offsets[0] ^ kF16SignBit;
+    join_six_bit_scales(fields, sub_scales);
+    for (int64_t run = 0; run < 4; ++run) join_nibbles<32>(fields.codes + 64 * run, nibbles[run]);
+  }
 };
 static_assert(sizeof(Q4K) == 144);
 

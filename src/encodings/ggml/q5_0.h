@@ -18,6 +18,12 @@ struct Q50 {
     split_nibbles<16>(nibbles, fields.codes);
     add_fifth_bits(fifth_bits, fields.codes);
   }
+
+  void join(const Fields& fields) {
+    scale = fields.scales[0];
+    join_nibbles<16>(fields.codes, nibbles);
+    join_fifth_bits(fields.codes, fifth_bits);
+  }
 };
 static_assert(sizeof(Q50) == 22);
 

@@ -23,6 +23,13 @@ struct Q51 {
     split_nibbles<16>(nibbles, fields.codes);
     add_fifth_bits(fifth_bits, fields.codes);
   }
+
+  void join(const Fields& fields) {
+    scale = fields.scales[0];
+    minimum = fields.offsets[0];
+    join_nibbles<16>(fields.codes, nibbles);
+    join_fifth_bits(fields.codes, fifth_bits);
+  }
 };
 static_assert(sizeof(Q51) == 24);
 

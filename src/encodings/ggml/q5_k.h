@@ -31,6 +31,14 @@ struct Q5K {
       for (int j = 0; j < 32; ++j) codes[32 * sub_block + j] |= (fifth_bits[j] & bit) != 0 ? 16 : 0;
     }
   }
+
+  void join(const Fields& fields) {
+    scale = fields.scales[0];
+    minimum = fields.offsets[0] ^ kF16SignBit;
+    join_six_bit_scales(fields, sub_scales);
+    for (int64_t run = 0; run < 4; ++run) join_nibbles<32>(fields.codes + 64 * run, nibbles[run]);
+    for (int i = 0; i < 256; ++i) fifth_bits[i % 32] |= (fields.codes[i] >> 4) << (i / 32);
+  }
 };
 static_assert(sizeof(Q5K) == 176);
 

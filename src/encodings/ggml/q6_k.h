@@ -32,6 +32,17 @@ struct Q6K {
       }
     }
   }
+
+  void join(const Fields& fields) {
+    scale = fields.scales[0];
+    for (int j = 0; j < 16; ++j)
+      sub_scales[j] = static_cast<int8_t>(fields.sub_scales[j] - kLayout.sub_zero);
+    for (int64_t half = 0; half < 2; ++half) {
+      const uint8_t* codes = fields.codes + 128 * half;
+      join_nibbles<64>(codes, nibbles[half]);
+      for (int i = 0; i < 128; ++i) top_bits[half][i % 32] |= (codes[i] >> 4) << (i / 32 * 2);
+    }
+  }
 };
 static_assert(sizeof(Q6K) == 210);
 

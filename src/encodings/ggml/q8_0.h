@@ -16,6 +16,11 @@ struct Q80 {
     fields.scales[0] = scale;
     for (int j = 0; j < 32; ++j) fields.codes[j] = levels[j] + kLayout.zero;
   }
+
+  void join(const Fields& fields) {
+    scale = fields.scales[0];
+    for (int j = 0; j < 32; ++j) levels[j] = static_cast<int8_t>(fields.codes[j] - kLayout.zero);
+  }
 };
 static_assert(sizeof(Q80) == 34);
 

@@ -32,11 +32,9 @@ Value value_from_json(const nlohmann::ordered_json& json) {
 }  // namespace
 
 Entries parse_variables(std::string_view json) {
-  // parse_json bounds the nesting and words the errors, but sorts keys, whose order a prompt shows.
-  if (const Json checked = parse_json(json); !checked.is_object()) {
-    fail("expected a JSON object, found {}", checked.type_name());
-  }
-  return value_from_json(nlohmann::ordered_json::parse(json)).entries();
+  const OrderedJson variables = parse_ordered_json(json);  // A prompt shows the order of keys.
+  if (!variables.is_object()) fail("expected a JSON object, found {}", variables.type_name());
+  return value_from_json(variables).entries();
 }
 
 }  // namespace bitlens::jinja

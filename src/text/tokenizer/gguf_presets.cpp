@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "text/tokenizer/pre_tokenizers.h"
-
 namespace bitlens {
 namespace {
 
@@ -33,7 +31,14 @@ constexpr std::string_view kGpt4oSplit =
 
 }  // namespace
 
-const GgufPreset* find_gguf_preset(std::string_view name) {
+std::vector<PreTokenizer> GgufPreset::steps() const {
+  std::vector<PreTokenizer> made;
+  for (const std::string_view split : splits) made.push_back(split_step(Pattern::regex(split)));
+  made.push_back(byte_alphabet_step());
+  return made;
+}
+
+const std::vector<GgufPreset>& gguf_presets() {
   static const std::vector<GgufPreset> presets = {
       {.names = {"gpt-2", "phi-2", "mpt", "olmo", "trillion"}, .splits = {kGpt2Split}},
       {.names = {"starcoder", "refact", "command-r", "smollm", "minerva-7b"},
@@ -57,7 +62,11 @@ const GgufPreset* find_gguf_preset(std::string_view name) {
       {.names = {"default"},
        .splits = {R"([\p{P}$+<=>^~|]+)", kGpt2Split, R"(\p{N}+)", "[0-9][0-9][0-9]"}},
   };
-  for (const GgufPreset& preset : presets) {
+  return presets;
+}
+
+const GgufPreset* find_gguf_preset(std::string_view name) {
+  for (const GgufPreset& preset : gguf_presets()) {
     if (std::ranges::find(preset.names, name) != preset.names.end()) return &preset;
   }
   return nullptr;

@@ -132,10 +132,7 @@ class GgufTokenizerReader {
           "model again",
           key("pre").path());
     }
-    for (const std::string_view split : preset->splits) {
-      definition_.pre_tokenizers.push_back(split_step(Pattern::regex(split)));
-    }
-    definition_.pre_tokenizers.push_back(byte_alphabet_step());
+    definition_.pre_tokenizers = preset->steps();
     definition_.decoding.byte_alphabet = true;
     read_merges({}, preset->whole_words);
     definition_.set_adds_bos(key("add_bos_token").boolean_or(preset->adds_bos));

@@ -1,6 +1,7 @@
 #include "bitlens/tokenizer.h"
 
 #include <algorithm>
+#include <mutex>
 #include <utility>
 
 #include "base/error.h"
@@ -64,6 +65,8 @@ struct Tokenizer::State {
   TokenizerDefinition definition;
   AddedTokenFinder raw_finder;
   AddedTokenFinder normalized_finder;
+  mutable std::once_flag has_text_pieces;
+  mutable std::vector<std::string> text_pieces;
 };
 
 Tokenizer::Tokenizer(std::shared_ptr<const State> state) : state_(std::move(state)) {}
@@ -127,6 +130,17 @@ std::string Tokenizer::piece(Token token) const {
   const std::string& spelling = is_added ? added->second.spelling : entry.spelling;
   if (decoding.space_marker.empty()) return spelling;
   return replace_substrings(spelling, decoding.space_marker, " ");
+}
+
+const std::vector<std::string>& Tokenizer::text_pieces() const {
+  std::call_once(state_->has_text_pieces, [this] {
+    std::vector<std::string> pieces(size());
+    for (Token token = 0; token < size(); ++token) {
+      if (!state_->is_control(token)) pieces[token] = piece(token);
+    }
+    state_->text_pieces = std::move(pieces);
+  });
+  return state_->text_pieces;
 }
 
 int64_t Tokenizer::size() const { return state_->definition.vocabulary.size(); }

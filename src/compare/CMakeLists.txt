@@ -1,0 +1,1 @@
+bitlens_layer(compare USES bitlens_generate)

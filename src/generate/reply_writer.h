@@ -1,0 +1,48 @@
+#pragma once
+
+#include "bitlens/generate.h"
+#include "generate/stop_filter.h"
+#include "text/grammar/automaton.h"
+
+namespace bitlens {
+
+/// Turns logits into a reply, a token at a time, and says when it is over.
+class ReplyWriter {
+ public:
+  /// Throws for an option that is out of range. `room` is how many more tokens can be fed.
+  ReplyWriter(const Tokenizer& tokenizer, const GenerateOptions& options, int64_t room);
+
+  /// Draws the token that follows `history`, which may be a stop token.
+  Token draw(std::span<const float> logits, std::span<const Token> history);
+
+  void cancel() { stop(StopReason::cancelled); }
+
+  /// Nothing while the reply goes on.
+  std::optional<StopReason> stop_reason() const { return stop_reason_; }
+
+  /// The text since the last call, which is valid UTF-8.
+  std::string take_text();
+
+ private:
+  std::span<const float> within_grammar(std::span<const float> logits);
+  void add(Token token);
+  void stop(StopReason reason);
+
+  Tokenizer tokenizer_;
+  Sampler sampler_;
+  TextStream stream_;
+  StopFilter filter_;
+  std::vector<Token> stop_tokens_;
+  std::optional<int64_t> max_tokens_;
+  int64_t room_;
+  std::optional<grammar::Automaton> automaton_;
+  std::vector<float> masked_;
+  int64_t drawn_ = 0;
+  std::string text_;
+  std::optional<StopReason> stop_reason_;
+};
+
+/// Throws for a prompt that is empty or longer than the context.
+void check_prompt(std::span<const Token> prompt, int64_t context);
+
+}  // namespace bitlens

@@ -1,0 +1,52 @@
+#include "bitlens/quantize.h"
+
+#include "base/error.h"
+#include "quantize/writers.h"
+
+namespace bitlens {
+namespace {
+
+namespace fs = std::filesystem;
+
+void check_output(const fs::path& output, const Source& source, bool overwrite) {
+  if (output.empty()) fail("the output has no name");
+  if (!fs::exists(output)) return;
+  const bool wants_folder = source.recipe.mix().scheme != Scheme::gguf;
+  if (wants_folder ? !fs::is_directory(output) : !fs::is_regular_file(output))
+    fail("{} exists, and is not a {}", output.string(), wants_folder ? "folder" : "file");
+  if (wants_folder && fs::is_empty(output)) return;
+  if (fs::equivalent(output, source.checkpoint.path))
+    fail("{} is the checkpoint that is being read", output.string());
+  if (!overwrite) fail("{} exists; pass --force to overwrite it", output.string());
+  if (!wants_folder) return;
+  for (const fs::directory_entry& entry : fs::directory_iterator(output)) {
+    if (entry.is_directory() || !belongs_in_model_folder(entry.path().filename())) {
+      fail("{} is not overwritten: it holds {}, which is no part of a checkpoint", output.string(),
+           entry.path().filename().string());
+    }
+  }
+}
+
+}  // namespace
+
+void check_recipe(std::string_view recipe) { const Recipe checked(recipe); }
+
+QuantizeResult quantize_checkpoint(const fs::path& model, std::string_view recipe,
+                                   const fs::path& output, const QuantizeOptions& options) {
+  const Source source(model, recipe);
+  try {
+    check_output(output, source, options.overwrite);
+    // What was free at the start may not be at the end, when the last weight is reported.
+    QuantizeOptions watched = options;
+    watched.on_progress = [&](int64_t done, int64_t total, std::string_view tensor) {
+      if (options.on_progress) options.on_progress(done, total, tensor);
+      if (done == total) check_output(output, source, options.overwrite);
+    };
+    const bool is_gguf = source.recipe.mix().scheme == Scheme::gguf;
+    return (is_gguf ? write_gguf : write_model_folder)(source, output, watched);
+  } catch (const fs::filesystem_error& error) {
+    fail("cannot write {}: {}", output.string(), error.code().message());
+  }
+}
+
+}  // namespace bitlens

@@ -1,0 +1,50 @@
+#include "quantize/source.h"
+
+#include "base/error.h"
+#include "families/registry.h"
+
+namespace bitlens {
+
+Source::Source(const std::filesystem::path& model, std::string_view recipe_text)
+    : recipe(recipe_text),
+      checkpoint(open_checkpoint(model)),
+      spec(describe_model(checkpoint)),
+      weights(bind_weights(spec, checkpoint)),
+      pool(spec, checkpoint),
+      groups(group_matrices(spec)) {
+  with_context(checkpoint.path, [&] { recipe.check(spec, weights); });
+}
+
+Quantization Source::quantization_of(const MatrixGroup& group) const {
+  return recipe.choose(spec, group, group.parts[0]).fitted_to(group.first().columns);
+}
+
+StoredMatrixPtr Source::stacked(const MatrixGroup& group) const {
+  std::vector<StoredMatrixPtr> parts;
+  parts.reserve(group.parts.size());
+  for (const RoleSpec& part : group.parts) parts.push_back(weights.linears.at(part.linear).weight);
+  return with_context(group.name, [&] { return stack_rows(parts); });
+}
+
+StoredMatrixPtr Source::as_in_transformers(const MatrixGroup& group) const {
+  // No Conv1D has planes that take turns, so such a tensor is [out, in] as it is stored.
+  if (group.first().fused_heads > 1) return pool.find(group.first().name, ".weight")->matrix;
+  return stacked(group);
+}
+
+std::vector<Source::Small> Source::small_tensors() const {
+  std::vector<Small> found;
+  const auto add = [&](const ModuleName& name, bool has_bias, const NormSpec* norm,
+                       const ArraySpec* array) {
+    const StoredTensor* values = pool.find(name, ".weight");
+    if (values != nullptr && (norm == nullptr || norm->has_gain))
+      found.push_back({name, ".weight", *values, norm, array});
+    if (has_bias) found.push_back({name, ".bias", *pool.find(name, ".bias")});
+  };
+  const Inventory inventory = take_inventory(spec);
+  for (const NormSpec* norm : inventory.norms) add(norm->name, norm->has_bias, norm, nullptr);
+  for (const ArraySpec* array : inventory.arrays) add(array->name, array->has_bias, nullptr, array);
+  return found;
+}
+
+}  // namespace bitlens
