@@ -15,8 +15,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-PROMPT_TOKENS = 32
-REPLY_TOKENS = 64
+PROMPT_TOKENS = 8
+REPLY_TOKENS = 32
 PEER_FLAGS = {
     "ik": ("ik", []),
     "ik -rtr": ("ik", ["-rtr"]),

@@ -41,6 +41,7 @@ struct GenerateOptions {
   std::vector<std::string> stop_texts;
   /// No token is drawn that would keep the reply from becoming one of its texts.
   std::optional<Grammar> grammar;
+  LogitBias logit_bias;
 };
 
 struct Generation {

@@ -27,19 +27,21 @@ struct SamplingOptions {
   /// One seed gives the same draws on every platform. Unset: a random seed.
   std::optional<uint64_t> seed;
 
-  // These three apply between the repetition penalty and the temperature.
-  /// Subtracted from the logit of each token that has been drawn: once, and for every time.
+  /// These two follow the repetition penalty. They are subtracted from the logit of each token that
+  /// has been drawn: once, and for every time.
   double presence_penalty = 0;
   double frequency_penalty = 0;
-  /// Added to the logits of these tokens.
-  std::map<Token, float> logit_bias;
 };
+
+/// What to add to the logits of some tokens, after the penalties.
+using LogitBias = std::map<Token, float>;
 
 /// Draws tokens from logits.
 class Sampler {
  public:
   /// Throws for an option outside its range.
   explicit Sampler(const SamplingOptions& options = {});
+  Sampler(const SamplingOptions& options, LogitBias bias);
   Sampler(Sampler&&) noexcept;
   Sampler& operator=(Sampler&&) noexcept;
   ~Sampler();

@@ -10,7 +10,7 @@ namespace bitlens {
 
 ReplyWriter::ReplyWriter(const Tokenizer& tokenizer, const GenerateOptions& options, int64_t room)
     : tokenizer_(tokenizer),
-      sampler_(options.sampling),
+      sampler_(options.sampling, options.logit_bias),
       stream_(tokenizer, options.starts_text),
       filter_(options.stop_texts),
       stop_tokens_(options.stop_tokens.value_or(tokenizer.stop_tokens())),

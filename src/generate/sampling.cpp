@@ -43,9 +43,6 @@ void check_sampling_options(const SamplingOptions& options) {
   check_fraction("min_p", options.min_p);
   if (!std::isfinite(options.presence_penalty + options.frequency_penalty))
     fail("presence_penalty and frequency_penalty must be finite");
-  for (const auto& [token, bias] : options.logit_bias) {
-    if (token < 0 || std::isnan(bias)) fail("logit_bias cannot add {} to token {}", bias, token);
-  }
 }
 
 Token find_likeliest(std::span<const float> logits) {
@@ -63,6 +60,7 @@ Token find_likeliest(std::span<const float> logits) {
 
 struct Sampler::State {
   SamplingOptions options;
+  LogitBias logit_bias;
   std::mt19937_64 random;
   std::map<Token, int64_t> times_drawn;  ///< Kept only for the penalties.
   // Kept between calls to save allocating them.
@@ -72,7 +70,7 @@ struct Sampler::State {
   std::span<const float> penalize(std::span<const float> logits, std::span<const Token> history) {
     constexpr double kLargest = std::numeric_limits<float>::max();
     const double penalty = options.repetition_penalty;
-    if (penalty == 1 && times_drawn.empty() && options.logit_bias.empty()) return logits;
+    if (penalty == 1 && times_drawn.empty() && logit_bias.empty()) return logits;
     penalized.assign(logits.begin(), logits.end());
     const auto window = static_cast<size_t>(options.repetition_window);
     for (const Token token : history.last(std::min(history.size(), window))) {
@@ -88,15 +86,15 @@ struct Sampler::State {
     for (const auto& [token, times] : times_drawn)
       add(token,
           -options.presence_penalty - options.frequency_penalty * static_cast<double>(times));
-    for (const auto& [token, bias] : options.logit_bias) add(token, bias);
+    for (const auto& [token, bias] : logit_bias) add(token, bias);
     return penalized;
   }
 
   void keep_top_k(std::span<const float> logits) {
     const int64_t size = std::ssize(logits);
     const int64_t count = options.top_k == 0 ? size : std::min(options.top_k, size);
-    candidates.clear();
-    for (Token token = 0; token < count; ++token) candidates.push_back({token, logits[token]});
+    candidates.resize(count);
+    for (Token token = 0; token < count; ++token) candidates[token] = {token, logits[token]};
     if (count == size) return;
 
     // The heap's top is the worst candidate, which most tokens lose to in one comparison.
@@ -117,6 +115,7 @@ struct Sampler::State {
   }
 
   void keep_top_p_and_min_p() {
+    if (options.top_p == 1 && options.min_p == 0) return;
     const double total = total_weight();
     // Tokens below this weigh less than 1 - top_p all together, so they need not be sorted.
     const double tail = (1 - options.top_p) * total / static_cast<double>(candidates.size());
@@ -157,8 +156,16 @@ struct Sampler::State {
   }
 };
 
-Sampler::Sampler(const SamplingOptions& options) : state_(std::make_unique<State>()) {
+Sampler::Sampler(const SamplingOptions& options) : Sampler(options, {}) {}
+
+Sampler::Sampler(const SamplingOptions& options, LogitBias bias)
+    : state_(std::make_unique<State>()) {
   check_sampling_options(options);
+  for (const auto& [token, amount] : bias) {
+    if (token < 0 || std::isnan(amount))
+      fail("logit_bias cannot add {} to token {}", amount, token);
+  }
+  state_->logit_bias = std::move(bias);
   state_->options = options;
   state_->random.seed(options.seed ? *options.seed : std::random_device()());
 }

@@ -1,6 +1,7 @@
 #include "quantize/gguf_settings.h"
 
 #include "base/error.h"
+#include "base/log.h"
 #include "model/rotations.h"
 
 namespace bitlens {
@@ -105,6 +106,9 @@ class SettingsWriter {
   void write_windows() {
     const int64_t window = attention(true).window;
     if (window > 0 || is({"phi3"})) count("attention.sliding_window", window);
+    if (window > 0 && window < spec_.trained_context && is({"llama", "phi3", "starcoder2"}))
+      log(LogLevel::warning,
+          "llama.cpp ignores this family's window, so it will differ beyond {} tokens", window);
     std::vector<uint8_t> slides;
     for (const LayerSpec& layer : spec_.layers)
       slides.push_back(layer.attention && layer.attention->window > 0 ? 1 : 0);

@@ -91,6 +91,9 @@ std::vector<Piece> copy_settings(const Source& source, GgufHeader& header) {
     if (!key.starts_with("split.") && key != "general.alignment")
       header.set_stored(key, value.text());
   }
+  // Without a vocabulary, llama.cpp has only this to go by.
+  header.set_count(file.metadata["general.architecture"].get<std::string>() + ".vocab_size",
+                   source.spec.vocabulary());
   std::vector<Piece> pieces;
   for (const auto& [name, tensor] : source.checkpoint.tensors) {
     if (name.starts_with("rope_"))

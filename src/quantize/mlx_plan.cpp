@@ -48,6 +48,27 @@ Piece affine_piece(const std::string& module, const std::vector<int64_t>& shape,
           {codes, per_group(".scales", &Fields::scales), per_group(".biases", &Fields::offsets)}};
 }
 
+/// mlx-lm reads some settings only as transformers 4 spelled them, and would take its defaults.
+void add_older_spellings(OrderedJson& config, std::string_view family) {
+  const auto copy = [&](const OrderedJson& from, const char* name, const char* older) {
+    if (from.contains(name) && !config.contains(older)) config[older] = OrderedJson(from[name]);
+  };
+  OrderedJson rope = config.value("rope_parameters", OrderedJson());
+  if (rope.contains("sliding_attention"))
+    copy(rope["sliding_attention"], "rope_theta", "rope_local_base_freq");
+  if (rope.contains("full_attention")) rope = OrderedJson(rope["full_attention"]);
+  const bool is_neox = family == "gpt_neox";
+  copy(rope, "rope_theta", is_neox ? "rotary_emb_base" : "rope_theta");
+  copy(rope, "partial_rotary_factor", is_neox ? "rotary_pct" : "partial_rotary_factor");
+  if (rope.contains("rope_type") && rope["rope_type"] != "default") {
+    rope["type"] = OrderedJson(rope["rope_type"]);
+    rope.erase("rope_theta");
+    copy({{"scaling", rope}}, "scaling", "rope_scaling");
+  }
+  copy(config, "num_local_experts", "num_experts");
+  copy(config, "_sliding_window_pattern", "sliding_window_pattern");
+}
+
 }  // namespace
 
 std::vector<Piece> plan_mlx(const Source& source, OrderedJson& config) {
@@ -79,6 +100,10 @@ std::vector<Piece> plan_mlx(const Source& source, OrderedJson& config) {
     const std::string_view suffix = small.tensor.name.ends_with(small.suffix) ? small.suffix : "";
     pieces.push_back(Piece::dense(name_of(small.name).append(suffix), shape, small.tensor.matrix));
   }
+  const bool is_nested = config.contains("text_config") && config["text_config"].is_object();
+  // Gemma 4 came later, and its full layers' settings must not pass for those of all.
+  if (source.spec.family != "gemma4")
+    add_older_spellings(is_nested ? config["text_config"] : config, source.spec.family);
   config["quantization"] = settings;
   config["quantization_config"] = settings;
   return pieces;

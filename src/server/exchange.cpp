@@ -13,8 +13,8 @@ namespace {
 constexpr size_t kMostStops = 64;
 constexpr size_t kLongestStop = 1024;
 
-std::map<Token, float> read_logit_bias(const Field& biases, int64_t vocabulary) {
-  std::map<Token, float> found;
+LogitBias read_logit_bias(const Field& biases, int64_t vocabulary) {
+  LogitBias found;
   for (const auto& [key, bias] : biases.members()) {
     Token token = 0;
     const auto [end, problem] = std::from_chars(key.data(), key.data() + key.size(), token);
@@ -25,7 +25,7 @@ std::map<Token, float> read_logit_bias(const Field& biases, int64_t vocabulary) 
   return found;
 }
 
-SamplingOptions read_sampling(Fields& body, int64_t vocabulary) {
+SamplingOptions read_sampling(Fields& body) {
   SamplingOptions sampling{.repetition_penalty = body["repetition_penalty"].number(0.01, 100, 1),
                            .temperature = body["temperature"].number(0, 2, 1),
                            .top_k = std::max<int64_t>(body["top_k"].integer(-1, INT32_MAX, 0), 0),
@@ -33,7 +33,6 @@ SamplingOptions read_sampling(Fields& body, int64_t vocabulary) {
                            .min_p = body["min_p"].number(0, 1, 0),
                            .presence_penalty = body["presence_penalty"].number(-2, 2, 0),
                            .frequency_penalty = body["frequency_penalty"].number(-2, 2, 0)};
-  sampling.logit_bias = read_logit_bias(body["logit_bias"], vocabulary);
   if (const Field seed = body["seed"]) {
     sampling.seed = seed.json().is_number_unsigned() ? seed.json().get<uint64_t>()
                                                      : seed.integer(INT64_MIN, INT64_MAX);
@@ -77,7 +76,8 @@ std::shared_ptr<const Steering> read_steering(const ServedModel& served, const F
 Request read_common_options(const ServedModel& served, Fields& body) {
   body.pass_over({"model", "user"});
   Request request;
-  request.options.sampling = read_sampling(body, served.model.tokenizer().size());
+  request.options.sampling = read_sampling(body);
+  request.options.logit_bias = read_logit_bias(body["logit_bias"], served.model.tokenizer().size());
   request.options.stop_texts = read_stops(body["stop"]);
   if (body["ignore_eos"].flag(false)) request.options.stop_tokens.emplace();
   request.steering = read_steering(served, body["steering"]);

@@ -7,6 +7,7 @@
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/containers/safetensors_file.h"
 #include "encodings/dense.h"
+#include "encodings/ggml_types.h"
 #include "encodings/quantizers.h"
 #include "support/files.h"
 #include "support/matrices.h"
@@ -57,6 +58,28 @@ TEST(Quantizers, RoundAsTheFormatsOwnToolsDo) {
   EXPECT_EQ(quantize(source, Quantization::nf4())->decode(), expected("nf4"));
   EXPECT_EQ(quantize(source, Quantization::affine(4, 64))->decode(), expected("affine_4"));
   EXPECT_EQ(quantize(source, Quantization::affine(8, 64))->decode(), expected("affine_8"));
+}
+
+TEST(Quantizers, WriteTheBlocksThatLlamaCppDoes) {
+  const RawTensors results = read_safetensors_file(fixture("encodings/k-quants.safetensors"));
+  const StoredMatrixPtr source = matrix_of(results.at("source"));
+  for (const char* name : {"Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K"}) {
+    const GgmlType& type = *find_ggml_type_named(name);
+    const StoredMatrixPtr ours = quantize(source, Quantization::ggml(name));
+    const FileBytes& blocks = results.at(name).bytes;
+    const StoredMatrixPtr theirs = ggml_matrix(type, blocks, source->rows(), source->columns());
+    EXPECT_EQ(ours->bytes(), theirs->bytes()) << name;
+    EXPECT_EQ(ours->decode(), theirs->decode()) << name;
+
+    std::string joined(blocks.size(), '\0');
+    FieldBuffer buffer(source->columns());
+    for (int64_t row = 0; row < source->rows(); ++row) {
+      theirs->split_row(row, buffer.fields());
+      type.join_blocks(buffer.fields(), source->columns() / type.block_columns,
+                       reinterpret_cast<std::byte*>(&joined[row * joined.size() / source->rows()]));
+    }
+    EXPECT_EQ(joined, blocks.text()) << name;
+  }
 }
 
 TEST(ResidentWeights, StayWithinATenthOfTheFile) {

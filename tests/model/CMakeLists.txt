@@ -1,1 +1,1 @@
-bitlens_tests(model USES bitlens_runtime)
+bitlens_tests(model USES bitlens_quantize bitlens_generate)

@@ -90,7 +90,8 @@ TEST(Dtypes, FollowTheEmbeddingAndHalveTheCache) {
 TEST(Recipes, ShrinkTheWeightsAndStayNearTheLogits) {
   const Case pinned("qwen2-bf16-sharded");
   const uint64_t unquantized = Model::load(pinned.model).info().weight_bytes;
-  for (const std::string& recipe : quantize_recipes()) {
+  for (const std::string recipe : {"q4_0", "q4_k_m", "q5_k_m", "q8_0", "nf4", "affine_4",
+                                   "affine_6", "affine_8", "mixed_4_6", "mixed_4_8"}) {
     Session session(
         Model::load(pinned.model, {.dtype = DType::f32, .math = Math::exact, .quantize = recipe}));
     const double error =

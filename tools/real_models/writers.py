@@ -1,6 +1,6 @@
 """Scores what `bitlens quantize` writes, in each format's own tool, beside that tool's own output.
 
-Prints a Markdown table, and fails if a perplexity is off by more than 0.5%.
+Prints a Markdown table, and fails if a perplexity of ours is over 0.5% higher.
 """
 
 import argparse
@@ -9,7 +9,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from .prose import default_prose
 from .quantize import LlamaCpp, source_folder, write_gguf
 from .support import StepError, run_program
 
-GGUF_RECIPES = ("Q4_0", "Q4_K_M", "Q5_K_M", "Q6_K", "Q8_0")
+GGUF_RECIPES = ("Q4_0", "Q4_0,unembed=Q6_K", "Q4_K_M", "Q5_K_M", "Q6_K", "Q8_0")
 RECIPES = (*GGUF_RECIPES, "affine_4", "affine_8", "mixed_3_6", "nf4")
 WINDOW = 512
 WINDOWS = 3
@@ -61,7 +61,9 @@ def try_gguf(checkpoint: Checkpoint, ours: Path, options: argparse.Namespace) ->
     text = ours.with_name("text.txt")
     text.write_text(default_prose())
     tools = LlamaCpp(options.convert_hf_to_gguf, options.llama_cpp / "llama-quantize")
-    write_gguf(checkpoint, tools, options.threads, theirs)
+    write_gguf(
+        replace(checkpoint, recipe=checkpoint.recipe.split(",")[0]), tools, options.threads, theirs
+    )
 
     def perplexity(path: Path) -> float:
         command = [options.llama_cpp / "llama-perplexity", "-m", path, "-f", text, "-c", WINDOW]
@@ -174,7 +176,7 @@ def main() -> int:
             continue
         trial = run_trial(checkpoint, options)
         difference = trial.ours / trial.theirs - 1
-        worst = max(worst, abs(difference))
+        worst = max(worst, difference)
         figures = f"{trial.theirs:.3f} | {trial.ours:.3f} | {difference:+.2%}"
         print(
             f"| {checkpoint.name} | {figures} | {trial.same_tensors} of {trial.tensors} |",

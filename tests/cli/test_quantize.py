@@ -1,0 +1,95 @@
+import json
+import resource
+
+import pytest
+from support import DENSE, GGUF, MIXED, bitlens, error_of
+
+
+def encodings(model):
+    tensors = json.loads(bitlens("inspect", model, "--json").stdout)["tensors"]
+    return {tensor["name"].removesuffix(".weight"): tensor["encoding"] for tensor in tensors}
+
+
+@pytest.mark.parametrize("recipe", ["Q4_K_M", "q6_k", "mixed_3_6", "mixed_4_8", "nf4"])
+def test_the_output_chats_as_quantizing_at_load_does(tmp_path, recipe):
+    assert "bits a weight" in bitlens("quantize", DENSE, recipe, "-o", tmp_path / "out").stderr
+    options = ["-p", "Hello, 123", "-n", 20, "--temperature", 0, "--dtype", "f32"]
+    assert (
+        bitlens("run", tmp_path / "out", *options).stdout
+        == bitlens("run", DENSE, "--quantize", recipe, *options).stdout
+    )
+
+
+def test_overrides_go_by_any_name_and_the_last_wins(tmp_path):
+    (tmp_path / "more.json").write_text('{"blocks.*.mlp.in": 6, "embed": "dense"}')
+    flags = ["--override", "model.layers.0.self_attn.v_proj.weight=8g32,blk.1.ffn_up=2"]
+    bitlens(
+        "quantize",
+        DENSE,
+        "affine_4",
+        "--overrides",
+        tmp_path / "more.json",
+        *flags,
+        "-o",
+        tmp_path / "out",
+    )
+    settings = json.loads((tmp_path / "out/config.json").read_text())["quantization"]
+    assert settings == {
+        "bits": 4,
+        "group_size": 64,
+        "mode": "affine",
+        "model.layers.0.self_attn.v_proj": {"bits": 8, "group_size": 32},
+        "model.layers.0.mlp.up_proj": {"bits": 6, "group_size": 64},
+        "model.layers.1.mlp.up_proj": {"bits": 2, "group_size": 64},
+    }
+    assert encodings(tmp_path / "out")["model.embed_tokens"] == "BF16"
+
+
+def test_a_gguf_file_is_a_source_too(tmp_path):
+    bitlens("quantize", DENSE, "q8_0,*=dense", "-o", tmp_path / "bf16.gguf")
+    for name, source in [("direct", DENSE), ("by_gguf", tmp_path / "bf16.gguf")]:
+        bitlens("quantize", source, "q5_k_m", "-o", tmp_path / name)
+    assert (tmp_path / "direct").read_bytes() == (tmp_path / "by_gguf").read_bytes()
+    assert "start from safetensors" in error_of(
+        "quantize", tmp_path / "bf16.gguf", "nf4", "-o", tmp_path / "x"
+    )
+
+
+@pytest.mark.parametrize(
+    ("source", "recipe", "status", "cause"),
+    [
+        (GGUF, "q8_0", 1, "quantized already"),
+        (MIXED, "affine_4", 1, "quantized already"),
+        (DENSE, "affine_4,blocks.0.attn.w=8", 1, "the nearest are blocks.0.attn."),
+        (DENSE, "affine_4,embed=7", 2, "embed=7"),
+        (DENSE, "q4_0,embed=Q2_K", 2, 'found "Q2_K"'),
+        (DENSE, "q4", 2, "q4_k_m"),
+    ],
+)
+def test_a_refusal_writes_nothing(tmp_path, source, recipe, status, cause):
+    assert cause in error_of("quantize", source, recipe, "-o", tmp_path / "out", status=status)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("first", "second"), [("q4_0", "q8_0"), ("nf4", "affine_8")])
+def test_only_force_overwrites_and_a_failure_keeps_the_old(tmp_path, first, second):
+    def with_little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+
+    output = tmp_path / "out"
+    bitlens("quantize", DENSE, first, "-o", output)
+    before = encodings(output)
+    assert "--force" in error_of("quantize", DENSE, second, "-o", output)
+    assert "cannot write" in error_of(
+        "quantize", DENSE, second, "-o", output, "--force", preexec_fn=with_little_room
+    )
+    assert encodings(output) == before
+    bitlens("quantize", DENSE, second, "-o", output, "--force")
+    assert encodings(output) != before and list(tmp_path.iterdir()) == [output]
+
+
+def test_force_spares_the_source_and_other_files(model, tmp_path):
+    assert "being read" in error_of("quantize", model, "nf4", "-o", f"{model}/", "--force")
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "notes/thesis.txt").write_text("years of work")
+    assert "thesis.txt" in error_of("quantize", model, "nf4", "-o", tmp_path / "notes", "--force")

@@ -1,0 +1,237 @@
+#include "bitlens/scheduler.h"
+
+#include <future>
+#include <random>
+
+#include "generate/scores.h"
+#include "model/models.h"
+#include "support/errors.h"
+
+namespace bitlens::testing {
+namespace {
+
+/// A case's model, with a tokenizer if it had none.
+class TalkingModel : public EditableModel {
+ public:
+  explicit TalkingModel(const std::string& name) : EditableModel(Case(name)) {
+    std::filesystem::copy(fixture("tokenizer/qwen2/tokenizer.json"), path(),
+                          std::filesystem::copy_options::skip_existing);
+  }
+};
+
+struct Answer {
+  std::vector<Token> tokens;
+  std::vector<double> logprobs;
+  int64_t reused_tokens = 0;
+  std::optional<StopReason> stop_reason;
+};
+
+std::vector<Answer> collect(Replies replies, size_t count) {
+  std::vector<Answer> answers(count);
+  while (!replies.is_done()) {
+    const Update update = replies.next(std::chrono::minutes(2)).value();
+    Answer& answer = answers[update.request];
+    for (const ScoredToken& scored : update.prompt_scores)
+      answer.logprobs.push_back(scored.logprob);
+    if (update.token) {
+      answer.tokens.push_back(update.token->token);
+      answer.logprobs.push_back(update.token->logprob);
+    }
+    answer.reused_tokens = update.reused_tokens;
+    answer.stop_reason = update.stop_reason;
+  }
+  return answers;
+}
+
+Answer ask(Scheduler& scheduler, const Request& request) {
+  return collect(scheduler.submit({request}), 1)[0];
+}
+
+Request request_for(std::vector<Token> prompt, int64_t length, uint64_t seed = 0) {
+  Request request{.prompt = std::move(prompt), .alternatives = 0};
+  request.options.sampling = {.temperature = 1, .top_k = 0, .top_p = 1, .min_p = 0, .seed = seed};
+  request.options.max_tokens = length;
+  request.options.stop_tokens.emplace();
+  return request;
+}
+
+/// What a fresh session makes of the request, bit for bit.
+void expect_as_alone(const Model& model, const Request& request, const Answer& answer) {
+  Session session(model);
+  if (request.steering) session.steer(*request.steering);
+  EXPECT_EQ(answer.tokens, generate(session, request.prompt, request.options).tokens);
+
+  std::vector<Token> all = request.prompt;
+  all.insert(all.end(), answer.tokens.begin(), answer.tokens.end());
+  std::vector<double> expected;
+  session.truncate(0);
+  session.feed(std::span(all).first(all.size() - 1),
+               [&](int64_t position, std::span<const float> logits) {
+                 if (request.scores_prompt || position + 1 >= std::ssize(request.prompt))
+                   expected.push_back(logits[all[position + 1]] - log_normalizer(logits));
+               });
+  EXPECT_EQ(answer.logprobs, expected);
+}
+
+/// Prompts that share starts of every length, some scored and some steered.
+std::vector<Request> mixed_requests(const Model& model, size_t count) {
+  std::mt19937 random(7);
+  const auto draw = [&](size_t length) {
+    std::vector<Token> tokens(length);
+    for (Token& token : tokens) token = static_cast<Token>(random() % 40);
+    return tokens;
+  };
+  const std::vector<Token> common = draw(150);
+  const std::vector<float> direction(model.info().shape.width, 0.25F);
+  const auto steering =
+      std::make_shared<const Steering>(Steering{{{0, direction}, {2, direction}}});
+  std::vector<Request> requests;
+  for (size_t index = 0; index < count; ++index) {
+    std::vector<Token> prompt(common.begin(),
+                              common.begin() + random() % (index % 3 == 0 ? 16 : 150));
+    for (const Token token : draw(1 + random() % 5)) prompt.push_back(token);
+    Request& request = requests.emplace_back(request_for(prompt, 1 + random() % 70, index));
+    request.scores_prompt = index % 5 == 0;
+    if (index % 4 == 1) request.steering = steering;
+  }
+  return requests;
+}
+
+class Crowds : public ::testing::TestWithParam<const char*> {};
+
+TEST_P(Crowds, ChangeNoBitOfAReply) {
+  const TalkingModel folder(GetParam());
+  const Model model = Model::load(folder.path(), {.context = 256, .batch_size = 24});
+  const std::vector<Request> requests = mixed_requests(model, 12);
+  Scheduler scheduler(model, {.parallel = 5});
+  for (int round = 0; round < 2; ++round) {
+    const std::vector<Answer> answers = collect(scheduler.submit(requests), requests.size());
+    for (size_t index = 0; index < requests.size(); ++index)
+      expect_as_alone(model, requests[index], answers[index]);
+  }
+  const SchedulerStatistics totals = scheduler.statistics();
+  EXPECT_LT(totals.steps, totals.generated_tokens / 2);
+}
+
+TEST_P(Crowds, GoOnFromAnEarlierReply) {
+  const TalkingModel folder(GetParam());
+  const Model model = Model::load(folder.path(), {.context = 256, .batch_size = 24});
+  Scheduler scheduler(model);
+  Request request = request_for(std::vector<Token>(70, 3), 30);
+  for (const Token token : ask(scheduler, request).tokens) request.prompt.push_back(token);
+  for (const Answer& answer : collect(scheduler.submit({request}), 1)) {
+    EXPECT_EQ(answer.reused_tokens, 99);
+    expect_as_alone(model, request, answer);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Families, Crowds,
+                         ::testing::Values("llama-mlx-mixed-4-8", "qwen2-bf16-sharded",
+                                           "families/jamba", "families/gemma3-long",
+                                           "families/gemma4-moe", "families/llama-dynamic",
+                                           "families/phi3-longrope"));
+
+Model small_llama(int64_t context = 256) {
+  return Model::load(Case("llama-mlx-mixed-4-8").model, {.context = context});
+}
+
+TEST(Scheduler, RunsAPromptOnceForAllItsChoices) {
+  Scheduler scheduler(small_llama());
+  collect(scheduler.submit(std::vector(6, request_for(std::vector<Token>(100, 5), 1))), 6);
+  EXPECT_EQ(scheduler.statistics().step_tokens, 100 + 5);
+}
+
+TEST(Scheduler, KeepsWithinItsMemoryByMakingRepliesWait) {
+  const Model model = small_llama();
+  const uint64_t limit = 640 * model.info().cache_bytes_per_token;
+  Scheduler scheduler(model, {.cache_bytes = limit});
+  std::vector<Request> requests;
+  for (Token token = 0; token < 5; ++token) {
+    requests.push_back(request_for({token}, 200, token));
+    requests.back().options.on_text = [&](std::string_view /*text*/) {
+      EXPECT_LE(scheduler.statistics().cache_bytes, limit);
+    };
+  }
+  const std::vector<Answer> answers = collect(scheduler.submit(requests), requests.size());
+  EXPECT_GT(scheduler.statistics().preemptions, 0);
+  for (size_t index = 0; index < requests.size(); ++index)
+    expect_as_alone(model, requests[index], answers[index]);
+}
+
+TEST(Scheduler, ShortensTheContextToWhatItsMemoryHolds) {
+  const Model model = small_llama(4096);
+  Scheduler scheduler(model, {.cache_bytes = 200 * model.info().cache_bytes_per_token});
+  EXPECT_EQ(scheduler.context(), 128);
+  EXPECT_THAT([&] { ask(scheduler, request_for(std::vector<Token>(129, 1), 1)); },
+              FailsWith("129", "128"));
+  const Answer answer = ask(scheduler, request_for(std::vector<Token>(120, 1), 100));
+  EXPECT_EQ(answer.tokens.size(), 9);
+  EXPECT_EQ(answer.stop_reason, StopReason::context_full);
+  EXPECT_THAT([&] { const Scheduler starved(model, {.cache_bytes = 1}); },
+              FailsWith("cache memory"));
+}
+
+TEST(Scheduler, StopsWithinAChunkOfAPromptAndRefusesWhenFull) {
+  Scheduler scheduler(
+      Model::load(Case("llama-mlx-mixed-4-8").model, {.context = 256, .batch_size = 10}),
+      {.parallel = 1, .queue = 1});
+  std::promise<void> has_begun;
+  std::promise<void> may_go_on;
+  Request held = request_for(std::vector<Token>(200, 1), 10);
+  held.options.is_cancelled = [&, calls = 0]() mutable {
+    if (++calls != 3) return false;
+    has_begun.set_value();
+    may_go_on.get_future().wait();
+    return false;
+  };
+  std::optional<Replies> first(scheduler.submit({held}));
+  has_begun.get_future().wait();
+  Replies second = scheduler.submit({request_for({2}, 1)});
+  EXPECT_THROW(scheduler.submit({request_for({2}, 1)}), QueueFull);
+  first.reset();
+  may_go_on.set_value();
+  EXPECT_EQ(collect(std::move(second), 1)[0].tokens.size(), 1);
+  EXPECT_EQ(scheduler.statistics().step_tokens, 3 * 10 + 1);
+  EXPECT_EQ(scheduler.statistics().cancellations, 1);
+}
+
+TEST(Scheduler, FailsOnlyTheRequestWhoseLogitsAreNotFinite) {
+  const Model model = Model::load(Case("llama-mlx-mixed-4-8").model, {.dtype = DType::f16});
+  Scheduler scheduler(model);
+  const Request sound = request_for({1, 2, 3}, 200);
+  Request broken = sound;
+  broken.steering = std::make_shared<const Steering>(
+      Steering{{{1, std::vector(model.info().shape.width, 1e30F)}}});
+  Replies replies = scheduler.submit({sound});
+  EXPECT_THAT([&] { ask(scheduler, broken); }, FailsWith("expected finite logits"));
+  expect_as_alone(model, sound, collect(std::move(replies), 1)[0]);
+}
+
+TEST(Steering, EqualsAHookThatAddsTheVector) {
+  const Case pinned("qwen2-bf16-sharded");
+  const Model model = Model::load(pinned.model, {.dtype = DType::f32});
+  std::vector<float> direction(model.info().shape.width);
+  for (size_t i = 0; i < direction.size(); ++i) direction[i] = std::sin(static_cast<float>(i));
+  for (const auto& [place, name] :
+       {std::pair(0, "blocks.0.hook_resid_pre"), std::pair(1, "blocks.0.hook_resid_post"),
+        std::pair(2, "blocks.1.hook_resid_post")}) {
+    Session steered(model);
+    steered.steer({{{place, direction}}});
+    Session hooked(model);
+    hooked.add_hook(name, [&](Activation& residual) {
+      for (size_t i = 0; i < residual.values.size(); ++i)
+        residual.values[i] += direction[i % direction.size()];
+    });
+    EXPECT_EQ(all_logits(steered, pinned.tokens), all_logits(hooked, pinned.tokens)) << name;
+  }
+  Session session(model);
+  EXPECT_THAT(
+      [&] {
+        session.steer({{{3, direction}}});
+      },
+      FailsWith("follows layer 2", "last is 1"));
+  EXPECT_THAT([&] { session.steer({{{1, {1, 2}}}}); }, FailsWith("width 64", "found 2"));
+}
+
+}  // namespace
+}  // namespace bitlens::testing
