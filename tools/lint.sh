@@ -16,6 +16,7 @@ if [[ $1 == format ]]; then
 fi
 
 clang-format --dry-run --Werror "${sources[@]}"
+"$system_python" tools/check_layers.py
 $linters/bin/ruff format --check .
 $linters/bin/ruff check .
 $linters/bin/mypy

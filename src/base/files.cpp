@@ -5,29 +5,43 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "base/mapped_file.h"
+#include "base/saved_text.h"
 
 namespace bitlens {
 namespace {
 
-/// Copying and printing a value recurse, so unbounded nesting could overflow the stack.
-void check_extent(std::string_view text, size_t most_keys) {
-  constexpr size_t kDeepest = 128;
-  std::vector<size_t> keys;  // Of each object or array that is open.
+/// Calls `visit(place)` for each byte that is outside the strings of a JSON text.
+template <class Visit>
+void for_each_unquoted(std::string_view text, const Visit& visit) {
   bool in_string = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '"') in_string = !in_string;
-    if (in_string) {
-      if (text[i] == '\\') ++i;
-    } else if (text[i] == '[' || text[i] == '{') {
-      if (keys.size() == kDeepest) fail("invalid JSON: nested more than {} deep", kDeepest);
-      keys.push_back(0);
-    } else if (!keys.empty()) {
-      if (text[i] == ':' && ++keys.back() > most_keys)
-        fail("invalid JSON: an object has more than {} keys", most_keys);
-      if (text[i] == ']' || text[i] == '}') keys.pop_back();
+  for (size_t place = 0; place < text.size(); ++place) {
+    if (text[place] == '"') {
+      in_string = !in_string;
+    } else if (!in_string) {
+      visit(place);
+    } else if (text[place] == '\\') {
+      ++place;
     }
   }
+}
+
+/// Copying and printing a value recurse, so unbounded nesting could overflow the stack.
+void check_extent(std::string_view text, size_t most_keys) {
+  std::vector<size_t> keys;  // Of each object or array that is open.
+  size_t values = 0;
+  for_each_unquoted(text, [&](size_t place) {
+    const char sign = text[place];
+    if (sign == '[' || sign == '{') keys.push_back(0);
+    if (keys.size() > kDeepestJson) fail("invalid JSON: nested more than {} deep", kDeepestJson);
+    if (keys.empty()) return;
+    if ((sign == ',' || sign == '[' || sign == '{') && ++values > kMostValues)
+      fail("invalid JSON: it has more than {} values", kMostValues);
+    if (sign == ':' && ++keys.back() > most_keys)
+      fail("invalid JSON: an object has more than {} keys", most_keys);
+    if (sign == ']' || sign == '}') keys.pop_back();
+  });
 }
 
 template <class Value>
@@ -51,11 +65,25 @@ Json parse_json(std::string_view text) { return parse_as<Json>(text, text.size()
 
 OrderedJson parse_ordered_json(std::string_view text) { return parse_as<OrderedJson>(text, 4096); }
 
+void check_json_extent(std::string_view text) { check_extent(text, text.size()); }
+
+std::string quote_non_finite(std::string_view text) {
+  std::string quoted;
+  size_t copied = 0;
+  for_each_unquoted(text, [&](size_t place) {
+    for (const std::string_view word : kNonFiniteWords) {
+      if (place < copied || !text.substr(place).starts_with(word)) continue;
+      quoted.append(text.substr(copied, place - copied)).append(fmt::format("\"{}\"", word));
+      copied = place + word.size();
+    }
+  });
+  return quoted.append(text.substr(copied));
+}
+
 Json read_json_object(const std::filesystem::path& path) {
-  const FileBytes file = FileBytes::map(path);
+  const std::string text = quote_non_finite(read_saved_text(path));
   return with_context(path.string(), [&] {
-    reject_placeholder(file.text());
-    Json value = parse_json(file.text());
+    Json value = parse_json(text);
     if (!value.is_object()) fail("expected a JSON object, found {}", value.type_name());
     return value;
   });

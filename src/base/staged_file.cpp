@@ -26,6 +26,10 @@ std::filesystem::path temporary_name(const std::filesystem::path& folder) {
   return folder / fmt::format(".bitlens-{:08x}.tmp", std::random_device()());
 }
 
+bool is_temporary_name(const std::filesystem::path& path) {
+  return path.filename().string().starts_with(".bitlens-") && path.extension() == ".tmp";
+}
+
 std::filesystem::path final_path(const std::filesystem::path& path) {
   std::error_code problem;
   std::filesystem::path whole = std::filesystem::absolute(path, problem);

@@ -41,6 +41,7 @@ class StagedFile {
 
 /// A fresh hidden name in `folder`.
 std::filesystem::path temporary_name(const std::filesystem::path& folder);
+bool is_temporary_name(const std::filesystem::path& path);
 
 /// `path` made absolute, with links followed and no slash at its end.
 std::filesystem::path final_path(const std::filesystem::path& path);

@@ -12,6 +12,7 @@
 #ifdef __linux__
 #include <sched.h>
 #include <sys/auxv.h>
+#include <sys/sysinfo.h>
 #endif
 
 #include "base/arithmetic.h"
@@ -31,6 +32,39 @@ std::optional<int> quota_of(const std::filesystem::path& group) {
   }
   if (quota <= 0 || period <= 0) return std::nullopt;
   return static_cast<int>(divide_up(quota, period));
+}
+
+std::optional<uint64_t> memory_limit_of(const std::filesystem::path& group) {
+  uint64_t bytes = 0;
+  if (!(std::ifstream(group / "memory.max") >> bytes))
+    std::ifstream(group / "memory.limit_in_bytes") >> bytes;
+  return bytes > 0 ? std::optional(bytes) : std::nullopt;
+}
+
+/// The least limit of this process's cgroups for one controller, and of their ancestors.
+template <class Limit>
+std::optional<Limit> tightest(const std::filesystem::path& root, const std::string& controller,
+                              std::optional<Limit> (*limit_of)(const std::filesystem::path&)) {
+  std::optional<Limit> limit;
+  std::ifstream memberships(root / "proc/self/cgroup");
+  for (std::string line; std::getline(memberships, line);) {  // "id:controllers:/path"
+    const size_t first = line.find(':');
+    const size_t second = line.find(':', first + 1);
+    if (second == std::string::npos) continue;
+    const std::string controllers = line.substr(first + 1, second - first - 1);
+    const bool unified = controllers.empty();
+    if (!unified && ("," + controllers + ",").find("," + controller + ",") == std::string::npos)
+      continue;
+
+    const std::filesystem::path mount = root / "sys/fs/cgroup" / controllers;
+    std::filesystem::path group = std::filesystem::path(line.substr(second + 1)).relative_path();
+    while (true) {
+      if (const auto own = limit_of(mount / group)) limit = std::min(*own, limit.value_or(*own));
+      if (group.empty()) break;
+      group = group.parent_path();
+    }
+  }
+  return limit;
 }
 
 /// The physical cores in the affinity mask. Two threads on one core would share its vector units.
@@ -56,26 +90,11 @@ int available_cores() {
 }  // namespace
 
 std::optional<int> cgroup_cpu_limit(const std::filesystem::path& root) {
-  std::optional<int> limit;
-  std::ifstream memberships(root / "proc/self/cgroup");
-  for (std::string line; std::getline(memberships, line);) {  // "id:controllers:/path"
-    const size_t first = line.find(':');
-    const size_t second = line.find(':', first + 1);
-    if (second == std::string::npos) continue;
-    const std::string controllers = line.substr(first + 1, second - first - 1);
-    const bool unified = controllers.empty();
-    if (!unified && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
+  return tightest(root, "cpu", quota_of);
+}
 
-    const std::filesystem::path mount = root / "sys/fs/cgroup" / controllers;
-    std::filesystem::path group = std::filesystem::path(line.substr(second + 1)).relative_path();
-    while (true) {
-      if (const auto quota = quota_of(mount / group))
-        limit = std::min(*quota, limit.value_or(*quota));
-      if (group.empty()) break;
-      group = group.parent_path();
-    }
-  }
-  return limit;
+std::optional<uint64_t> cgroup_memory_limit(const std::filesystem::path& root) {
+  return tightest(root, "memory", memory_limit_of);
 }
 
 int usable_cpus() {
@@ -83,7 +102,18 @@ int usable_cpus() {
   return std::min(cores, cgroup_cpu_limit().value_or(cores));
 }
 
-size_t physical_memory() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
+size_t physical_memory() {
+  const uint64_t installed = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  return std::min(installed, cgroup_memory_limit().value_or(installed));
+}
+
+size_t memory_with_swap() {
+#ifdef __linux__
+  if (struct sysinfo totals{}; sysinfo(&totals) == 0)
+    return physical_memory() + totals.totalswap * totals.mem_unit;
+#endif
+  return SIZE_MAX;  // Other systems add swap as it is needed.
+}
 
 void prefer_huge_pages([[maybe_unused]] void* address, [[maybe_unused]] size_t bytes) {
 #ifdef MADV_HUGEPAGE

@@ -17,8 +17,14 @@ int usable_cpus();
 /// `root` is where /proc and /sys are found.
 std::optional<int> cgroup_cpu_limit(const std::filesystem::path& root = "/");
 
-/// The machine's memory, in bytes.
+/// Likewise for memory, in bytes.
+std::optional<uint64_t> cgroup_memory_limit(const std::filesystem::path& root = "/");
+
+/// The machine's memory in bytes, or what this process's cgroup allows if that is less.
 size_t physical_memory();
+
+/// Beyond this, the system would kill the process.
+size_t memory_with_swap();
 
 /// Asks for huge pages behind a range, where the system has them.
 void prefer_huge_pages(void* address, size_t bytes);

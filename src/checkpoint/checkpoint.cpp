@@ -11,6 +11,18 @@ namespace bitlens {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+bool stands_for_its_folder(const fs::path& file) {
+  if (file.extension() == ".safetensors" || file.filename() == "config.json") return true;
+  const std::set<fs::path> companions = {".jinja", ".json", ".md", ".model", ".txt"};
+  std::error_code ignored;
+  return companions.contains(file.extension()) &&
+         fs::exists(file.parent_path() / "config.json", ignored);
+}
+
+}  // namespace
+
 StoredTensor StoredTensor::of(std::string name, std::vector<int64_t> shape,
                               StoredMatrixPtr matrix) {
   return {std::move(name), std::move(shape), matrix->encoding(), matrix->bytes(), matrix};
@@ -26,8 +38,7 @@ fs::path locate_checkpoint(const fs::path& path) {
   if (error) fail("cannot open {}: {}", path.string(), error.message());
 
   if (!fs::is_directory(status)) {
-    if (path.extension() != ".safetensors" && path.filename() != "config.json")
-      return first_gguf_part(path);
+    if (!stands_for_its_folder(path)) return first_gguf_part(path);
     return path.has_parent_path() ? path.parent_path() : ".";
   }
   std::set<fs::path> gguf_files;

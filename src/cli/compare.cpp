@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "base/error.h"
 #include "cli/commands.h"
 #include "cli/compare_report.h"
 #include "cli/console.h"
@@ -65,6 +66,16 @@ void print_report_table(ReportTable table) {
   print_result(text + "\n");
 }
 
+/// A slip of the hand must not put the page in place of a text or a model.
+const std::string& checked_page_path(const std::string& path) {
+  std::error_code ignored;
+  const std::filesystem::path extension = std::filesystem::path(path).extension();
+  if (std::filesystem::is_regular_file(path, ignored) &&
+      std::filesystem::file_size(path, ignored) > 0 && extension != ".html" && extension != ".htm")
+    fail("--html: {} exists, and is not a page", path);
+  return path;
+}
+
 std::string describe_side(const std::string& name, const LoadOptions& load) {
   std::string text = name;
   if (!load.quantize.empty()) text += " --quantize " + load.quantize;
@@ -77,7 +88,7 @@ std::string describe_side(const std::string& name, const LoadOptions& load) {
 void execute(const CompareCommand& command) {
   const std::string text = read_text_file(command.file);
   std::optional<OutputFile> page;
-  if (command.html) page.emplace(*command.html);
+  if (command.html) page.emplace(checked_page_path(*command.html));
   ComparedModel reference{fetch_model(command.model), command.load};
   ComparedModel other{fetch_model(command.other), command.load};
   reference.options.quantize.clear();

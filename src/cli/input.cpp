@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "base/error.h"
+#include "base/saved_text.h"
 #include "cli/console.h"
 #include "cli/interrupt.h"
 
@@ -25,7 +26,7 @@ std::string read_stream(std::FILE* stream, std::string_view name) {
     if (std::ferror(stream) != 0) fail_to("read", name);
     if (text.size() >= kLongestText) fail("{} is longer than {}", name, format_bytes(kLongestText));
   }
-  return text;
+  return with_context(name, [&] { return decode_saved_text(std::move(text)); });
 }
 
 }  // namespace

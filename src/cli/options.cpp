@@ -8,8 +8,10 @@
 #include <charconv>
 #include <cstdlib>
 #include <limits>
+#include <sstream>
 
 #include "bitlens/quantize.h"
+#include "cli/completion.h"
 
 namespace bitlens::cli {
 namespace {
@@ -320,6 +322,38 @@ void add_command(CLI::App& program, Arguments& arguments, const std::string& nam
   app.callback([&arguments, command] { arguments.command = *command; });
 }
 
+/// The choices that CLI11 shows in help, as in "NAME:{fast,exact}".
+std::vector<std::string> values_of(const CLI::Option& option) {
+  const std::string type = option.get_type_name();
+  if (type == "RECIPE") return quantize_recipes();
+  const size_t brace = type.find('{');
+  if (brace == std::string::npos) return {};
+  std::vector<std::string> values;
+  std::istringstream list(type.substr(brace + 1, type.size() - brace - 2));
+  for (std::string value; std::getline(list, value, ',');) values.push_back(value);
+  return values;
+}
+
+void add_completion(CLI::App& program, Arguments& arguments) {
+  CLI::App& app = *program.add_subcommand("completion", "Print a shell's completion script");
+  const auto print = [&](const std::string& shell) {
+    std::vector<CommandWords> commands;
+    for (const CLI::App* command : program.get_subcommands(nullptr)) {
+      CommandWords& words =
+          commands.emplace_back(CommandWords{command->get_name(), command->get_description()});
+      for (const CLI::Option* option : command->get_options()) {
+        for (const std::string& name : option->get_lnames())
+          words.flags.push_back({name, option->get_description(), values_of(*option)});
+      }
+    }
+    arguments.command = PrintCommand{completion_script(shell, commands)};
+  };
+  add_text(app, "SHELL", "The shell", print)
+      ->required()
+      ->check(CLI::IsMember({"bash", "zsh", "fish"}));
+  app.footer("Examples:\n  source <(bitlens completion bash)\n  bitlens completion fish | source");
+}
+
 }  // namespace
 
 Arguments parse_arguments(int count, const char* const* words) {
@@ -342,6 +376,7 @@ Arguments parse_arguments(int count, const char* const* words) {
   add_command<ServeCommand>(program, arguments, "serve", "Serve the OpenAI API");
   add_command<QuantizeCommand>(program, arguments, "quantize", "Write GGUF, MLX or NF4");
   add_command<CompareCommand>(program, arguments, "compare", "Show what a quantization cost");
+  add_completion(program, arguments);
 
   try {
     program.parse(count, words);

@@ -20,7 +20,7 @@ void check_sampling_usage(const SamplingOptions& sampling) {
 /// Standard input without the newline that `echo` and editors add; nothing if that is empty.
 std::optional<std::string> read_piped_prompt() {
   std::string text = read_all_input();
-  if (text.ends_with('\n')) text.pop_back();
+  if (text.ends_with('\n')) text.resize(text.size() - (text.ends_with("\r\n") ? 2 : 1));
   if (text.empty()) return std::nullopt;
   return text;
 }

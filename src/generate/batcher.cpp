@@ -15,8 +15,8 @@ template <class Work>
 void on_behalf_of(Job& job, const Work& work) {
   try {
     work();
-  } catch (const std::exception& error) {
-    job.end_in_failure(error.what());
+  } catch (...) {
+    job.end_in_failure(std::current_exception());
   }
 }
 
@@ -118,8 +118,8 @@ void Batcher::run() {
   try {
     totals_.step_tokens += stepper_.step(shares, deliver);
     ++totals_.steps;
-  } catch (const std::exception& error) {
-    for (Job* job : jobs) job->end_in_failure(error.what());
+  } catch (...) {
+    for (Job* job : jobs) job->end_in_failure(std::current_exception());
   }
 }
 
@@ -130,9 +130,9 @@ void Batcher::report() {
   over_.clear();
 }
 
-void Batcher::fail_all(const std::string& message) {
+void Batcher::fail_all(const std::exception_ptr& error) {
   for (const Jobs* jobs : {&running_, &waiting_}) {
-    for (const std::unique_ptr<Job>& job : *jobs) job->end_in_failure(message);
+    for (const std::unique_ptr<Job>& job : *jobs) job->end_in_failure(error);
   }
   retire();
   report();

@@ -19,7 +19,7 @@ class Batcher {
   /// Tells each job's mailbox what the last step gave it.
   void report();
 
-  void fail_all(const std::string& message);
+  void fail_all(const std::exception_ptr& error);
 
   SchedulerStatistics statistics() const;
 

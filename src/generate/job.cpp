@@ -58,15 +58,15 @@ bool Job::end_if_cancelled() {
   return true;
 }
 
-void Job::end_in_failure(const std::string& message) {
-  failure_ = message;
+void Job::end_in_failure(const std::exception_ptr& error) {
+  failure_ = error;
   is_over_ = true;
   sequence.reset();
 }
 
 void Job::report() {
   if (failure_) {
-    mailbox_->post_failure(*failure_);
+    mailbox_->post_failure(failure_);
   } else if (update_) {
     mailbox_->post(*std::exchange(update_, std::nullopt));
   }

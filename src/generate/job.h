@@ -27,7 +27,7 @@ class Job {
   bool end_if_cancelled();
 
   /// Ends it, and all that were submitted with it.
-  void end_in_failure(const std::string& message);
+  void end_in_failure(const std::exception_ptr& error);
 
   bool is_over() const { return is_over_; }
 
@@ -48,7 +48,7 @@ class Job {
   int64_t first_output_;
   std::vector<ScoredToken> prompt_scores_;
   std::optional<Update> update_;
-  std::optional<std::string> failure_;
+  std::exception_ptr failure_;
   bool is_over_ = false;
 };
 

@@ -10,10 +10,10 @@ void Mailbox::post(Update update) {
   has_news.notify_one();
 }
 
-void Mailbox::post_failure(const std::string& message) {
+void Mailbox::post_failure(const std::exception_ptr& error) {
   {
     const std::lock_guard lock(mutex);
-    if (!failure) failure = message;
+    if (!failure) failure = error;
   }
   is_closed = true;
   has_news.notify_one();
@@ -30,7 +30,7 @@ std::optional<Update> Replies::next(std::chrono::milliseconds patience) {
   std::unique_lock lock(box.mutex);
   if (!box.has_news.wait_for(lock, patience, [&] { return box.failure || !box.updates.empty(); }))
     return std::nullopt;
-  if (box.updates.empty()) throw Error(*box.failure);
+  if (box.updates.empty()) std::rethrow_exception(box.failure);
   Update update = std::move(box.updates.front());
   box.updates.pop_front();
   if (update.stop_reason) --box.unfinished;

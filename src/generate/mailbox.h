@@ -14,7 +14,7 @@ struct Mailbox {
   void post(Update update);
 
   /// Ends all of its requests.
-  void post_failure(const std::string& message);
+  void post_failure(const std::exception_ptr& error);
 
   std::atomic<bool> is_closed = false;  ///< Nobody waits for more.
   size_t unfinished = 0;                ///< Counted by the reader.
@@ -22,7 +22,7 @@ struct Mailbox {
   std::mutex mutex;  ///< Guards the rest.
   std::condition_variable has_news;
   std::deque<Update> updates;
-  std::optional<std::string> failure;
+  std::exception_ptr failure;
 };
 
 }  // namespace bitlens

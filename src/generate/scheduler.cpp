@@ -58,8 +58,8 @@ struct Scheduler::State {
     while (collect()) {
       try {
         batcher.step();
-      } catch (const std::exception& error) {
-        batcher.fail_all(error.what());
+      } catch (...) {
+        batcher.fail_all(std::current_exception());
       }
       {
         // Whoever hears that a reply is over finds its place free.
@@ -68,7 +68,7 @@ struct Scheduler::State {
       }
       batcher.report();
     }
-    batcher.fail_all("the scheduler was stopped");
+    batcher.fail_all(std::make_exception_ptr(Error("the scheduler was stopped")));
   }
 
   Stepper stepper;

@@ -107,6 +107,16 @@ uint64_t SequenceCache::bytes(int64_t positions) const {
   return total;
 }
 
+uint64_t SequenceCache::filled_bytes(int64_t length) const {
+  uint64_t total = 0;
+  for (const OwnedStore& owned : stores_) {
+    KvStore start = owned.store;
+    start.capacity = std::min(length, owned.full_capacity);
+    total += backend_.cache_bytes(start);
+  }
+  return total;
+}
+
 int64_t SequenceCache::resume(int64_t position, bool is_long) {
   if (is_long != is_long_) length_ = 0;
   is_long_ = is_long;

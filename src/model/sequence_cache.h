@@ -45,6 +45,9 @@ class SequenceCache {
   /// The memory that it takes once it has room for `positions`.
   uint64_t bytes(int64_t positions = 0) const;
 
+  /// What the keys and values of a sequence of `length` tokens fill of it.
+  uint64_t filled_bytes(int64_t length) const;
+
   /// These two go around each step. One at position 0 starts the sequence afresh.
   void begin_step(int64_t first_position, int64_t tokens);
   void end_step(int64_t end_position);

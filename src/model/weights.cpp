@@ -1,6 +1,7 @@
 #include "model/weights.h"
 
 #include "base/error.h"
+#include "base/system.h"
 
 namespace bitlens {
 
@@ -10,9 +11,10 @@ void check_room(const StoredWeights& stored, const Backend& backend) {
   constexpr uint64_t kMegabyte = 1'000'000;
   uint64_t needed = 0;
   for (const auto& [linear, module] : stored.linears) needed += module.weight->bytes();
-  if (const auto room = backend.memory_bytes(); room && needed > *room) {
+  const uint64_t room = backend.memory_bytes().value_or(memory_with_swap());
+  if (needed > room) {
     fail("the weights take {} MB, and {} has {} MB", (needed + kMegabyte - 1) / kMegabyte,
-         backend.name(), *room / kMegabyte);
+         backend.name(), room / kMegabyte);
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/mapped_file.h"
+#include "base/saved_text.h"
 #include "bitlens/tokenizer.h"
 #include "text/chat/template_files.h"
 #include "text/tokenizer/folder_reader.h"
@@ -102,7 +102,7 @@ void describe_sentencepiece(const fs::path& folder, const TokenizerDefinition& d
     for (Token token = 0; token < scored.size(); ++token)
       scores.push_back(static_cast<float>(scored[token].score));
   } else {
-    const TokenizerDocument document(FileBytes::map(folder / "tokenizer.json").text());
+    const TokenizerDocument document(read_saved_text(folder / "tokenizer.json"));
     if (document.merges.empty()) fail("GGUF cannot describe a Unigram tokenizer of a decoder");
     scores = scores_from_merges(document, definition.vocabulary);
   }
@@ -142,7 +142,7 @@ bool describe_vocabulary(const fs::path& folder, const ModelSpec& spec, GgufHead
     const bool is_byte_level = definition.decoding.byte_alphabet;
     if (!is_byte_level && (spec.family != "gemma4" || !has_json))
       return describe_sentencepiece(folder, definition, spec.vocabulary(), header);
-    const TokenizerDocument document(FileBytes::map(folder / "tokenizer.json").text());
+    const TokenizerDocument document(read_saved_text(folder / "tokenizer.json"));
     describe_merges(document, header);
     header.set_text(vocabulary_key("model"), is_byte_level ? "gpt2" : "gemma4");
     const bool whole_words = document.settings["model"]["ignore_merges"].boolean_or(false);

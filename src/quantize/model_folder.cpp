@@ -1,11 +1,13 @@
 #include <fnmatch.h>
 
-#include <deque>
 #include <nlohmann/json.hpp>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/saved_text.h"
+#include "base/staged_folder.h"
 #include "quantize/writers.h"
+#include "text/tokenizer/utf8.h"
 
 namespace bitlens {
 namespace {
@@ -26,40 +28,12 @@ bool is_copied(const std::string& name) {
              "*processor_config.json", "LICENSE*", "NOTICE*"});
 }
 
-/// Files that take the place of a folder together.
-class StagedFolder {
- public:
-  explicit StagedFolder(const fs::path& target) : name_(target), target_(final_path(target)) {}
-
-  StagedFile& add(const std::string& name) {
-    names_.push_back(name);
-    return files_.emplace_back(name_ / name, target_.parent_path());
-  }
-
-  void commit() {
-    const fs::path fresh = temporary_name(target_.parent_path());
-    const fs::path old = temporary_name(target_.parent_path());
-    std::error_code ignored;
-    try {
-      fs::create_directory(fresh);
-      for (size_t index = 0; index < files_.size(); ++index)
-        files_[index].commit_as(fresh / names_[index]);
-      if (fs::exists(target_)) fs::rename(target_, old);
-      fs::rename(fresh, target_);
-    } catch (...) {
-      fs::rename(old, target_, ignored);
-      fs::remove_all(fresh, ignored);
-      throw;
-    }
-    fs::remove_all(old, ignored);
-  }
-
- private:
-  fs::path name_;
-  fs::path target_;
-  std::vector<std::string> names_;
-  std::deque<StagedFile> files_;
-};
+std::string spell_config(const OrderedJson& config) {
+  std::string text = config.dump(2) + "\n";
+  for (const std::string_view word : kNonFiniteWords)
+    text = replace_substrings(text, fmt::format(" \"{}\"", word), fmt::format(" {}", word));
+  return text;
+}
 
 /// Writes the header, and gives each tensor its offset. Wider elements go first, so that every
 /// tensor is aligned although the format allows no gaps.
@@ -118,13 +92,13 @@ QuantizeResult write_model_folder(const Source& source, const fs::path& output,
     fail("{}: {} needs the config and tokenizer files that GGUF lacks; start from safetensors",
          from.string(), format);
   }
-  OrderedJson config = parse_ordered_json(read_file(from / "config.json"));
+  OrderedJson config = parse_ordered_json(quote_non_finite(read_saved_text(from / "config.json")));
   if (source.spec.head && config.value("tie_word_embeddings", OrderedJson()) == true)
     config["tie_word_embeddings"] = false;
   std::vector<Piece> pieces = (is_mlx ? plan_mlx : plan_bitsandbytes)(source, config);
 
   StagedFolder folder(output);
-  folder.add("config.json").append(config.dump(2) + "\n");
+  folder.add("config.json").append(spell_config(config));
   for (const fs::directory_entry& entry : fs::directory_iterator(from)) {
     const std::string name = entry.path().filename();
     if (is_copied(name) && entry.is_regular_file())

@@ -66,6 +66,8 @@ Model Model::load(const std::filesystem::path& model, const LoadOptions& options
   info.device = state->backend->name();
   info.threads = state->backend->threads();
   info.weight_bytes = state->weights->bytes();
+  const uint64_t memory = state->backend->memory_bytes().value_or(memory_with_swap());
+  state->room_for_caches = memory - std::min(memory, info.weight_bytes);
   info.cache_bytes_per_token = SequenceCache::bytes_per_token(spec, *state->backend, info.kv_dtype);
   return Model(std::move(state));
 }

@@ -20,6 +20,7 @@ struct Model::State {
   ModelInfo info;
   std::unique_ptr<Backend> backend;
   std::unique_ptr<const Weights> weights;
+  uint64_t room_for_caches = 0;  ///< What the weights leave of the device's memory, and any swap.
   /// For the activations and logits that hooks and callers are given.
   std::shared_ptr<Recycler> host_memory = std::make_shared<Recycler>(physical_memory() / 16);
   /// Held during a step. It is recursive so that a hook may feed another session of the model.

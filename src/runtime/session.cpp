@@ -32,6 +32,11 @@ struct Session::State {
       fail("{} tokens do not fit the context of {}", tokens.size() + more.size(),
            shared.info.context);
     }
+    const uint64_t needed = cache.filled_bytes(std::ssize(tokens) + std::ssize(more));
+    if (needed > shared.room_for_caches) {
+      fail("the cache for {} tokens takes {} MB, and the weights leave {} MB",
+           tokens.size() + more.size(), needed / 1'000'000, shared.room_for_caches / 1'000'000);
+    }
   }
 
   /// Runs the tokens from `first` on. Without a handler, only the last one's logits are computed.

@@ -3,6 +3,7 @@
 #include <ctime>
 
 #include "server/api_error.h"
+#include "text/grammar/automaton.h"
 
 namespace bitlens::server {
 
@@ -23,8 +24,8 @@ bool Completion::deliver(const std::function<bool(std::string_view)>& send,
     std::optional<Update> update;
     try {
       update = replies_.next(kPatience);
-    } catch (const Error& error) {
-      throw ApiError(500, error.what());
+    } catch (const grammar::TooAmbiguous& error) {
+      throw ApiError(400, error.what());
     }
     if (!update) continue;
     if (std::exchange(is_first, false)) metrics_.time_first_token(age());

@@ -15,7 +15,7 @@ class Completion {
   bool streams() const { return response_.streams(); }
 
   /// Waits for the reply, and passes its body to `send` in pieces. Returns early, with false, if
-  /// `send` fails or `is_abandoned`. Throws an ApiError if the model fails.
+  /// `send` fails or `is_abandoned`. Throws if the reply fails.
   bool deliver(const std::function<bool(std::string_view)>& send,
                const std::function<bool()>& is_abandoned);
 

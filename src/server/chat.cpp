@@ -126,9 +126,9 @@ Exchange read_chat(const ServedModel& served, int64_t context, Fields& body) {
   const ToolUse tools = ToolUse::read(served, body);
   const std::string prompt = render_prompt(served, tools, body);
   const ReplySyntax syntax = syntax_after(prompt, served, tools);
-  like.options.grammar = reply_grammar(tools, body["response_format"], syntax);
   const std::vector<Token> tokens = encode_prompt(served.model.tokenizer(), prompt);
   check_prompt_size(body["messages"], tokens.size(), context);
+  like.options.grammar = reply_grammar(tools, body["response_format"], syntax);
 
   Exchange exchange = list_requests(like, {tokens}, body);
   exchange.is_chat = true;

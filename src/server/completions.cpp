@@ -1,5 +1,7 @@
 // /v1/completions
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "server/exchange.h"
@@ -112,6 +114,17 @@ Prompt read_prompt(const Model& model, const Field& given, int64_t context) {
   return prompt;
 }
 
+/// A reply is put together in memory.
+void check_echo_size(const Exchange& exchange, const Field& echo) {
+  constexpr int64_t kMostScores = 2'000'000;
+  int64_t scores = 0;
+  for (const Request& request : exchange.requests)
+    scores += std::ssize(request.prompt) * (1 + *request.alternatives);
+  if (scores > kMostScores)
+    echo.refuse(fmt::format("expected at most {} log-probabilities of prompts, found {}",
+                            kMostScores, scores));
+}
+
 }  // namespace
 
 Exchange read_completion(const ServedModel& served, int64_t context, Fields& body) {
@@ -137,6 +150,7 @@ Exchange read_completion(const ServedModel& served, int64_t context, Fields& bod
     tokens.push_back(prompts.back().tokens);
   }
   Exchange exchange = list_requests(like, tokens, body);
+  if (like.scores_prompt) check_echo_size(exchange, body["echo"]);
   if (!echoes) prompts.clear();
   exchange.writer =
       std::make_unique<CompletionWriter>(served.model.tokenizer(), std::move(prompts), exchange);

@@ -54,9 +54,10 @@ ApiError no_such_route(const httplib::Request& request) {
 class HttpServer::State {
  public:
   State(ServedModel served, HttpOptions options, const SchedulerOptions& scheduling)
-      : options_(std::move(options)), api_(std::move(served), scheduling) {
-    const int64_t threads = scheduling.parallel + scheduling.queue + kSpareThreads;
-    http_.new_task_queue = [threads] { return new httplib::ThreadPool(threads); };
+      : options_(std::move(options)),
+        threads_(scheduling.parallel + scheduling.queue + kSpareThreads),
+        api_(std::move(served), scheduling) {
+    http_.new_task_queue = [this] { return new httplib::ThreadPool(threads_); };
     http_.set_payload_max_length(options_.body_bytes);
     http_.set_keep_alive_max_count(SIZE_MAX);
     http_.set_write_timeout(kPatienceSeconds);
@@ -162,6 +163,9 @@ class HttpServer::State {
     http_.set_post_routing_handler(
         [this](const httplib::Request& request, httplib::Response& response) {
           api_.metrics().count_response(response.status);
+          // A connection holds its thread even while idle, so a crowd is asked to let go.
+          if (std::ssize(connections_to(port())) > threads_ - kSpareThreads / 2)
+            response.set_header("Connection", "close");
           log(LogLevel::info, "{} {} {}", request.method, request.path, response.status);
         });
   }
@@ -252,13 +256,14 @@ class HttpServer::State {
       if (!completion.deliver(send, is_abandoned)) return false;
     } catch (const std::exception& error) {
       log(LogLevel::warning, "a request failed: {}", error.what());
-      send(event(ApiError(500, error.what()).to_json()));
+      send(event(as_api_error(std::current_exception()).to_json()));
     }
     sink.done();
     return true;
   }
 
   HttpOptions options_;
+  int64_t threads_;
   Api api_;
   httplib::Server http_;
   std::thread listener_;

@@ -15,15 +15,21 @@ std::string read_content(const Field& content) {
   return text;
 }
 
+/// A model may have written them wrongly, and they then stay a string.
+OrderedJson read_arguments(const Field& arguments) {
+  if (arguments.json().is_object()) return arguments.json();
+  const std::string text = arguments.text();
+  try {
+    return parse_ordered_json(text.empty() ? "{}" : text);
+  } catch (const Error&) {
+    return text;
+  }
+}
+
 OrderedJson read_past_call(const Field& given) {
   Fields call(given);
   Fields function(call["function"]);
-  const Field arguments = function["arguments"];
-  OrderedJson parsed = arguments.json();
-  if (!parsed.is_object()) {
-    const std::string text = arguments.text();
-    parsed = arguments.blame([&] { return parse_ordered_json(text.empty() ? "{}" : text); });
-  }
+  const OrderedJson parsed = read_arguments(function["arguments"]);
   OrderedJson read = {{"type", "function"},
                       {"function", {{"name", function["name"].text()}, {"arguments", parsed}}}};
   if (call["id"]) read["id"] = call["id"].text();

@@ -13,6 +13,15 @@ std::string_view without_leading_space(std::string_view text) {
   return text.substr(std::min(text.find_first_not_of(kWhitespace), text.size()));
 }
 
+bool ends_inside_string(std::string_view json) {
+  bool is_inside = false;
+  for (size_t place = 0; place < json.size(); ++place) {
+    if (json[place] == '"') is_inside = !is_inside;
+    if (json[place] == '\\') ++place;
+  }
+  return is_inside;
+}
+
 }  // namespace
 
 std::string ReplyParser::Trimmer::push(std::string_view text) {
@@ -100,13 +109,12 @@ bool ReplyParser::read_call(bool is_last, ReplyParts& parts) {
     content_ = {.drops_leading = true};
     return enter(Stage::content, kCallStart);
   }
-  if (filter_->has_stopped()) {  // The end tag may have been inside a string.
-    call_ += kCallEnd;
-    return enter(Stage::call, kCallEnd);
-  }
+  const bool is_closed = filter_->has_stopped();
+  if (is_closed) call_ += kCallEnd;
+  if (is_closed && ends_inside_string(call_)) return enter(Stage::call, kCallEnd);
   if (syntax_.call_style == CallStyle::tagged) call_.insert(0, kCallStart);
-  parts.content += content_.push(call_);
-  return false;
+  parts.content += content_.push(std::exchange(call_, {}));
+  return is_closed && enter(Stage::content, kCallStart);
 }
 
 std::optional<ToolCall> ReplyParser::parse_call(std::string_view text) const {

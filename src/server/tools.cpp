@@ -10,6 +10,8 @@ namespace {
 
 using grammar::RuleId;
 
+constexpr size_t kMostTools = 128;  // As at OpenAI.
+
 /// The "function" of {"type": "function", "function": {...}}.
 Fields function_of(const Field& wrapped) {
   Fields wrapper(wrapped);
@@ -51,13 +53,20 @@ class ReplyRules {
     if (!tool.parameters) return rules_.text("{}");
     OrderedJson schema = tool.parameters.json();
     if (!schema.contains("type")) schema["type"] = "object";
+    grammar::Rules trial;  // A failure here leaves our own rules untouched.
+    bool is_enforced = true;
     try {
-      Grammar::from_json_schema(spell(schema));  // A failure here leaves our rules untouched.
+      const RuleId root = grammar::compile_schema(schema, grammar::JsonRules(trial));
+      grammar::Rules(trial).finish(root);
     } catch (const Error& error) {
       if (tool.is_strict) tool.parameters.refuse(error.what());
-      return json_.any_object;
+      is_enforced = false;
     }
-    return grammar::compile_schema(schema, json_);
+    return tool.parameters.blame([&] {
+      if (is_enforced) return grammar::compile_schema(schema, json_);
+      rules_.spend(trial.spent());
+      return json_.any_object;
+    });
   }
 
   RuleId call_object() {
@@ -100,6 +109,7 @@ class ReplyRules {
 
 ToolUse ToolUse::read(const ServedModel& served, Fields& body) {
   ToolUse use{.allows_several = body["parallel_tool_calls"].flag(true)};
+  if (body["tools"].json().size() > kMostTools) body["tools"].expected("at most 128 tools");
   for (const Field& listed : body["tools"].items()) {
     Fields function = function_of(listed);
     const Field parameters = function["parameters"];

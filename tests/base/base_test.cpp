@@ -71,6 +71,17 @@ TEST(CpuLimit, ComesFromTheTightestAncestorUnderCgroupV2) {
   EXPECT_EQ(cgroup_cpu_limit(root.path()), 2);
 }
 
+TEST(MemoryLimit, ComesFromEitherVersionOfCgroups) {
+  const TemporaryFolder root;
+  root.write("proc/self/cgroup", "4:memory:/old\n0::/pod/job\n");
+  root.write("sys/fs/cgroup/pod/job/memory.max", "max\n");
+  EXPECT_EQ(cgroup_memory_limit(root.path()), std::nullopt);
+  root.write("sys/fs/cgroup/pod/memory.max", "8000000000\n");
+  EXPECT_EQ(cgroup_memory_limit(root.path()), 8'000'000'000);
+  root.write("sys/fs/cgroup/memory/old/memory.limit_in_bytes", "5000\n");
+  EXPECT_EQ(cgroup_memory_limit(root.path()), 5000);
+}
+
 TEST(CpuLimit, ComesFromTheCpuControllerUnderCgroupV1) {
   const TemporaryFolder root;
   root.write("proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/docker/abc\n");

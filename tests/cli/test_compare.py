@@ -139,3 +139,7 @@ def test_the_page_is_self_contained_and_escaped(tmp_path, text):
 
 def test_two_different_models_are_refused(text):
     assert "not checkpoints of one model" in error_of("compare", DENSE, MIXED, "--file", text)
+
+
+def test_the_page_does_not_replace_the_text(text):
+    assert "not a page" in error_of("compare", DENSE, DENSE, "--file", text, "--html", text)

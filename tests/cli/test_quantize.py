@@ -88,7 +88,21 @@ def test_only_force_overwrites_and_a_failure_keeps_the_old(tmp_path, first, seco
     assert encodings(output) != before and list(tmp_path.iterdir()) == [output]
 
 
+def test_a_folder_that_exists_is_filled_in_place(tmp_path):
+    before = tmp_path.stat().st_ino
+    bitlens("quantize", DENSE, "nf4", "-o", ".", cwd=tmp_path)
+    assert tmp_path.stat().st_ino == before and "nf4_g64" in encodings(tmp_path).values()
+    assert not list(tmp_path.glob(".*"))
+
+
 def test_force_spares_the_source_and_other_files(model, tmp_path):
+    (tmp_path / "links").mkdir()
+    for file in model.iterdir():
+        (tmp_path / "links" / file.name).symlink_to(file)
+    assert "being read" in error_of("quantize", tmp_path / "links", "nf4", "-o", model, "--force")
+    assert "being read" in error_of(
+        "quantize", model, "q8_0", "-o", model / "config.json", "--force"
+    )
     assert "being read" in error_of("quantize", model, "nf4", "-o", f"{model}/", "--force")
     (tmp_path / "notes").mkdir()
     (tmp_path / "notes/thesis.txt").write_text("years of work")

@@ -118,12 +118,36 @@ TEST(Schemas, RefuseWhatTheyCannotEnforceByName) {
   }
 }
 
+TEST(Schemas, JoinReferencesHoweverTheyAreSpelled) {
+  expect_language(
+      R"({"allOf": [{"$ref": "#/$defs/a%20b"}, {"$ref": "#/$defs/c"}], "$defs": {"a b": {"type": "integer"}, "c": {"minimum": 3}}})",
+      {"3"}, {"2", "3.5"});
+}
+
+TEST(Schemas, CannotMultiplyTheirSize) {
+  std::string schema =
+      R"({"$defs": {"a": {"const": ")" + std::string(100'000, 'x') + R"("}}, "anyOf": [true)";
+  for (int branch = 0; branch < 500; ++branch)
+    schema += R"(, {"$ref": "#/$defs/a", "type": "string"})";
+  EXPECT_THAT([&] { Grammar::from_json_schema(schema + "]}"); }, FailsWith("too large"));
+}
+
+TEST(Automaton, FollowsManyBranchesButNotEndlessAmbiguity) {
+  std::string schema = R"({"items": {"enum": ["0")";
+  for (int value = 1; value < 5000; ++value) schema += fmt::format(R"(, "{}")", value);
+  std::string text = R"(["0")";
+  for (int value = 1; value < 5000; value += 25) text += fmt::format(R"(,"{}")", value);
+  EXPECT_TRUE(Grammar::from_json_schema(schema + "]}}").matches(text + "]"));
+  const Grammar ambiguous = Grammar::from_json_schema(R"({"pattern": "(.?){2500}"})");
+  EXPECT_THROW(ambiguous.matches('"' + std::string(2000, 'a')), grammar::TooAmbiguous);
+}
+
 TEST(Automaton, AllowsThePiecesThatCanBeFinished) {
-  grammar::Automaton automaton(Grammar::from_json_schema(R"({"maxLength": 20000})").rules());
+  grammar::Automaton automaton(Grammar::from_json_schema(R"({"maxLength": 40000})").rules());
   const std::vector<std::string> pieces = {"\"", "a\"", "ab", "", "\",", "\xE2\x82"};
   automaton.advance("\"");
   EXPECT_EQ(automaton.allowed(pieces), (std::vector{true, true, true, false, false, true}));
-  for (int length = 0; length < 19999; ++length)
+  for (int length = 0; length < 39999; ++length)
     automaton.advance("a");  // More states than are kept.
   EXPECT_EQ(automaton.allowed(pieces), (std::vector{true, true, false, false, false, true}));
   automaton.advance("\"");

@@ -75,6 +75,12 @@ TEST(ReplyParser, FindsTaggedCalls) {
                "|a <tool_call>{\"name\": </tool_call> b ");
 }
 
+TEST(ReplyParser, GoesOnAfterAMalformedCall) {
+  expect_parts({.call_style = CallStyle::tagged},
+               R"(<tool_call>{</tool_call><tool_call>{"name": "g"}</tool_call>)",
+               "|<tool_call>{</tool_call>|g {}");
+}
+
 TEST(ReplyParser, TellsABareCallFromAnAnswerInJson) {
   const ReplySyntax syntax{.call_style = CallStyle::bare, .tools = {"f"}};
   expect_parts(syntax, R"( {"name": "f", "parameters": {"x": []}})", R"(||f {"x":[]})");

@@ -120,6 +120,28 @@ def test_a_port_is_not_shared(server):
     assert done.returncode == 1 and "Address already in use" in done.stderr
 
 
+def test_idle_connections_cannot_take_every_thread():
+    with Server(RANDOM_MODEL, "--parallel", 1, "--queue", 0) as small:
+        crowd = [http.client.HTTPConnection("127.0.0.1", small.port) for _ in range(100)]
+        for connection in crowd:
+            connection.request("GET", "/health")
+            assert connection.getresponse().read()
+        assert 0 < sum(connection.sock is not None for connection in crowd) < 64
+
+
+def test_a_request_cannot_ask_for_endless_work(server):
+    schema = {"type": "json_schema", "json_schema": {"schema": {"pattern": "(.?){6000}"}}}
+    with pytest.raises(openai.BadRequestError, match="too ambiguous"):
+        server.chat(response_format=schema, logit_bias={"1": -100})
+    with pytest.raises(openai.BadRequestError, match="log-probabilities"):
+        server.complete([[1] * 500] * 2, n=128, echo=True, logprobs=20)
+
+
+def test_a_history_may_hold_a_malformed_call(server):
+    call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": '{"a":'}}
+    assert server.chat(messages=[{"role": "assistant", "tool_calls": [call]}], max_tokens=1).choices
+
+
 @pytest.fixture(scope="module")
 def single():
     with Server(

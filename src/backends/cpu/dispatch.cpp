@@ -44,7 +44,7 @@ struct InstructionSet {
   bool usable;
 };
 
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(BITLENS_ONLY_SCALAR)
 std::vector<InstructionSet> instruction_sets() {
   // The builtin also checks that the operating system saves the registers; it lacks these two.
   unsigned int eax = 0;
@@ -69,7 +69,7 @@ std::vector<InstructionSet> instruction_sets() {
           {&avx512_vnni::kKernels, "avx512", has_vnni},
           {&avx512_bf16::kKernels, "avx512", has_fast_bf16}};
 }
-#elif defined(__aarch64__)
+#elif defined(__aarch64__) && !defined(BITLENS_ONLY_SCALAR)
 std::vector<InstructionSet> instruction_sets() {
   return {{&scalar::kKernels, "scalar", true}, {&neon::kKernels, "neon", has_arm_dot_product()}};
 }

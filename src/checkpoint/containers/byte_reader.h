@@ -3,6 +3,8 @@
 #include <string>
 
 #include "base/dtype.h"
+#include "base/error.h"
+#include "base/limits.h"
 #include "base/mapped_file.h"
 
 namespace bitlens {
@@ -21,7 +23,11 @@ class ByteReader {
   }
 
   std::string read_text(size_t length) {
-    return {reinterpret_cast<const char*>(take(length)), length};
+    const auto* text = reinterpret_cast<const char*>(take(length));
+    text_bytes_ += length;
+    if (text_bytes_ > kMostHeaderBytes)
+      fail("the header has more than {} bytes of text", kMostHeaderBytes);
+    return {text, length};
   }
 
   /// Throws unless `size` more bytes are there. `what` says what they are.
@@ -38,6 +44,11 @@ class ByteReader {
  private:
   const FileBytes& file_;
   size_t position_ = 0;
+  size_t text_bytes_ = 0;
 };
+
+inline void check_tensor_count(size_t count) {
+  if (count > kMostTensors) fail("the file has more than {} tensors", kMostTensors);
+}
 
 }  // namespace bitlens

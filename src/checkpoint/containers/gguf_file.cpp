@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/limits.h"
 #include "checkpoint/containers/byte_reader.h"
 #include "checkpoint/containers/legacy_file.h"
 
@@ -13,7 +14,6 @@ namespace {
 
 using ValueType = GgufValueType;
 
-constexpr uint32_t kMaxDimensions = 8;
 constexpr int kMaxArrayDepth = 4;
 
 class HeaderReader : public ByteReader {
@@ -27,10 +27,12 @@ class HeaderReader : public ByteReader {
   size_t read_count() {
     const uint64_t count = read_size();
     require(count);
+    if (count > kMostValues - values_) fail("the header has more than {} values", kMostValues);
+    values_ += count;
     return count;
   }
 
-  std::string read_string() { return read_text(read_count()); }
+  std::string read_string() { return read_text(read_size()); }
 
   Json read_value(ValueType type, int depth = 0) {
     switch (type) {
@@ -63,6 +65,8 @@ class HeaderReader : public ByteReader {
     for (size_t i = 0; i < count; ++i) items.push_back(read_value(type, depth));
     return items;
   }
+
+  size_t values_ = 0;
 };
 
 void read_magic_and_version(const FileBytes& file, HeaderReader& reader) {
@@ -82,8 +86,8 @@ GgufFile::Entry read_entry(HeaderReader& reader) {
   GgufFile::Entry entry;
   entry.name = entry.stored_name = reader.read_string();
   const auto dimensions = reader.read<uint32_t>();
-  if (dimensions > kMaxDimensions) {
-    fail("tensor {}: expected at most {} dimensions, found {}", entry.name, kMaxDimensions,
+  if (dimensions > kMostDimensions) {
+    fail("tensor {}: expected at most {} dimensions, found {}", entry.name, kMostDimensions,
          dimensions);
   }
   for (uint32_t i = 0; i < dimensions; ++i)
@@ -110,6 +114,7 @@ GgufFile GgufFile::open(const std::filesystem::path& path) {
     HeaderReader reader(file.bytes);
     read_magic_and_version(file.bytes, reader);
     const size_t tensor_count = reader.read_count();
+    check_tensor_count(tensor_count);
     const size_t key_count = reader.read_count();
     for (size_t i = 0; i < key_count; ++i) {
       const std::string key = reader.read_string();

@@ -50,6 +50,7 @@ void read_legacy_vocabulary(ByteReader& reader, uint32_t size, bool has_scores, 
   enum TokenType { normal = 1, unknown = 2, control = 3, byte = 6 };
   constexpr const char* kSpecial[] = {"<unk>", "<s>", "</s>"};
   constexpr uint32_t kFirstByte = 3;
+  if (3 * size_t{size} > kMostValues) fail("the header has more than {} values", kMostValues);
   metadata["tokenizer.ggml.model"] = "llama";
   for (uint32_t token = 0; token < size; ++token) {
     const std::string text = reader.read_text(reader.read<uint32_t>());
@@ -122,6 +123,7 @@ void read_legacy_tensor(ByteReader& reader, GgufFile& file) {
     if (file.format == "GGML" && type.block_columns > 1) check_rows_are_blocks(type, data, columns);
   });
   file.tensors.push_back(std::move(entry));
+  check_tensor_count(file.tensors.size());
 }
 
 int64_t rows_of(const GgufFile& file, std::string_view name) {

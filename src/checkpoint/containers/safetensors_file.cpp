@@ -7,6 +7,7 @@
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/files.h"
+#include "base/limits.h"
 #include "base/log.h"
 #include "checkpoint/containers/shapes.h"
 
@@ -42,6 +43,8 @@ std::vector<int64_t> sizes_at(const Json& entry, const char* key) {
 RawTensor read_raw_tensor(const Json& entry, const FileBytes& file, size_t data_start) {
   if (!entry.contains("dtype") || !entry["dtype"].is_string()) fail("it has no dtype");
   RawTensor tensor{.dtype = entry["dtype"], .shape = sizes_at(entry, "shape")};
+  if (tensor.shape.size() > kMostDimensions)
+    fail("expected at most {} dimensions, found {}", kMostDimensions, tensor.shape.size());
   const std::vector<int64_t> range = sizes_at(entry, "data_offsets");
   const int64_t size = element_count(tensor.shape) * element_bytes(tensor.dtype);
   if (range.size() != 2 || range[1] - range[0] != size) {
@@ -50,6 +53,20 @@ RawTensor read_raw_tensor(const Json& entry, const FileBytes& file, size_t data_
   }
   tensor.bytes = file.slice(data_start + range[0], size, "its data");
   return tensor;
+}
+
+/// The format forbids it, and a small file could otherwise describe a model of any size.
+void check_apart(const RawTensors& tensors) {
+  std::vector<const RawTensors::value_type*> in_order;
+  for (const auto& entry : tensors) {
+    if (entry.second.bytes.size() > 0) in_order.push_back(&entry);
+  }
+  std::ranges::sort(in_order, {}, [](const auto* entry) { return entry->second.bytes.data(); });
+  for (size_t index = 1; index < in_order.size(); ++index) {
+    const auto& [name, earlier] = *in_order[index - 1];
+    if (earlier.bytes.data() + earlier.bytes.size() > in_order[index]->second.bytes.data())
+      fail("tensors {} and {} overlap", name, in_order[index]->first);
+  }
 }
 
 std::set<std::string> indexed_shards(const fs::path& index_path) {
@@ -126,7 +143,10 @@ RawTensors read_safetensors_file(const fs::path& path) {
     reject_placeholder(file.text());
     const auto header_size = load_unaligned<uint64_t>(file.slice(0, 8, "the header").data());
     if (file.size() > 8 && file.text()[8] != '{') fail("not a safetensors file: it has no header");
-    const Json header = parse_json(file.slice(8, header_size, "the header").text());
+    const std::string_view text = file.slice(8, header_size, "the header").text();
+    if (header_size > kMostHeaderBytes)
+      fail("expected a header of at most {} bytes, found {}", kMostHeaderBytes, header_size);
+    const Json header = parse_json(text);
 
     RawTensors tensors;
     for (const auto& item : header.items()) {
@@ -135,6 +155,7 @@ RawTensors read_safetensors_file(const fs::path& path) {
         return read_raw_tensor(item.value(), file, 8 + header_size);
       });
     }
+    check_apart(tensors);
     return tensors;
   });
 }

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/saved_text.h"
 #include "checkpoint/containers/gguf_file.h"
 
 namespace bitlens {
@@ -103,12 +104,6 @@ Json read_optional_object(const std::filesystem::path& file) {
   return is_present(file) ? read_json_object(file) : Json::object();
 }
 
-std::string read_template_file(const std::filesystem::path& file) {
-  std::string source = read_file(file);
-  with_context(file.string(), [&] { reject_placeholder(source); });
-  return source;
-}
-
 StoredTemplates read_folder_templates(const std::filesystem::path& folder) {
   const std::filesystem::path jinja_file = folder / "chat_template.jinja";
   const std::filesystem::path json_file = folder / "chat_template.json";
@@ -120,13 +115,13 @@ StoredTemplates read_folder_templates(const std::filesystem::path& folder) {
   StoredTemplates stored;
   if (is_present(jinja_file)) {
     stored.file = jinja_file;
-    stored.sources["default"] = read_template_file(jinja_file);
+    stored.sources["default"] = read_saved_text(jinja_file);
   } else {
     read_json_templates(json_file, read_optional_object(json_file), stored);
     if (stored.sources.empty()) read_json_templates(config_file, config, stored);
   }
   if (stored.sources.empty()) return stored;
-  if (is_present(tools_file)) stored.sources["tool_use"] = read_template_file(tools_file);
+  if (is_present(tools_file)) stored.sources["tool_use"] = read_saved_text(tools_file);
 
   // transformers prefers special_tokens_map.json only where the config is of the older kind.
   const bool is_older_config = find_member(config, "added_tokens_decoder") == nullptr;

@@ -2,25 +2,49 @@
 
 #include <algorithm>
 #include <set>
-
-#include "base/error.h"
+#include <utility>
 
 namespace bitlens::grammar {
 namespace {
 
-// A reply's memory stays within some tens of megabytes. States and masks can be forgotten.
-constexpr size_t kMostFrames = 1 << 20;
-constexpr size_t kMostReadings = 1 << 16;
+// Work is counted in stacks visited. A schema with thousands of branches stays well within these.
+constexpr int64_t kMostCredit = 1 << 20;
+constexpr int64_t kCreditPerByte = 4000;
+
+constexpr size_t kFramesKept = 1 << 17;
 constexpr size_t kStatesKept = 8192;
 constexpr size_t kMasksKept = 128;
 
 }  // namespace
 
-Automaton::Automaton(std::shared_ptr<const Rules> rules) : rules_(std::move(rules)) {
+Automaton::Automaton(std::shared_ptr<const Rules> rules)
+    : rules_(std::move(rules)), credit_(kMostCredit) {
   restart({push(kEmptyStack, rules_->root())});
 }
 
-void Automaton::restart(std::vector<StackId> stacks) {
+void Automaton::spend(int64_t work) {
+  credit_ -= work;
+  if (credit_ < 0) throw TooAmbiguous();
+}
+
+void Automaton::forget_the_past() {
+  const std::vector<Frame> old = std::exchange(frames_, {});
+  stack_ids_.clear();
+  std::map<StackId, StackId> renumbered = {{kEmptyStack, kEmptyStack}};
+  for (const StackId top : states_[state_].stacks) {
+    for (StackId stack = top; renumbered.emplace(stack, 0).second;) stack = old[stack].below;
+  }
+  // A frame is younger than the one below it, so that has its new number by then.
+  for (auto& [stack, id] : renumbered) {
+    if (stack != kEmptyStack)
+      id = push(renumbered.at(old[stack].below), old[stack].rule, old[stack].progress);
+  }
+  std::vector<StackId> stacks(is_whole() ? 1 : 0, kEmptyStack);
+  for (const StackId top : states_[state_].stacks) stacks.push_back(renumbered.at(top));
+  restart(stacks);
+}
+
+void Automaton::restart(const std::vector<StackId>& stacks) {
   states_.clear();
   state_ids_.clear();
   allowed_.clear();
@@ -32,7 +56,6 @@ Automaton::StackId Automaton::push(StackId below, RuleId rule, int32_t progress)
   const auto [place, is_new] =
       stack_ids_.try_emplace({below, rule, progress}, static_cast<StackId>(frames_.size()));
   if (is_new) frames_.push_back(place->first);
-  if (frames_.size() > kMostFrames) fail("the grammar is too ambiguous to follow");
   return place->second;
 }
 
@@ -65,8 +88,8 @@ Automaton::StateId Automaton::state_of(const std::vector<StackId>& stacks) {
   for (std::vector<StackId> pending = stacks; !pending.empty();) {
     const StackId stack = pending.back();
     pending.pop_back();
+    spend(1);
     if (!seen.insert(stack).second) continue;
-    if (seen.size() > kMostReadings) fail("the grammar is too ambiguous to follow");
     if (stack == kEmptyStack) {
       state.is_whole = true;
     } else if ((*rules_)[frames_[stack].rule].kind == Rule::Kind::byte) {
@@ -84,6 +107,7 @@ Automaton::StateId Automaton::work_out_move(StateId state, unsigned char byte) {
   for (const StackId stack : states_[state].stacks) {
     if ((*rules_)[frames_[stack].rule].bytes[byte]) rest.insert(frames_[stack].below);
   }
+  spend(std::ssize(states_[state].stacks) / 64 + std::ssize(rest) / 4);  // These steps are cheaper.
   return states_[state].next[byte] = state_of({rest.begin(), rest.end()});
 }
 
@@ -97,11 +121,11 @@ Automaton::StateId Automaton::follow(StateId state, std::string_view bytes) {
 }
 
 void Automaton::advance(std::string_view bytes) {
-  state_ = follow(state_, bytes);
-  if (states_.size() <= kStatesKept) return;
-  std::vector<StackId> stacks = states_[state_].stacks;
-  if (is_whole()) stacks.push_back(kEmptyStack);
-  restart(std::move(stacks));
+  for (size_t index = 0; index < bytes.size(); ++index) {
+    credit_ = std::min(credit_ + kCreditPerByte, kMostCredit);
+    state_ = follow(state_, bytes.substr(index, 1));
+    if (states_.size() > kStatesKept || frames_.size() > kFramesKept) forget_the_past();
+  }
 }
 
 const std::vector<bool>& Automaton::allowed(std::span<const std::string> pieces) {

@@ -7,9 +7,17 @@
 #include <span>
 #include <string>
 
+#include "bitlens/error.h"
 #include "text/grammar/rules.h"
 
 namespace bitlens::grammar {
+
+/// What an Automaton throws when a text has so many readings that it would hold up other work.
+class TooAmbiguous : public Error {
+ public:
+  TooAmbiguous()
+      : Error("the schema is too ambiguous to follow; simplify its patterns or branches") {}
+};
 
 /// Follows a text through a grammar. A state is the set of parser stacks that are still possible;
 /// states and their moves are worked out when first met, so most bytes cost one look-up.
@@ -55,7 +63,9 @@ class Automaton {
   StateId state_of(const std::vector<StackId>& stacks);
   StateId follow(StateId state, std::string_view bytes);
   StateId work_out_move(StateId state, unsigned char byte);
-  void restart(std::vector<StackId> stacks);
+  void restart(const std::vector<StackId>& stacks);
+  void forget_the_past();
+  void spend(int64_t work);
 
   std::shared_ptr<const Rules> rules_;
   std::vector<Frame> frames_;
@@ -64,6 +74,7 @@ class Automaton {
   std::map<std::vector<StackId>, StateId> state_ids_;
   std::map<StateId, std::vector<bool>> allowed_;
   StateId state_ = kDead;
+  int64_t credit_;  ///< The work that it may still do. Reading earns more.
 };
 
 }  // namespace bitlens::grammar

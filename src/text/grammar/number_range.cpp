@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <string>
 
+#include "base/error.h"
+
 namespace bitlens::grammar {
 namespace {
 
@@ -60,6 +62,8 @@ int64_t units_from(double least, int decimals) {
 }  // namespace
 
 RuleId numbers_within(const Bounds& bounds, int decimals, Rules& rules) {
+  if (bounds.least > kLargestUnits || bounds.most < -kLargestUnits)
+    fail("a bounded number may have at most 15 digits");
   std::vector<RuleId> forms;
   for (int places = 0; places <= decimals; ++places) {
     const int64_t low = units_from(bounds.least, places);

@@ -7,7 +7,7 @@
 namespace bitlens::grammar {
 namespace {
 
-constexpr size_t kMostRules = 1 << 18;
+constexpr size_t kMostWork = 8'000'000;
 
 /// The smallest set of rules that is closed under `belongs(rule, set)`.
 template <class Belongs>
@@ -50,8 +50,13 @@ ByteSet bytes_between(int first, int last) {
   return set;
 }
 
+void Rules::spend(size_t work) {
+  spent_ += work;
+  if (spent_ > kMostWork) fail("it is too large, once its references are written out");
+}
+
 RuleId Rules::add(Rule rule) {
-  if (rules_.size() == kMostRules) fail("it is too large: it needs over {} rules", kMostRules);
+  spend(sizeof(Rule) + rule.parts.size() * sizeof(RuleId));
   rules_.push_back(std::move(rule));
   return static_cast<RuleId>(rules_.size() - 1);
 }

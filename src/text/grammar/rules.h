@@ -51,6 +51,10 @@ class Rules {
   /// left, or if a rule starts with itself.
   Grammar finish(RuleId root) &&;
 
+  /// Counts work towards making the grammar, in bytes handled. Throws once there has been too much.
+  void spend(size_t work);
+  size_t spent() const { return spent_; }
+
   const Rule& operator[](RuleId rule) const { return rules_[rule]; }
   RuleId root() const { return root_; }
 
@@ -62,6 +66,7 @@ class Rules {
   std::vector<Rule> rules_;
   std::map<char, RuleId> single_bytes_;
   RuleId root_ = 0;
+  size_t spent_ = 0;
 };
 
 }  // namespace bitlens::grammar

@@ -1,6 +1,7 @@
 #include "text/grammar/schema.h"
 
 #include <algorithm>
+#include <charconv>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -11,10 +12,20 @@ namespace bitlens::grammar {
 namespace {
 
 constexpr int kDeepestSchema = 128;
-constexpr int kMostSubschemas = 20'000;
+constexpr size_t kMostProperties = 4096;
 constexpr size_t kMostReferences = 1000;
 constexpr size_t kMostExclusiveBranches = 64;
 constexpr int kBoundedDecimals = 9;
+
+std::string decode_percents(std::string text) {
+  for (size_t place = 0; place + 2 < text.size(); ++place) {
+    uint8_t byte = 0;
+    const char* digits = &text[place + 1];
+    if (text[place] == '%' && std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2)
+      text.replace(place, 3, 1, static_cast<char>(byte));
+  }
+  return text;
+}
 
 class SchemaCompiler {
  public:
@@ -23,13 +34,28 @@ class SchemaCompiler {
 
   RuleId compile(const OrderedJson& schema) {
     if (++depth_ > kDeepestSchema) fail("it is nested more than {} deep", kDeepestSchema);
-    if (++subschemas_ > kMostSubschemas) fail("it has over {} subschemas", kMostSubschemas);
+    charge(schema);
     const RuleId rule = compile_constraints(constraints_of(schema));
     --depth_;
     return rule;
   }
 
  private:
+  /// Schemas are copied as they are combined, so each use of one costs its size.
+  void charge(const OrderedJson& schema, size_t times = 1) const {
+    constexpr size_t kLeastCost = 256;
+    rules_.spend(times * (kLeastCost + schema.dump().size()));
+  }
+
+  /// Its constraints, with those of any schema that it refers to.
+  OrderedJson written_out(const OrderedJson& schema) const {
+    OrderedJson own = constraints_of(schema);
+    if (!own.contains("$ref")) return own;
+    const OrderedJson target = resolve(own["$ref"]);
+    own.erase("$ref");
+    return combine(own, target);
+  }
+
   RuleId compile_constraints(OrderedJson schema) {
     const auto take = [&](const char* keyword) {
       OrderedJson value = std::move(schema[keyword]);
@@ -41,7 +67,12 @@ class SchemaCompiler {
       return schema.empty() ? reference(target) : compile(combine(schema, resolve(target)));
     }
     if (schema.contains("allOf")) {
-      for (const OrderedJson& part : take("allOf")) schema = combine(schema, constraints_of(part));
+      const OrderedJson parts = take("allOf");
+      for (const OrderedJson& part : parts) {
+        // A lone reference stays one, so that it may recurse.
+        schema = combine(schema, parts.size() == 1 ? constraints_of(part) : written_out(part));
+        charge(schema);
+      }
       return compile(schema);
     }
     if (schema.contains("oneOf")) check_exclusive(schema["oneOf"]);
@@ -64,9 +95,13 @@ class SchemaCompiler {
   }
 
   OrderedJson resolve(const std::string& target) const {
+    constexpr size_t kLongestReference = 1024;
+    if (target.size() > kLongestReference)
+      fail("$ref: expected at most {} bytes", kLongestReference);
     const OrderedJson* found = nullptr;
     try {
-      if (target.starts_with('#')) found = &root_.at(OrderedJson::json_pointer(target.substr(1)));
+      if (target.starts_with('#'))
+        found = &root_.at(OrderedJson::json_pointer(decode_percents(target.substr(1))));
     } catch (const OrderedJson::exception&) {
       found = nullptr;
     }
@@ -89,8 +124,8 @@ class SchemaCompiler {
       fail("oneOf: expected at most {} branches; use anyOf", kMostExclusiveBranches);
     std::vector<OrderedJson> earlier;
     for (const OrderedJson& written : branches) {
-      OrderedJson branch = constraints_of(written);
-      if (branch.contains("$ref")) branch = resolve(branch["$ref"]);
+      const OrderedJson branch = written_out(written);
+      charge(branch, branches.size());
       for (const OrderedJson& other : earlier) {
         if (!are_disjoint(branch, other))
           fail("\"oneOf\" cannot be enforced where a value may fit two branches; use anyOf");
@@ -149,7 +184,8 @@ class SchemaCompiler {
     for (const OrderedJson& name : schema.value("required", OrderedJson::array())) {
       if (!name.is_string()) fail("required: expected a name, found {}", name.type_name());
       required.insert(name.get<std::string>());
-      if (required.size() > kMostSubschemas) fail("it has over {} subschemas", kMostSubschemas);
+      if (required.size() > kMostProperties)
+        fail("it requires over {} properties", kMostProperties);
       properties.emplace(name.get<std::string>(), OrderedJson(others));
     }
     if (properties.empty()) {
@@ -177,7 +213,6 @@ class SchemaCompiler {
   Rules& rules_;
   std::map<std::string, RuleId> references_;
   int depth_ = 0;
-  int subschemas_ = 0;
 };
 
 }  // namespace

@@ -71,7 +71,6 @@ class DocumentBuilder final : public nlohmann::json_sax<Json> {
   enum class List { none, ids, scores, merges };
 
   static constexpr int kNotInPair = -1;
-  static constexpr size_t kMaxDepth = 32;
 
   Json& add_to_tree(Json value) {
     if (containers_.empty()) return root_ = std::move(value);
@@ -106,7 +105,6 @@ class DocumentBuilder final : public nlohmann::json_sax<Json> {
   }
 
   bool open(Json container) {
-    if (containers_.size() == kMaxDepth) fail("invalid JSON: nested more than {} deep", kMaxDepth);
     if (containers_.size() == 1) in_model_ = key_ == "model" && container.is_object();
     if (containers_.size() == 2 && in_model_) {
       if (key_ == "vocab") list_ = container.is_object() ? List::ids : List::scores;
@@ -140,6 +138,7 @@ class DocumentBuilder final : public nlohmann::json_sax<Json> {
 }  // namespace
 
 TokenizerDocument::TokenizerDocument(std::string_view text) {
+  check_json_extent(text);
   Json root;
   DocumentBuilder builder(root, *this);
   Json::sax_parse(text, &builder);

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/mapped_file.h"
+#include "base/saved_text.h"
 #include "text/tokenizer/json_document.h"
 #include "text/tokenizer/json_stages.h"
 #include "text/tokenizer/ranked_bpe.h"
@@ -60,10 +60,9 @@ void read_json_model(TokenizerDocument& document, TokenizerDefinition& definitio
 }  // namespace
 
 TokenizerDefinition read_tokenizer_json(const std::filesystem::path& path) {
-  const FileBytes file = FileBytes::map(path);
+  const std::string text = read_saved_text(path);
   return with_context(path.string(), [&] {
-    reject_placeholder(file.text());
-    TokenizerDocument document(file.text());
+    TokenizerDocument document(text);
     const JsonField& settings = document.settings;
 
     TokenizerDefinition definition;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "checkpoint/checkpoint.h"
 #include "text/tokenizer/byte_alphabet.h"
 #include "text/tokenizer/definition.h"
 #include "text/tokenizer/folder_reader.h"
@@ -72,10 +73,11 @@ struct Tokenizer::State {
 Tokenizer::Tokenizer(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
 Tokenizer Tokenizer::load(const std::filesystem::path& model) {
+  const std::filesystem::path located = locate_checkpoint(model);
   std::error_code ignored;
-  const bool is_folder = std::filesystem::is_directory(model, ignored);
-  return Tokenizer(std::make_shared<const State>(is_folder ? read_tokenizer_folder(model)
-                                                           : read_gguf_tokenizer(model)));
+  const bool is_folder = std::filesystem::is_directory(located, ignored);
+  return Tokenizer(std::make_shared<const State>(is_folder ? read_tokenizer_folder(located)
+                                                           : read_gguf_tokenizer(located)));
 }
 
 std::vector<Token> Tokenizer::encode(std::string_view text, const EncodeOptions& options) const {
