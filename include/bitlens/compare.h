@@ -87,7 +87,7 @@ struct Comparison {
   double top_agreement = 0;  ///< The share of tokens for which the likeliest is the same.
   Perplexity reference;
   Perplexity other;
-  std::vector<Place> places;  ///< The ten where they differ most.
+  std::vector<Place> places;  ///< The ten where they differ most, but for windows' starts.
 
   int64_t sample_tokens = 0;
   std::vector<Layer> layers;

@@ -22,6 +22,7 @@ class OutputTally {
     agreements_ += expected.likeliest() == found.likeliest() ? 1 : 0;
     const double divergence = divergences_.emplace_back(expected.divergence_to(logits));
 
+    if (position == 0) return;  // With no context, it would fill the list and show nothing.
     std::vector<Comparison::Place>& places = result_.places;
     if (divergence <= (places.size() == kPlacesKept ? places.back().divergence : 0)) return;
     const auto spell = [&](Token token) { return tokenizer_.decode({&token, 1}, true); };

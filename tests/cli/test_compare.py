@@ -58,7 +58,7 @@ def test_the_summary_is_what_the_logits_give(tmp_path, text):
     agreements = [p.index(max(p)) == q.index(max(q)) for p, q in pairs]
     found = compare(DENSE, text, "--quantize", "q4_0", "--no-overrides")
     assert found["kl_divergence"] == pytest.approx(sum(divergences) / len(pairs), rel=1e-4)
-    assert found["places"][0]["kl_divergence"] == pytest.approx(max(divergences), rel=1e-4)
+    assert found["places"][0]["kl_divergence"] == pytest.approx(max(divergences[1:]), rel=1e-4)
     assert found["top1_agreement"] == sum(agreements) / len(pairs)
     scored = bitlens("perplexity", DENSE, "--file", text, "--json", "--quantize", "q4_0")
     assert found["perplexity"]["other"] == pytest.approx(json.loads(scored.stdout)["perplexity"])

@@ -90,6 +90,6 @@ def test_paths_with_accents_links_and_a_file_for_its_folder(tmp_path):
     ],
 )
 def test_bash_completes(line, offered):
-    script = f"""source <({BINARY} completion bash); COMP_WORDS=(bitlens {line}); COMP_CWORD={len(line.split())}
-        _bitlens; echo ${{COMPREPLY[*]}}"""
+    script = f"""source <({BINARY} completion bash); COMP_WORDS=(bitlens {line})
+        COMP_CWORD={len(line.split())}; _bitlens; echo ${{COMPREPLY[*]}}"""
     assert subprocess.check_output(["bash", "-c", script], text=True) == offered + "\n"

@@ -9,7 +9,7 @@ void bitlens::testing::try_input(std::string_view input) {
   static const ChatTemplate chat(
       R"({{ tools | length if tools }}{{ '<think></think>' if enable_thinking is false }}
     {% for call in messages[-1].tool_calls %}<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %})");
-  static server::Api api({model, "model", chat, {{"v", Steering{{{1, std::vector(64, 1.0F)}}}}}},
+  static server::Api api({model, "model", chat, {{"v", Steering{{{1, std::vector(128, 1.0F)}}}}}},
                          {});
   int turns = 0;
   api.complete(input, input.find("messages") != std::string_view::npos)

@@ -40,6 +40,11 @@ class Server:
             base_url=self.url + "/v1", api_key=key or "none", max_retries=0, timeout=PATIENCE
         )
         self.is_stopping = False
+        # cpp-httplib makes a static table on its first request. ThreadSanitizer cannot see its
+        # guard in a library that it did not compile, so that request ends before others begin.
+        with socket.create_connection(("127.0.0.1", self.port), PATIENCE) as first:
+            first.sendall(b"GET /health HTTP/1.0\r\n\r\n")
+            assert b"200 OK" in first.makefile("rb").read()
 
     def __enter__(self):
         return self

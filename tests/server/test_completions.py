@@ -1,12 +1,14 @@
 import json
+import os
 import re
 
 import gguf
 import numpy as np
 import openai
 import pytest
-from harness import RANDOM_MODEL, Server, bitlens, direct_logprobs, write_scripted_model
 from safetensors.numpy import save_file
+
+from harness import RANDOM_MODEL, Server, bitlens, direct_logprobs, write_scripted_model
 
 PROMPT = [11, 52, 300, 7, 99]
 LONG = {"max_tokens": 24, "extra_body": {"ignore_eos": True}}
@@ -168,3 +170,21 @@ def test_steering_is_kept_apart_in_the_prefix_cache(tmp_path):
         "run", RANDOM_MODEL, *options, "--steering", tmp_path / "v.gguf", "--steering-scale", 2
     )
     assert printed[:-1].splitlines() == replies[2][0].splitlines()
+
+
+@pytest.mark.parametrize("device", os.environ.get("BITLENS_TEST_DEVICES", "").split())
+def test_a_gpu_grows_copies_and_steers_as_the_cpu_does(device, tmp_path):
+    save_file({"direction.0": np.ones(128, np.float32)}, tmp_path / "v.safetensors")
+    flags = ["--math", "exact", "--dtype", "f32", "--steering", tmp_path / "v.safetensors"]
+    prompts = [[*range(60), last] for last in (1, 2, 3)]
+    scores = []
+    for name in ("cpu", device):
+        with Server(RANDOM_MODEL, *flags, "--device", name) as running:
+            reply = running.complete(
+                prompts, logprobs=0, temperature=0, max_tokens=8, extra_body={"steering": "v"}
+            )
+        assert reply.usage.prompt_tokens_details.cached_tokens == 120
+        scores.append(
+            [score for choice in reply.choices for score in choice.logprobs.token_logprobs]
+        )
+    assert scores[1] == pytest.approx(scores[0], abs=1e-3)

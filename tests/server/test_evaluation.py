@@ -3,6 +3,7 @@
 import json
 
 import pytest
+
 from harness import RANDOM_MODEL, direct_logprobs
 
 QUESTIONS = [

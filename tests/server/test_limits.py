@@ -7,6 +7,7 @@ import subprocess
 
 import openai
 import pytest
+
 from harness import BINARY, RANDOM_MODEL, Server
 
 CONTEXT = 500_000  # Hours of work, so that only a cancellation ends a request.

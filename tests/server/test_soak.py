@@ -6,6 +6,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
+
 from harness import RANDOM_MODEL, Server
 
 CLIENTS = 32

@@ -7,6 +7,7 @@ import jsonschema
 import openai
 import pydantic
 import pytest
+
 from harness import RANDOM_MODEL, ROOT, Server, write_scripted_model
 
 # In the manner of Qwen 3. The cue tells a scripted model what to say.
