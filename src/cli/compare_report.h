@@ -16,7 +16,7 @@ struct ReportTable {
 };
 
 /// The summary, and then each list that is not empty, cut to `top` rows.
-std::vector<ReportTable> tabulate(const Comparison& comparison, size_t top);
+std::vector<ReportTable> tabulate(const Comparison& found, size_t top);
 
 /// The overrides as one argument of quantize's --override.
 std::string spell_overrides(const Comparison& comparison);

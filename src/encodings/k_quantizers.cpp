@@ -180,8 +180,9 @@ void quantize_offset_block(std::span<const float> values, const Layout& layout,
   const float depth_unit = f16_to_float(share_unit(depths, fields.sub_offsets));
   fields.offsets[0] = float_to_f16(-depth_unit);
   for (size_t i = 0; i < values.size(); ++i) {
-    const float step = step_unit * static_cast<float>(fields.sub_scales[i / kSize]);
-    const float depth = depth_unit * static_cast<float>(fields.sub_offsets[i / kSize]);
+    const size_t part = i / kSize;
+    const float step = step_unit * static_cast<float>(fields.sub_scales[part]);
+    const float depth = depth_unit * static_cast<float>(fields.sub_offsets[part]);
     fields.codes[i] = nearest_level((values[i] + depth) / step, 0, (1 << layout.bits) - 1);
   }
 }

@@ -62,6 +62,7 @@ void add_group_pieces(const Source& source, const MatrixGroup& group, std::vecto
     biases.insert(biases.end(), own.begin(), own.end());
   }
   std::vector<float> ordered;
+  ordered.reserve(order.size());
   for (const int64_t row : order) ordered.push_back(biases[row]);
   pieces.push_back(Piece::floats(group.gguf_name() + ".bias", {std::ssize(ordered)}, ordered));
 }

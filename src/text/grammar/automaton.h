@@ -1,11 +1,11 @@
 #pragma once
 
 #include <array>
-#include <compare>
 #include <deque>
 #include <map>
 #include <span>
 #include <string>
+#include <tuple>
 
 #include "bitlens/error.h"
 #include "text/grammar/rules.h"
@@ -49,7 +49,9 @@ class Automaton {
     RuleId rule;
     int32_t progress;
 
-    auto operator<=>(const Frame&) const = default;
+    bool operator<(const Frame& other) const {
+      return std::tie(below, rule, progress) < std::tie(other.below, other.rule, other.progress);
+    }
   };
 
   struct State {
