@@ -56,7 +56,9 @@ def hang_up(server, draw):
                 leaving.recv(1)
 
 
-def test_a_crowd_gets_the_replies_that_it_would_alone():
+def test_a_crowd_gets_the_replies_that_it_would_alone(monkeypatch):
+    # glibc's caches for each thread fill slowly, by some megabytes, which would look like a leak.
+    monkeypatch.setenv("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0:glibc.malloc.arena_max=1")
     with Server(RANDOM_MODEL, "--cached-sequences", 0) as quiet:
         connection = http.client.HTTPConnection("127.0.0.1", quiet.port)
         alone = [ask(connection, seed) for seed in range(REQUESTS)]
