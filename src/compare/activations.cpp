@@ -55,6 +55,7 @@ struct Squares {
 
 using SquaresByName = std::map<std::string, Squares>;
 using Names = std::vector<std::string_view>;
+using Hooks = std::set<std::string>;  ///< By their whole names.
 
 std::string in_layer(int64_t layer, std::string_view name) {
   return fmt::format("blocks.{}.{}", layer, name);
@@ -73,8 +74,10 @@ class ActivationComparer {
     Names outputs = {"attn.hook_z", "hook_resid_post"};
     for (const Output& output : kOutputs) outputs.push_back(output.hook);
 
-    std::set<std::string> recorded = existing(outputs);
-    recorded.merge(existing(inputs));
+    const Hooks all_inputs = existing(inputs);
+    const Hooks all_outputs = existing(outputs);
+    Hooks recorded = all_outputs;
+    recorded.insert(all_inputs.begin(), all_inputs.end());
     Batch batch(reference_);
     for (const std::string& name : recorded) {
       const auto keep = [this, name](const Activation& found) {
@@ -88,9 +91,10 @@ class ActivationComparer {
           expected_.at(in_layer(layer, "hook_resid_pre")),
           expected_.at(in_layer(layer, "hook_resid_post")).values);
     }
-    run_other(window, {"hook_resid_post"}, {}, free_);
-    run_other(window, {"hook_resid_post"}, {"hook_resid_pre"}, by_layer_);
-    run_other(window, outputs, inputs, by_projection_);
+    const Hooks layer_outputs = existing({"hook_resid_post"});
+    run_other(window, layer_outputs, {}, free_);
+    run_other(window, layer_outputs, existing({"hook_resid_pre"}), by_layer_);
+    run_other(window, all_outputs, all_inputs, by_projection_);
   }
 
   void report(Comparison& result) {
@@ -130,8 +134,8 @@ class ActivationComparer {
       {"mlp.gate", "mlp.hook_pre"}, {"mlp.in", "mlp.hook_pre_linear"},
       {"mlp.out", "hook_mlp_out"}};
 
-  std::set<std::string> existing(const Names& within_layers) const {
-    std::set<std::string> names = {"hook_embed"};
+  Hooks existing(const Names& within_layers) const {
+    Hooks names = {"hook_embed"};
     for (int64_t layer = 0; layer < std::ssize(traits_.layers); ++layer) {
       for (const std::string_view name : within_layers) {
         if (hook_names_.contains(in_layer(layer, name))) names.insert(in_layer(layer, name));
@@ -140,17 +144,16 @@ class ActivationComparer {
     return names;
   }
 
-  void run_other(const Window& window, const Names& measured, const Names& replaced,
+  void run_other(const Window& window, const Hooks& measured, const Hooks& replaced,
                  SquaresByName& squares) {
     Batch batch(other_);
-    for (const std::string& name : existing(measured)) {
+    for (const std::string& name : measured) {
       const auto measure = [&, name](const Activation& found) {
         squares[name].add(expected_.at(name), found.values);
       };
       batch.add_hook(name, measure, Access::read);
     }
-    for (const std::string& name : existing(replaced)) {
-      if (replaced.empty()) break;
+    for (const std::string& name : replaced) {
       batch.add_hook(name, [this, name](Activation& found) {
         std::ranges::copy(expected_.at(name).values, found.values.begin());
       });
@@ -174,7 +177,7 @@ class ActivationComparer {
   const Model& reference_;
   const Model& other_;
   ModelTraits traits_;
-  std::set<std::string> hook_names_;
+  Hooks hook_names_;
   std::map<std::string, Array> expected_;  ///< The reference's, in the current window.
   SquaresByName writes_;                   ///< Between each layer's input and output there.
   SquaresByName free_;

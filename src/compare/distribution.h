@@ -9,6 +9,10 @@
 
 namespace bitlens {
 
+inline Token likeliest_of(std::span<const float> logits) {
+  return static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
+}
+
 /// A model's probabilities for one token.
 class Distribution {
  public:
@@ -20,13 +24,11 @@ class Distribution {
   }
 
   double loss(Token token) const { return normalizer_ - logits_[token]; }
-  Token likeliest() const {
-    return static_cast<Token>(std::ranges::max_element(logits_) - logits_.begin());
-  }
+  Token likeliest() const { return likeliest_of(logits_); }
 
-  /// KL(this ‖ the distribution of `logits`)
-  double divergence_to(std::span<const float> logits) const {
-    const double shift = log_normalizer(logits) - normalizer_;
+  /// KL(this ‖ the distribution of `logits`), given their log_normalizer().
+  double divergence_to(std::span<const float> logits, double normalizer) const {
+    const double shift = normalizer - normalizer_;
     double sum = 0;
     for (size_t token = 0; token < logits.size(); ++token)
       sum += probabilities_[token] * (logits_[token] - logits[token] + shift);

@@ -16,11 +16,12 @@ class OutputTally {
 
   void add(const Window& window, int64_t position, const Distribution& expected,
            std::span<const float> logits) {
-    const Distribution found(logits);
+    const double normalizer = log_normalizer(logits);
+    const Token choice = likeliest_of(logits);
     reference_losses_.push_back(expected.loss(window[position + 1]));
-    other_losses_.push_back(found.loss(window[position + 1]));
-    agreements_ += expected.likeliest() == found.likeliest() ? 1 : 0;
-    const double divergence = divergences_.emplace_back(expected.divergence_to(logits));
+    other_losses_.push_back(normalizer - logits[window[position + 1]]);
+    agreements_ += expected.likeliest() == choice ? 1 : 0;
+    const double divergence = divergences_.emplace_back(expected.divergence_to(logits, normalizer));
 
     if (position == 0) return;  // With no context, it would fill the list and show nothing.
     std::vector<Comparison::Place>& places = result_.places;
@@ -28,10 +29,10 @@ class OutputTally {
     const auto spell = [&](Token token) { return tokenizer_.decode({&token, 1}, true); };
     const auto context =
         std::span(window).first(position + 1).last(std::min(position + 1, kContextTokens));
-    places.insert(std::ranges::upper_bound(places, divergence, std::greater(),
-                                           &Comparison::Place::divergence),
-                  {tokenizer_.decode(context, true), spell(expected.likeliest()),
-                   spell(found.likeliest()), divergence});
+    places.insert(
+        std::ranges::upper_bound(places, divergence, std::greater(),
+                                 &Comparison::Place::divergence),
+        {tokenizer_.decode(context, true), spell(expected.likeliest()), spell(choice), divergence});
     if (places.size() > kPlacesKept) places.pop_back();
   }
 

@@ -61,7 +61,7 @@ double Probe::divergence_with(const Replacements& replacements,
   }
   std::vector<double> divergences(tokens_.size());
   for_each_logits([&](int64_t token, std::span<const float> logits) {
-    divergences[token] = expected_[token]->divergence_to(logits);
+    divergences[token] = expected_[token]->divergence_to(logits, log_normalizer(logits));
   });
   for (size_t index = 0; index < held.size(); ++index)
     weights_.swap_matrix(*replacements[index].first, held[index]);

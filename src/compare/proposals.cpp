@@ -90,8 +90,7 @@ uint64_t default_budget(const ModelSpec& spec) {
   const Recipe mixed("mixed_4_8");
   uint64_t bytes = 0;
   for (const MatrixGroup& group : group_matrices(spec)) {
-    const int bits =
-        mixed.choose(spec, group, group.parts[0]).fitted_to(group.first().columns).bits;
+    const int bits = mixed.choose_for_file(spec, group).bits;
     for (const RoleSpec& part : group.parts)
       bytes += part.linear->rows * part.linear->columns * std::max(bits - 4, 0) / 8;
   }

@@ -4,6 +4,13 @@
 
 namespace bitlens {
 
+std::vector<int64_t> MatrixGroup::shape() const {
+  if (is_experts()) return {std::ssize(parts), first().rows, first().columns};
+  int64_t rows = 0;
+  for (const RoleSpec& part : parts) rows += part.linear->rows;
+  return {rows, first().columns};
+}
+
 std::string MatrixGroup::gguf_name() const {
   const std::string& own = first().name.gguf;
   return is_experts() ? own.substr(0, own.rfind('.')) + "_exps" : own;

@@ -17,6 +17,9 @@ struct MatrixGroup {
   const LinearSpec& first() const { return *parts.front().linear; }
   bool is_experts() const { return role.starts_with("expert_"); }
 
+  /// Of the tensor: `[experts, out, in]`, or `[out, in]` with one plane below another.
+  std::vector<int64_t> shape() const;
+
   /// GGUF's name for the tensor, less ".weight".
   std::string gguf_name() const;
 };

@@ -88,8 +88,12 @@ Quantization Recipe::choose(const ModelSpec& spec, const MatrixGroup& group,
   return mix_.choose(mix_, {spec, group, part});
 }
 
-void Recipe::check(const ModelSpec& spec, const StoredWeights& weights) const {
-  const std::vector<MatrixGroup> groups = group_matrices(spec);
+Quantization Recipe::choose_for_file(const ModelSpec& spec, const MatrixGroup& group) const {
+  return choose(spec, group, group.parts[0]).fitted_to(group.first().columns);
+}
+
+void Recipe::check(const ModelSpec& spec, std::span<const MatrixGroup> groups,
+                   const StoredWeights& weights) const {
   std::vector<std::string> names;
   int64_t ragged = 0;
   for (const MatrixGroup& group : groups) {
@@ -117,8 +121,9 @@ void Recipe::check(const ModelSpec& spec, const StoredWeights& weights) const {
 }
 
 void Recipe::apply(const ModelSpec& spec, StoredWeights& weights) const {
-  check(spec, weights);
-  for (const MatrixGroup& group : group_matrices(spec)) {
+  const std::vector<MatrixGroup> groups = group_matrices(spec);
+  check(spec, groups, weights);
+  for (const MatrixGroup& group : groups) {
     Quantization chosen;
     for (const RoleSpec& part : group.parts) {
       if (&part == group.parts.data() || !group.is_experts()) chosen = choose(spec, group, part);

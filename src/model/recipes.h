@@ -19,9 +19,13 @@ class Recipe {
   /// What one part of a group gets, whether or not its rows divide into groups.
   Quantization choose(const ModelSpec& spec, const MatrixGroup& group, const RoleSpec& part) const;
 
+  /// What a file holds a whole group in: the encoding of its first part, fitted to its rows.
+  Quantization choose_for_file(const ModelSpec& spec, const MatrixGroup& group) const;
+
   /// Throws if a matrix is quantized already, or an override names none. Warns of those that stay
   /// unquantized for their width.
-  void check(const ModelSpec& spec, const StoredWeights& weights) const;
+  void check(const ModelSpec& spec, std::span<const MatrixGroup> groups,
+             const StoredWeights& weights) const;
 
   /// Replaces each matrix by a view that quantizes it as it is read.
   void apply(const ModelSpec& spec, StoredWeights& weights) const;

@@ -45,8 +45,7 @@ void add_group_pieces(const Source& source, const MatrixGroup& group, std::vecto
   const StoredMatrixPtr matrix =
       quantize(select_rows(stacked, order), source.quantization_of(group));
   const std::string name = group.gguf_name() + ".weight";
-  std::vector<int64_t> shape = {matrix->rows(), matrix->columns()};
-  if (group.is_experts()) shape = {std::ssize(group.parts), group.first().rows, matrix->columns()};
+  const std::vector<int64_t> shape = group.shape();
   if (matrix->is_quantized()) {
     pieces.push_back(block_piece(name, shape, matrix));
   } else if (group.role == "router" || group.role == "positions") {  // llama.cpp expects f32.

@@ -81,9 +81,7 @@ std::vector<Piece> plan_mlx(const Source& source, OrderedJson& config) {
   for (const MatrixGroup& group : source.groups) {
     const std::string module = name_of(group.first().name);
     const StoredMatrixPtr matrix = source.as_in_transformers(group);
-    std::vector<int64_t> shape = {matrix->rows(), matrix->columns()};
-    if (group.is_experts())
-      shape = {std::ssize(group.parts), group.first().rows, matrix->columns()};
+    const std::vector<int64_t> shape = group.shape();
 
     const Quantization to = source.quantization_of(group);
     pieces.push_back(to.is_none() ? Piece::dense(module + ".weight", shape, matrix)

@@ -12,11 +12,11 @@ Source::Source(const std::filesystem::path& model, std::string_view recipe_text)
       weights(bind_weights(spec, checkpoint)),
       pool(spec, checkpoint),
       groups(group_matrices(spec)) {
-  with_context(checkpoint.path, [&] { recipe.check(spec, weights); });
+  with_context(checkpoint.path, [&] { recipe.check(spec, groups, weights); });
 }
 
 Quantization Source::quantization_of(const MatrixGroup& group) const {
-  return recipe.choose(spec, group, group.parts[0]).fitted_to(group.first().columns);
+  return recipe.choose_for_file(spec, group);
 }
 
 StoredMatrixPtr Source::stacked(const MatrixGroup& group) const {

@@ -23,7 +23,6 @@ struct Source {
 
   bool is_gguf() const { return checkpoint.naming == Checkpoint::Naming::gguf; }
 
-  /// A file holds a group at one width, which is that of its first part.
   Quantization quantization_of(const MatrixGroup& group) const;
 
   /// `[out, in]`, with one part below another, as GGUF has a group.
