@@ -1,11 +1,14 @@
 #include "bitlens/hub.h"
 
 #include <gmock/gmock.h>
+#include <sys/resource.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <future>
 
 #include "base/files.h"
+#include "bitlens/log.h"
 #include "checkpoint/hub/selection.h"
 #include "checkpoint/hub/settings.h"
 #include "hub/mock_hub.h"
@@ -34,7 +37,8 @@ class Hub : public ::testing::Test {
   Hub() {
     for (const char* name :
          {"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH", "HF_HUB_CACHE",
-          "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE", "HF_HUB_DOWNLOAD_TIMEOUT", "XDG_CACHE_HOME"}) {
+          "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE", "HF_HUB_DOWNLOAD_TIMEOUT", "XDG_CACHE_HOME",
+          "TRANSFORMERS_OFFLINE", "HF_HUB_DISABLE_IMPLICIT_TOKEN"}) {
       unsetenv(name);
     }
     setenv("no_proxy", "127.0.0.1", 1);
@@ -192,6 +196,30 @@ TEST_F(Hub, RetriesAPassingFailure) {
   EXPECT_TRUE(fetches_right_weights());
 }
 
+TEST_F(Hub, WaitsUntilItsRateLimitResets) {
+  server.refusal_status = 429;
+  server.refusals = 1;
+  server.refusal_headers = {{"RateLimit", R"("api";r=0;t=1)"}};
+  std::string messages;
+  set_log_handler([&](LogLevel /*level*/, std::string_view message) { messages += message; });
+  EXPECT_TRUE(fetches_right_weights());
+  set_log_handler({});
+  EXPECT_THAT(messages, ::testing::HasSubstr("trying again in 1000 ms"));
+}
+
+TEST_F(Hub, GoesOnOnceAFullDiskHasRoom) {
+  std::signal(SIGXFSZ, SIG_IGN);
+  rlimit before{};
+  getrlimit(RLIMIT_FSIZE, &before);
+  const rlimit small{300'000, before.rlim_max};
+  setrlimit(RLIMIT_FSIZE, &small);
+  EXPECT_THAT(resolve, FailsWith("cannot write", ".incomplete"));
+  setrlimit(RLIMIT_FSIZE, &before);
+  EXPECT_TRUE(fetches_right_weights());
+  EXPECT_EQ(server.downloads(kWeights).back().range, "bytes=300000-");
+  EXPECT_TRUE(read_file(home.path() / "hub/CACHEDIR.TAG").starts_with("Signature: 8a477f59"));
+}
+
 TEST_F(Hub, ExplainsRefusals) {
   server.refusals = 100;
   for (const auto& [status, advice] : std::map<int, std::string>{
@@ -236,6 +264,10 @@ TEST_F(Hub, SettingsFollowTheEnvironment) {
   EXPECT_EQ(hub::read_settings().token, "stored");
   setenv("HF_TOKEN", "given", 1);
   EXPECT_EQ(hub::read_settings().token, "given");
+  setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "true", 1);
+  EXPECT_EQ(hub::read_settings().token, "");
+  setenv("TRANSFORMERS_OFFLINE", "1", 1);
+  EXPECT_TRUE(hub::read_settings().offline);
   setenv("XDG_CACHE_HOME", "/xdg", 1);
   EXPECT_EQ(hub::read_settings().cache, home.path() / "hub");
   unsetenv("HF_HOME");

@@ -36,6 +36,7 @@ class MockHub {
   /// The status of the next `refusals` requests.
   int refusal_status = 0;
   int refusals = 0;
+  std::map<std::string, std::string> refusal_headers;
   /// If not 0, the connection drops after this many bytes of each download.
   size_t bytes_per_connection = 0;
   /// The next download sends nothing for as long as this is the latest request.

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "base/error.h"
+#include "base/staged_file.h"
 #include "checkpoint/hub/names.h"
 
 namespace bitlens::hub {
@@ -14,6 +15,12 @@ std::filesystem::path staging_path(const std::filesystem::path& path) {
   std::filesystem::create_directories(path.parent_path());
   std::random_device random;
   return path.parent_path() / fmt::format(".{:08x}{:08x}.tmp", random(), random());
+}
+
+void write_whole(const std::filesystem::path& path, std::string_view content) {
+  StagedFile file(path);
+  file.append(content);
+  file.commit();
 }
 
 std::string cache_folder_name(std::string repository) {
@@ -67,16 +74,14 @@ std::optional<std::string> RepositoryCache::main_commit() const {
 
 void RepositoryCache::set_main_commit(const std::string& commit) const {
   if (main_commit() == commit) return;  // So a read-only cache works while it is current.
-  const std::filesystem::path path = folder_ / "refs" / "main";
-  const std::filesystem::path staged = staging_path(path);
-  std::ofstream file(staged);
-  file << commit;
-  file.close();
-  if (!file) {
-    std::filesystem::remove(staged);
-    fail("cannot write {}", path.string());
-  }
-  std::filesystem::rename(staged, path);
+  std::filesystem::create_directories(folder_ / "refs");
+  write_whole(folder_ / "refs" / "main", commit);
+}
+
+void RepositoryCache::tag_for_backups() const {
+  const std::filesystem::path tag = folder_.parent_path() / "CACHEDIR.TAG";
+  if (!std::filesystem::exists(tag))
+    write_whole(tag, "Signature: 8a477f597d28d172789f06886806bc55\n");
 }
 
 }  // namespace bitlens::hub

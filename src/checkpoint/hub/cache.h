@@ -33,6 +33,9 @@ class RepositoryCache {
   std::optional<std::string> main_commit() const;
   void set_main_commit(const std::string& commit) const;
 
+  /// Marks the whole cache, which must exist, as one that backup tools may skip.
+  void tag_for_backups() const;
+
  private:
   std::filesystem::path folder_;
   std::filesystem::path locks_;

@@ -39,12 +39,24 @@ std::string describe_status(long status, bool has_token) {
   }
 }
 
+/// The hub says when its limit resets as `RateLimit: "api";r=0;t=55`, and a mirror may use
+/// Retry-After.
+long seconds_to_wait(const Headers& headers) {
+  if (const auto asked = headers.find("RETRY-AFTER"); asked != headers.end())
+    return std::strtol(asked->second.c_str(), nullptr, 10);
+  const auto limit = headers.find("RATELIMIT");
+  if (limit == headers.end()) return 0;
+  std::string fields = limit->second;
+  std::erase(fields, ' ');
+  constexpr std::string_view kUsedUp = ";r=0;t=";
+  const size_t start = fields.find(kUsedUp);
+  return start == std::string::npos ? 0 : std::strtol(&fields[start + kUsedUp.size()], nullptr, 10);
+}
+
 std::chrono::milliseconds retry_delay(int failures, const Headers& headers) {
   constexpr long kLongestSeconds = 30;
-  if (const auto asked = headers.find("RETRY-AFTER"); asked != headers.end()) {
-    const long seconds = std::strtol(asked->second.c_str(), nullptr, 10);
-    if (seconds > 0) return std::chrono::seconds(std::min(seconds, kLongestSeconds));
-  }
+  const long seconds = seconds_to_wait(headers);
+  if (seconds > 0) return std::chrono::seconds(std::min(seconds, kLongestSeconds));
   return std::chrono::milliseconds(125 << failures);
 }
 
@@ -177,8 +189,10 @@ Headers HttpClient::get(const Request& request) {
     if (!exchange.may_succeed_later() || failures >= request.attempts) {
       throw Unavailable(exchange.failure);
     }
-    log(LogLevel::info, "{}; trying again", exchange.failure);
-    std::this_thread::sleep_for(retry_delay(failures, exchange.headers));
+    const std::chrono::milliseconds delay = retry_delay(failures, exchange.headers);
+    log(delay >= std::chrono::seconds(2) ? LogLevel::warning : LogLevel::info,
+        "{}; trying again in {} ms", exchange.failure, delay.count());
+    std::this_thread::sleep_for(delay);
   }
 }
 

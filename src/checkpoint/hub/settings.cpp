@@ -23,6 +23,11 @@ std::string variable(std::initializer_list<const char*> names) {
   return "";
 }
 
+bool is_on(std::initializer_list<const char*> names) {
+  const std::string value = to_upper(variable(names));
+  return value == "1" || value == "TRUE" || value == "YES" || value == "ON";
+}
+
 std::filesystem::path home_folder() {
   if (std::string home = variable({"HOME"}); !home.empty()) return home;
   if (const passwd* user = getpwuid(getuid())) return user->pw_dir;
@@ -72,12 +77,11 @@ std::string read_endpoint() {
 
 Settings read_settings() {
   const std::string cache = variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"});
-  const std::string offline = to_upper(variable({"HF_HUB_OFFLINE"}));
   return {
       .endpoint = read_endpoint(),
-      .token = read_token(),
+      .token = is_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"}) ? "" : read_token(),
       .cache = cache.empty() ? huggingface_home() / "hub" : expand_tilde(cache),
-      .offline = offline == "1" || offline == "TRUE" || offline == "YES" || offline == "ON",
+      .offline = is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}),
       .ca_file = variable({"CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"}),
       .ca_folder = variable({"SSL_CERT_DIR"}),
       .listing_timeout_seconds = timeout_seconds("HF_HUB_ETAG_TIMEOUT", 10),
