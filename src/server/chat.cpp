@@ -20,7 +20,7 @@ class ChatWriter final : public ChoiceWriter {
     const OrderedJson delta = write_delta(choice, update);
     OrderedJson scores;
     if (is_scored_) {
-      scores["content"] = OrderedJson::array();
+      scores = {{"content", OrderedJson::array()}, {"refusal", nullptr}};
       if (update.token && update.stop_reason != StopReason::stop_token)
         scores["content"].push_back(describe_with_alternatives(*update.token));
     }
@@ -40,6 +40,7 @@ class ChatWriter final : public ChoiceWriter {
       for (OrderedJson& call : message["tool_calls"]) call.erase("index");
       if (message["content"].get<std::string>().empty()) message["content"] = nullptr;
     }
+    message["refusal"] = nullptr;
     choice["message"] = std::move(message);
   }
 
@@ -85,6 +86,16 @@ class ChatWriter final : public ChoiceWriter {
   std::vector<Choice> choices_;
 };
 
+/// The parameters of OpenAI's that do not change a reply.
+void pass_over_hints(Fields& body) {
+  body.pass_over({"metadata", "prediction", "prompt_cache_key", "prompt_cache_options",
+                  "prompt_cache_retention", "safety_identifier", "service_tier"});
+  if (body["store"].flag(false)) body["store"].refuse("replies are not stored");
+  for (const Field& modality : body["modalities"].items()) {
+    if (modality.text() != "text") modality.expected("\"text\", as only text is written");
+  }
+}
+
 std::string render_prompt(const ServedModel& served, const ToolUse& tools, Fields& body) {
   const Field messages = body["messages"];
   if (!served.chat_template) {
@@ -121,7 +132,7 @@ Exchange read_chat(const ServedModel& served, int64_t context, Fields& body) {
   const int64_t alternatives = body["top_logprobs"].integer(0, kMostAlternatives, 0);
   if (body["logprobs"].flag(false)) like.alternatives = alternatives;
   if (alternatives > 0 && !like.alternatives) body["top_logprobs"].refuse("it needs logprobs");
-  if (body["store"].flag(false)) body["store"].refuse("replies are not stored");
+  pass_over_hints(body);
 
   const ToolUse tools = ToolUse::read(served, body);
   const std::string prompt = render_prompt(served, tools, body);

@@ -111,6 +111,7 @@ Exchange list_requests(const Request& like, const std::vector<std::vector<Token>
                     .streams = body["stream"].flag(false)};
   Fields streaming(body["stream_options"]);
   exchange.streams_usage = streaming["include_usage"].flag(false);
+  streaming.pass_over({"include_obfuscation"});
   streaming.refuse_the_rest();
   if (prompts.size() * exchange.choices_per_prompt > kMostReplies)
     body["prompt"].refuse(fmt::format("expected at most {} choices in all", kMostReplies));

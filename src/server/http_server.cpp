@@ -3,6 +3,7 @@
 #include "server/http_server.h"
 
 #include <httplib.h>
+#include <strings.h>
 
 #include <thread>
 
@@ -25,6 +26,14 @@ bool is_same_secret(std::string_view given, std::string_view secret) {
   unsigned differences = given.size() == secret.size() ? 0 : 1;
   for (size_t i = 0; i < given.size(); ++i) differences |= given[i] ^ secret[i % secret.size()];
   return differences == 0;
+}
+
+/// Empty if there is none. HTTP lets the name of a scheme have any case.
+std::string bearer_token(const httplib::Request& request) {
+  constexpr std::string_view kScheme = "Bearer ";
+  const std::string header = request.get_header_value("Authorization");
+  const bool is_bearer = strncasecmp(header.c_str(), kScheme.data(), kScheme.size()) == 0;
+  return is_bearer ? header.substr(kScheme.size()) : "";
 }
 
 void write_error(const ApiError& error, httplib::Response& response) {
@@ -172,7 +181,7 @@ class HttpServer::State {
 
   void check_key(const httplib::Request& request) const {
     if (options_.api_key.empty()) return;
-    if (!is_same_secret(request.get_header_value("Authorization"), "Bearer " + options_.api_key))
+    if (!is_same_secret(bearer_token(request), options_.api_key))
       throw ApiError(401, "expected the API key, as \"Authorization: Bearer KEY\"", "",
                      "invalid_api_key");
   }

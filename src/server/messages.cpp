@@ -8,8 +8,11 @@ std::string read_content(const Field& content) {
   std::string text;
   for (const Field& item : content.items()) {
     Fields part(item);
-    if (part["type"].text() != "text") part["type"].expected("\"text\", as only text is read");
-    text += (text.empty() ? "" : "\n") + part["text"].text();
+    const std::string type = part["type"].text();
+    if (type != "text" && type != "refusal")
+      part["type"].expected("\"text\", as only text is read");
+    text += (text.empty() ? "" : "\n") + part[type].text();
+    part.pass_over({"prompt_cache_breakpoint"});
     part.refuse_the_rest();
   }
   return text;
@@ -43,9 +46,10 @@ OrderedJson read_message(const Field& given) {
   if (role != "system" && role != "user" && role != "assistant" && role != "tool")
     fields["role"].expected("system, developer, user, assistant or tool");
 
-  const bool is_silent = role == "assistant" && !fields["content"];
-  OrderedJson message = {{"role", role},
-                         {"content", is_silent ? "" : read_content(fields["content"])}};
+  const bool has_refused = role == "assistant" && fields["refusal"] && !fields["content"];
+  const Field content = fields[has_refused ? "refusal" : "content"];
+  const bool is_silent = role == "assistant" && !content;
+  OrderedJson message = {{"role", role}, {"content", is_silent ? "" : read_content(content)}};
   for (const char* key : {"name", "tool_call_id", "reasoning_content"}) {
     if (fields[key]) message[key] = fields[key].text();
   }

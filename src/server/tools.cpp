@@ -1,6 +1,7 @@
 #include "server/tools.h"
 
 #include <algorithm>
+#include <set>
 
 #include "server/exchange.h"
 #include "text/grammar/schema.h"
@@ -19,6 +20,22 @@ Fields function_of(const Field& wrapped) {
   Fields function(wrapper["function"]);
   wrapper.refuse_the_rest();
   return function;
+}
+
+/// Keeps the tools that an "allowed_tools" choice lists.
+void allow_only(const Field& choice, ToolUse& use) {
+  Fields allowed(Fields{choice}["allowed_tools"]);
+  const std::string mode = allowed["mode"].text();
+  if (mode != "auto" && mode != "required") allowed["mode"].expected("auto or required");
+  use.is_required = mode == "required";
+  std::set<std::string> names;
+  for (const Field& listed : allowed["tools"].items()) {
+    const std::string name = function_of(listed)["name"].text();
+    if (std::ranges::count(use.callable, name, &Tool::name) == 0)
+      listed.refuse("there is no such tool in tools");
+    names.insert(name);
+  }
+  std::erase_if(use.callable, [&](const Tool& tool) { return !names.contains(tool.name); });
 }
 
 class ReplyRules {
@@ -121,7 +138,10 @@ ToolUse ToolUse::read(const ServedModel& served, Fields& body) {
 
   const Field choice = body["tool_choice"];
   use.is_required = choice.json() == "required" || choice.json().is_object();
-  if (choice.json().is_object()) {
+  if (choice.json().contains("allowed_tools")) {
+    allow_only(choice, use);
+    use.is_restricted = true;
+  } else if (choice.json().is_object()) {
     const std::string name = function_of(choice)["name"].text();
     std::erase_if(use.callable, [&](const Tool& tool) { return tool.name != name; });
     use.allows_several = false;
@@ -141,7 +161,7 @@ ToolUse ToolUse::read(const ServedModel& served, Fields& body) {
 std::optional<Grammar> reply_grammar(const ToolUse& tools, const Field& response_format,
                                      const ReplySyntax& syntax) {
   const std::optional<OrderedJson> schema = read_response_schema(response_format);
-  const bool holds_calls = tools.is_required || !tools.allows_several ||
+  const bool holds_calls = tools.is_required || tools.is_restricted || !tools.allows_several ||
                            std::ranges::any_of(tools.callable, &Tool::is_strict);
   if (!schema && (tools.callable.empty() || !holds_calls)) return std::nullopt;
   return ReplyRules(tools, syntax).compile(response_format, schema);

@@ -19,6 +19,7 @@ struct ToolUse {
   OrderedJson shown;  ///< What the template is given: null for no tools.
   std::vector<Tool> callable;
   bool is_required = false;
+  bool is_restricted = false;  ///< The model is shown tools that it may not call.
   bool allows_several = true;
 };
 

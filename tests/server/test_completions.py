@@ -188,3 +188,25 @@ def test_a_gpu_grows_copies_and_steers_as_the_cpu_does(device, tmp_path):
             [score for choice in reply.choices for score in choice.logprobs.token_logprobs]
         )
     assert scores[1] == pytest.approx(scores[0], abs=1e-3)
+
+
+def test_hints_change_nothing_and_replies_have_the_required_keys(server):
+    options = {"max_tokens": 5, "temperature": 0, "logprobs": True}
+    hints = {"metadata": {"a": "b"}, "modalities": ["text"], "service_tier": "auto"}
+    hints |= {"prompt_cache_key": "a", "safety_identifier": "a"}
+    choice = server.chat(**options, **hints).choices[0]
+    assert choice == server.chat(**options).choices[0]
+    assert "refusal" in choice.message.model_fields_set & choice.logprobs.model_fields_set
+    streaming = {"stream": True, "stream_options": {"include_obfuscation": False}}
+    pieces = [chunk.choices[0].delta.content or "" for chunk in server.chat(**options, **streaming)]
+    assert "".join(pieces) == choice.message.content
+
+
+def test_a_past_refusal_is_the_assistants_text(server):
+    def reply_after(**turn):
+        messages = [{"role": "assistant", **turn}, {"role": "user", "content": "Why?"}]
+        return server.chat(messages=messages, max_tokens=3, logprobs=True, seed=1).choices
+
+    expected = reply_after(content="No.")
+    assert reply_after(refusal="No.") == expected != reply_after(content="")
+    assert reply_after(content=[{"type": "refusal", "refusal": "No."}]) == expected

@@ -44,6 +44,7 @@ def send(server, method, path, body=None, **options):
             {"messages": [{"role": "user", "content": [{"type": "image_url"}]}]},
         ),
         ("reasoning_effort", {"messages": USER, "reasoning_effort": "low"}),
+        ("modalities[0]", {"messages": USER, "modalities": ["audio"]}),
         ("top_logprobs", {"messages": USER, "top_logprobs": 2}),
         ("tool_choice", {"messages": USER, "tool_choice": "required"}),
         (
@@ -96,6 +97,10 @@ def test_a_key_guards_all_but_health():
                 guarded.client.with_options(api_key=key).completions.create(model="m", prompt="a")
         statuses = [send(guarded, "GET", path)[0] for path in ("/health", "/metrics", "/v1/models")]
         assert statuses == [200, 401, 401]
+        for header, status in [("bearer secret", 200), ("secret", 401), ("Bearer", 401)]:
+            assert (
+                send(guarded, "GET", "/v1/models", headers={"Authorization": header})[0] == status
+            )
 
 
 def test_a_long_body_is_refused_however_it_is_sent():

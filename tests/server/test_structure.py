@@ -204,3 +204,18 @@ def test_json_mode_gives_an_object(qwen):
 def test_tools_need_a_template_that_knows_them(server):
     with pytest.raises(openai.BadRequestError, match="tools: this model's template"):
         server.chat(tools=TOOLS)
+
+
+def test_allowed_tools_are_the_only_ones_called(qwen):
+    def reply(name, mode):
+        allowed = {"mode": mode, "tools": [{"type": "function", "function": {"name": name}}]}
+        options = cued("<wrong>")
+        options["extra_body"]["chat_template_kwargs"]["enable_thinking"] = False
+        choice = {"type": "allowed_tools", "allowed_tools": allowed}
+        return qwen.chat(tools=[*LOOSE_TOOLS, TOOLS[1]], tool_choice=choice, **options).choices[0]
+
+    assert calls_of(reply("weather", "auto")) == [("weather", {"city": "Rome"})]
+    assert "weather" not in reply("time", "auto").model_dump_json()
+    assert calls_of(reply("time", "required")) == [("time", {})]
+    with pytest.raises(openai.BadRequestError, match="no such tool"):
+        reply("date", "auto")
