@@ -1,6 +1,20 @@
+#include "base/printable.h"
 #include "bindings.h"
 #include "bitlens/error.h"
 #include "bitlens/types.h"
+
+namespace {
+
+/// A message may quote a file, and a traceback goes to a terminal.
+void raise_printably(const std::exception_ptr& thrown, void* error_class) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const bitlens::Error& error) {
+    PyErr_SetString(static_cast<PyObject*>(error_class), bitlens::printable(error.what()).c_str());
+  }
+}
+
+}  // namespace
 
 NB_MODULE(_core, module) {
   namespace nb = nanobind;
@@ -11,6 +25,7 @@ NB_MODULE(_core, module) {
   module.attr("version") = BITLENS_VERSION;
   const nb::exception<bitlens::Error> error(module, "Error", PyExc_RuntimeError);
   error.attr("__doc__") = "Bad input or a failed operation. The message names the cause.";
+  nb::register_exception_translator(raise_printably, error.ptr());
   nb::enum_<DType>(module, "DType")
       .value("f32", DType::f32)
       .value("bf16", DType::bf16)

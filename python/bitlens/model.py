@@ -1,8 +1,7 @@
 """`Model`: a quantized checkpoint behind the interface of TransformerLens's HookedTransformer."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple, Self
 
@@ -14,16 +13,8 @@ from bitlens.batch import Batch
 from bitlens.cache import Positions, recording_hooks, wrap_cache
 from bitlens.config import describe
 from bitlens.generation import Generation, Sampling
-from bitlens.hooks import (
-    Attachment,
-    HookFunction,
-    HookList,
-    HookPoint,
-    HookRegistry,
-    NamesFilter,
-    Selector,
-    refuse_backward,
-)
+from bitlens.hooks import Attachment, HookList, HookRegistry, NamesFilter, refuse_backward
+from bitlens.model_hooks import ModelHooks
 from bitlens.model_text import ModelText, Side, Text, Tokens, as_batch, texts_in
 from bitlens.model_weights import ModelWeights
 from bitlens.names import without_alias
@@ -78,7 +69,7 @@ def _load_again(source: Source, state: dict[str, Any]) -> "Model":
     return model
 
 
-class Model(ModelText, ModelWeights):
+class Model(ModelHooks, ModelText, ModelWeights):
     """A loaded model; see `load`. Threads may share one, and their calls take turns."""
 
     def __init__(self, source: Source) -> None:
@@ -304,113 +295,6 @@ class Model(ModelText, ModelWeights):
         batch = Batch(self.engine, options, self.weights.adjustments, capacity)
         batch.set_hooks([*self.registry.active(), *hooks])
         return batch
-
-    # Hooks.
-
-    @property
-    def hook_dict(self) -> dict[str, HookPoint]:
-        """Every hook point by name, those behind a flag included."""
-        return self.registry.points
-
-    mod_dict = hook_dict
-
-    def hook_points(self) -> list[HookPoint]:
-        """The same, as a list."""
-        return list(self.registry.points.values())
-
-    @property
-    def hook_embed(self) -> HookPoint:
-        """The one point that belongs to no component of every model."""
-        return self.registry.points["hook_embed"]
-
-    def add_hook(
-        self,
-        name: Selector,
-        hook: HookFunction,
-        dir: str = "fwd",
-        is_permanent: bool = False,
-        prepend: bool = False,
-    ) -> None:
-        """Calls `hook(activation, hook=point)` in every later call, until `reset_hooks`.
-
-        A hook may read its float32 tensor, keep it, edit it in place, or return a replacement.
-        """
-        refuse_backward(dir != "fwd")
-        self.registry.attach(self.registry.bind([(name, hook)], is_permanent), prepend)
-
-    def add_perma_hook(self, name: Selector, hook: HookFunction, dir: str = "fwd") -> None:
-        """Adds a hook that `reset_hooks` leaves unless it is told otherwise."""
-        self.add_hook(name, hook, dir, is_permanent=True)
-
-    def get_caching_hooks(
-        self,
-        names_filter: NamesFilter = None,
-        incl_bwd: bool = False,
-        device: str | torch.device | None = None,
-        remove_batch_dim: bool = False,
-        cache: dict[str, Tensor] | None = None,
-        pos_slice: Positions = None,
-    ) -> tuple[dict[str, Tensor], list[tuple[str, HookFunction]], list[Any]]:
-        """A dictionary, the `fwd_hooks` that fill it, and no `bwd_hooks`."""
-        refuse_backward(incl_bwd)
-        record = {} if cache is None else cache
-        points = self.registry.select(names_filter)
-        hooks = recording_hooks(points, record, pos_slice, remove_batch_dim, device)
-        return record, [(hook.point.name, hook.function) for hook in hooks], []
-
-    def add_caching_hooks(self, *args: Any, **kwargs: Any) -> dict[str, Tensor]:
-        """Attaches the hooks of `get_caching_hooks`, and returns their cache."""
-        record, hooks, _ = self.get_caching_hooks(*args, **kwargs)
-        self.registry.attach(self.registry.bind(hooks))
-        return record
-
-    def reset_hooks(
-        self,
-        clear_contexts: bool = True,
-        direction: str = "both",
-        including_permanent: bool = False,
-    ) -> None:
-        """Detaches the hooks."""
-        if direction != "bwd":
-            self.registry.detach(self.registry.attached, including_permanent)
-        if clear_contexts:
-            self.registry.clear_contexts()
-
-    @contextmanager
-    def hooks(
-        self,
-        fwd_hooks: HookList = (),
-        bwd_hooks: HookList = (),
-        reset_hooks_end: bool = True,
-        clear_contexts: bool = False,
-    ) -> Iterator[Self]:
-        """Attaches hooks for the length of a `with` block."""
-        refuse_backward(bwd_hooks)
-        hooks = self.registry.bind(fwd_hooks)
-        self.registry.attach(hooks)
-        try:
-            yield self
-        finally:
-            if reset_hooks_end:
-                self.registry.detach(hooks)
-            if reset_hooks_end and clear_contexts:
-                self.registry.clear_contexts()
-
-    def set_use_split_qkv_input(self, use_split_qkv_input: bool) -> None:
-        """Offers `hook_q_input`, `hook_k_input` and `hook_v_input`."""
-        self.cfg.use_split_qkv_input = use_split_qkv_input
-
-    def set_use_attn_result(self, use_attn_result: bool) -> None:
-        """Offers `attn.hook_result`."""
-        self.cfg.use_attn_result = use_attn_result
-
-    def set_use_hook_mlp_in(self, use_hook_mlp_in: bool) -> None:
-        """Offers `hook_mlp_in`."""
-        self.cfg.use_hook_mlp_in = use_hook_mlp_in
-
-    def set_ungroup_grouped_query_attention(self, ungroup_grouped_query_attention: bool) -> None:
-        """Gives each head its own copy of its group's keys and values."""
-        self.cfg.ungroup_grouped_query_attention = ungroup_grouped_query_attention
 
     def set_use_attn_in(self, use_attn_in: bool) -> None:
         """Offers `hook_attn_in`. Grouped queries must be ungrouped first."""

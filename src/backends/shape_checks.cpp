@@ -15,6 +15,15 @@ void check_head_shape(const Tensor& input, const Matrix& weights, const Tensor& 
   }
 }
 
+void check_each_head_shape(const Tensor& input, const Matrix& matrix, const Tensor& output) {
+  const int64_t heads = input.rows > 0 ? output.rows / input.rows : 0;
+  if (matrix.columns() != input.columns || matrix.rows() != output.columns || heads == 0 ||
+      heads * input.rows != output.rows || input.columns % heads != 0) {
+    fail("cannot project the heads of [{}, {}] by [{}, {}] into [{}, {}]", input.rows,
+         input.columns, matrix.rows(), matrix.columns(), output.rows, output.columns);
+  }
+}
+
 void check_transposed_shape(const Tensor& input, const Matrix& matrix, const Tensor& output) {
   if (matrix.rows() != input.columns || matrix.columns() != output.columns ||
       output.rows != input.rows) {

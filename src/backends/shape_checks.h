@@ -10,6 +10,9 @@ namespace bitlens {
 void check_head_shape(const Tensor& input, const Matrix& weights, const Tensor& output,
                       int64_t heads);
 
+/// See Backend::project_each_head().
+void check_each_head_shape(const Tensor& input, const Matrix& matrix, const Tensor& output);
+
 /// See Backend::project_transposed().
 void check_transposed_shape(const Tensor& input, const Matrix& matrix, const Tensor& output);
 

@@ -12,7 +12,9 @@ constexpr size_t kMostHeaderBytes = 100'000'000;
 /// In one header or JSON text. A value takes far more memory than its spelling does.
 constexpr size_t kMostValues = 4'000'000;
 
-constexpr size_t kMostTensors = 500'000;  ///< In one GGUF or GGML file.
+constexpr size_t kMostTensors = 500'000;  ///< In all of a model's files, each expert counted.
+constexpr size_t kMostLayers = 4096;
+constexpr size_t kWidestHead = 4096;
 constexpr size_t kMostDimensions = 8;
 constexpr size_t kDeepestJson = 128;
 

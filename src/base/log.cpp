@@ -3,6 +3,8 @@
 #include <cstdio>
 #include <mutex>
 
+#include "base/printable.h"
+
 namespace bitlens {
 namespace {
 
@@ -28,7 +30,7 @@ void write_log(LogLevel level, std::string_view message) {
   if (logger().handler) {
     logger().handler(level, message);
   } else if (level == LogLevel::warning) {
-    std::fputs(fmt::format("warning: {}\n", message).c_str(), stderr);
+    std::fputs(fmt::format("warning: {}\n", printable(message)).c_str(), stderr);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/arithmetic.h"
+#include "base/room.h"
 
 namespace bitlens {
 namespace {
@@ -19,7 +20,10 @@ size_t size_class(size_t bytes) {
 Memory Recycler::allocate(size_t bytes) {
   bytes = size_class(bytes);
   Memory block = reuse_or_make_room(bytes);
-  if (!block) block = allocate_block(bytes);
+  if (!block) {
+    check_room_for_activations(bytes);
+    block = allocate_block(bytes);
+  }
   {
     const std::lock_guard lock(mutex_);
     lent_bytes_ += bytes;

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/limits.h"
 
 namespace bitlens {
 namespace {
@@ -35,8 +36,12 @@ Config Config::with(std::string_view key, double value) const {
 
 Config Config::for_layer(int64_t layer) const {
   const Config layers = section("per_layer_config");
-  for (const std::string& key : layers.keys()) {
-    if (std::strtoll(key.c_str(), nullptr, 10) == layer) return layers.section(key).over(*this);
+  const Json& entries = *layers.objects_.front();
+  if (entries.size() > kMostLayers)
+    fail("per_layer_config: expected at most {} layers, found {}", kMostLayers, entries.size());
+  for (const auto& entry : entries.items()) {
+    if (std::strtoll(entry.key().c_str(), nullptr, 10) == layer && !entry.value().is_null())
+      return layers.section(entry.key()).over(*this);
   }
   return *this;
 }
@@ -121,6 +126,14 @@ std::vector<std::string> Config::texts(std::string_view key) const {
     fail_setting(key, "a list of strings", list);
   }
   return list->get<std::vector<std::string>>();
+}
+
+std::string Config::text_of_layer(std::string_view key, int64_t layer) const {
+  const Json* list = find(key);
+  if (list == nullptr || !list->is_array()) fail_setting(key, "a list of strings", list);
+  if (layer >= std::ssize(*list)) fail("the setting \"{}\" has no entry for layer {}", key, layer);
+  if (!(*list)[layer].is_string()) fail_setting(key, "a list of strings", list);
+  return (*list)[layer].get<std::string>();
 }
 
 bool Config::is_section(std::string_view key) const { return has(key) && find(key)->is_object(); }

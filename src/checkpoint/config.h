@@ -43,6 +43,9 @@ class Config {
   bool flag(std::string_view key, bool fallback) const;
   std::string text(std::string_view key, const std::optional<std::string>& fallback = {}) const;
 
+  /// One entry of a list that has a string for each layer.
+  std::string text_of_layer(std::string_view key, int64_t layer) const;
+
   /// These three are empty if the key is absent.
   std::vector<double> numbers(std::string_view key) const;
   std::vector<std::string> texts(std::string_view key) const;

@@ -1,6 +1,7 @@
 #include "checkpoint/expert_stacks.h"
 
 #include "base/error.h"
+#include "checkpoint/containers/extents.h"
 #include "encodings/dense.h"
 
 namespace bitlens {
@@ -77,6 +78,7 @@ void unstack_experts(StoredTensors& tensors) {
       const std::string block = name.substr(0, name.size() - spelling.ending.size());
       unstack(tensor, block, spelling, is_transposed(block, tensors), parts);
       stacks.push_back(name);
+      check_tensor_count(parts.size());
     }
   }
   for (const std::string& name : stacks) tensors.erase(name);

@@ -1,5 +1,6 @@
 #include "checkpoint/gguf_architectures.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -62,6 +63,7 @@ struct Architecture {
   std::string_view model_type;
   std::string_view defaults = "{}";
   void (*settle)(Json& config, const StoredTensors& tensors) = nullptr;
+  GgufHabits habits;
 };
 
 constexpr Architecture kArchitectures[] = {
@@ -69,15 +71,22 @@ constexpr Architecture kArchitectures[] = {
     {"gemma2", "gemma2", "{}", settle_gemma<46>},
     {"gemma3", "gemma3", R"({"sliding_window": null})", settle_gemma<62>},
     {"gemma4", "gemma4", "{}", settle_gemma4},
-    {"gptneox", "gpt_neox"},
+    {"gpt2", "gpt2", "{}", nullptr, {.has_fused_qkv = true}},
+    {"gptneox", "gpt_neox", "{}", nullptr, {.has_fused_qkv = true}},
     {"jamba", "jamba", "{}", settle_jamba},
-    {"llama", "llama", R"({"rope_theta": 10000})", settle_llama},
+    {"llama", "llama", R"({"rope_theta": 10000})", settle_llama, {.pairs_neighbours = true}},
+    {"phi3", "phi3", "{}", nullptr, {.has_fused_qkv = true}},
     {"qwen3moe", "qwen3_moe", R"({"norm_topk_prob": true})"},
     {"qwen3vl", "qwen3_vl"},
     {"qwen3vlmoe", "qwen3_vl_moe"},
 };
 
 }  // namespace
+
+GgufHabits gguf_habits(std::string_view architecture) {
+  const auto* found = std::ranges::find(kArchitectures, architecture, &Architecture::name);
+  return found != std::end(kArchitectures) ? found->habits : GgufHabits{};
+}
 
 void apply_gguf_architecture(Json& config, const StoredTensors& tensors) {
   // Several families have their own name for this one setting.

@@ -3,9 +3,13 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/log.h"
+#include "checkpoint/containers/extents.h"
 #include "checkpoint/containers/gguf_parts.h"
 #include "checkpoint/containers/shapes.h"
+#include "checkpoint/gguf_architectures.h"
 #include "checkpoint/gguf_config.h"
+#include "checkpoint/gguf_conversions.h"
 #include "encodings/dense.h"
 #include "encodings/ggml_types.h"
 
@@ -49,10 +53,19 @@ StoredTensor read_gguf_tensor(const GgufFile& file, const GgufFile::Entry& entry
 }
 
 void read_gguf_tensors(const GgufFile& part, const Json& metadata, StoredTensors& tensors) {
+  std::vector<Extent> extents;
   for (const GgufFile::Entry& entry : part.tensors) {
     if (tensors.contains(entry.name)) fail("tensor {} appears twice", entry.name);
-    tensors[entry.name] = with_context("tensor " + entry.stored_name,
+    StoredTensor tensor = with_context("tensor " + entry.stored_name,
                                        [&] { return read_gguf_tensor(part, entry, metadata); });
+    extents.push_back({entry.stored_name, entry.offset, tensor.bytes});
+    tensors[entry.name] = std::move(tensor);
+  }
+  const uint64_t end = check_apart(std::move(extents));
+  // The format allows this, but it is also what a download resumed at the wrong place leaves.
+  if (end > 0 && part.bytes.size() - end >= static_cast<uint64_t>(part.alignment)) {
+    log(LogLevel::warning, "{}: {} bytes follow the last tensor; the file may be damaged",
+        part.path, part.bytes.size() - end);
   }
 }
 
@@ -71,66 +84,6 @@ void absorb_nvfp4_scales(const GgufFile& part, const Json& metadata, StoredTenso
         return read_gguf_tensor(part, entry, metadata, scale.mapped().matrix->decode());
       });
     }
-  }
-}
-
-/// The converter reorders each head of a llama's Q and K so that RoPE pairs are neighbours: row
-/// j + t·width/2 moves to 2j + t. Moving them back gives every format the same activations.
-void restore_rope_order(StoredTensor& tensor, int64_t heads) {
-  if (tensor.shape.size() == 1 && !tensor.matrix->is_quantized()) {
-    tensor.matrix = transpose_dense(*tensor.matrix);  // A bias: make its elements rows.
-  }
-  const int64_t rows = tensor.matrix->rows();
-  if (rows % (2 * heads) != 0) {
-    fail("tensor {}: its {} rows do not make {} heads of even width", tensor.name, rows, heads);
-  }
-  const int64_t width = rows / heads;
-  std::vector<int64_t> order(rows);
-  for (int64_t row = 0; row < rows; ++row) {
-    const int64_t within = row % width;
-    order[row] = row - within + 2 * (within % (width / 2)) + within / (width / 2);
-  }
-  tensor.matrix = select_rows(tensor.matrix, std::move(order));
-}
-
-/// The converter can fuse q, k and v of families that have them apart.
-void separate_qkv(StoredTensors& tensors) {
-  for (int64_t layer = 0;; ++layer) {
-    const auto name = [&](std::string_view module, std::string_view part) {
-      return fmt::format("blk.{}.attn_{}.{}", layer, module, part);
-    };
-    if (!tensors.contains(name("norm", "weight"))) return;
-    const auto output = tensors.find(name("output", "weight"));
-    for (const std::string_view part : {"weight", "bias"}) {
-      const auto fused =
-          output != tensors.end() ? tensors.extract(name("qkv", part)) : StoredTensors::node_type();
-      if (!fused) continue;
-      const StoredTensor& whole = fused.mapped();
-      const bool is_vector = whole.shape.size() == 1 && !whole.matrix->is_quantized();
-      const StoredMatrixPtr rows = is_vector ? transpose_dense(*whole.matrix) : whole.matrix;
-      const int64_t queries = output->second.matrix->columns();
-      const int64_t keys = (rows->rows() - queries) / 2;
-      if (keys < 1 || queries + 2 * keys != rows->rows()) {
-        fail("tensor {}: {} rows cannot be {} of q and as many of k as of v", whole.name,
-             rows->rows(), queries);
-      }
-      for (const auto& [role, first, count] :
-           {std::tuple("q", int64_t{0}, queries), std::tuple("k", queries, keys),
-            std::tuple("v", queries + keys, keys)}) {
-        if (!tensors.emplace(name(role, part), whole.with_matrix(slice_rows(rows, first, count)))
-                 .second)
-          fail("{} is stored twice", name(role, part));
-      }
-    }
-  }
-}
-
-void undo_conversion(Checkpoint& checkpoint) {
-  const int64_t heads = checkpoint.config.size("num_attention_heads");
-  const int64_t kv_heads = checkpoint.config.size("num_key_value_heads", heads);
-  for (auto& [name, tensor] : checkpoint.tensors) {
-    if (name.find(".attn_q.") != std::string::npos) restore_rope_order(tensor, heads);
-    if (name.find(".attn_k.") != std::string::npos) restore_rope_order(tensor, kv_heads);
   }
 }
 
@@ -153,11 +106,10 @@ Checkpoint open_gguf_checkpoint(const std::filesystem::path& path) {
                !metadata.contains(key)) {
       checkpoint.not_a_model = key + " is missing";
     } else {
-      const bool is_fused_by_design =
-          architecture == "gpt2" || architecture == "gptneox" || architecture == "phi3";
-      if (!is_fused_by_design) separate_qkv(checkpoint.tensors);
+      const GgufHabits habits = gguf_habits(architecture.get<std::string>());
+      if (!habits.has_fused_qkv) separate_qkv(checkpoint.tensors);
       checkpoint.config = translate_gguf_config(metadata, checkpoint.tensors);
-      if (architecture == "llama") undo_conversion(checkpoint);
+      if (habits.pairs_neighbours) restore_rope_order(checkpoint.config, checkpoint.tensors);
     }
   });
   return checkpoint;

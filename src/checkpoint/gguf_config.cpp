@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "checkpoint/gguf_architectures.h"
 
 namespace bitlens {
@@ -70,6 +71,8 @@ constexpr std::string_view kDescriptiveKeys[] = {
 void translate_key(std::string_view key, const Json& value, Json& config) {
   for (const KeyTranslation& translation : kKeyTranslations) {
     if (translation.gguf == key) {
+      if (value.size() > kMostLayers)
+        fail("{}: expected at most {} layers, found {}", key, kMostLayers, value.size());
       config[Json::json_pointer(translation.pointer)] = value;
       return;
     }
@@ -88,7 +91,11 @@ void settle_rope_scaling(Json& rope, const StoredTensors& tensors) {
                                     std::pair("rope_factors_short.weight", "short_factor"),
                                     std::pair("rope_factors_long.weight", "long_factor")}) {
     const auto divisors = tensors.find(tensor);
-    if (divisors != tensors.end()) rope[key] = divisors->second.matrix->decode();
+    if (divisors == tensors.end()) continue;
+    const StoredMatrix& matrix = *divisors->second.matrix;
+    if (static_cast<size_t>(matrix.rows() * matrix.columns()) > kWidestHead)
+      fail("tensor {}: it is larger than the widest head, of {}", tensor, kWidestHead);
+    rope[key] = matrix.decode();
   }
   if (rope.contains("long_factor")) rope["rope_type"] = "longrope";
 }

@@ -129,9 +129,12 @@ bool has_own_head(const StoredTensors& tensors) {
 }  // namespace
 
 std::string_view without_wrappers(std::string_view name) {
-  for (const std::string_view wrapper :
-       {"model.", "language_model.", "transformer.", "gpt_neox."}) {
-    if (name.starts_with(wrapper)) return without_wrappers(name.substr(wrapper.size()));
+  for (size_t before = 0; before != name.size();) {
+    before = name.size();
+    for (const std::string_view wrapper :
+         {"model.", "language_model.", "transformer.", "gpt_neox."}) {
+      if (name.starts_with(wrapper)) name.remove_prefix(wrapper.size());
+    }
   }
   return name;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/printable.h"
 #include "cli/compare_report.h"
 #include "cli/console.h"
 

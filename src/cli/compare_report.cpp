@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/printable.h"
 #include "cli/console.h"
 #include "text/tokenizer/utf8.h"
 

@@ -10,10 +10,6 @@ namespace bitlens::cli {
 /// Thrown when the reader of standard output has left, as `head` does. That is no failure.
 class OutputClosed : public std::exception {};
 
-/// `text` with control codes other than tab and newline, and bytes that are not UTF-8, spelled as
-/// \xNN. A carriage return before a newline is dropped.
-std::string printable(std::string_view text);
-
 /// Writes to standard output at once: as it is to a file or pipe, printable() to a terminal.
 void print_result(std::string_view text);
 

@@ -33,6 +33,7 @@ int run_program(int count, const char* const* words) {
     dispatch(parse_arguments(count, words));
     return 0;
   } catch (const OutputClosed&) {
+    print_note("stopped: the pipe for the output was closed");
     return 0;
   } catch (const UsageError& error) {
     print_note("error: " + std::string(error.what()) + " (see --help)");

@@ -1,165 +1,16 @@
-// The only file that includes CLI11, which is slow to compile.
+// Each command's own options, and its help.
 
 #include "cli/options.h"
 
-#include <fmt/format.h>
-
-#include <CLI/CLI.hpp>
-#include <charconv>
-#include <cstdlib>
-#include <limits>
 #include <sstream>
 
-#include "bitlens/quantize.h"
 #include "cli/completion.h"
+#include "cli/flag_groups.h"
 
 namespace bitlens::cli {
 namespace {
 
 constexpr const char* kModelHelp = "A file, a folder, or a Hugging Face name: owner/name[:QUANT]";
-constexpr const char* kLoadGroup = "Loading";
-constexpr const char* kSamplingGroup = "Sampling";
-constexpr int64_t kLargestCount = std::numeric_limits<int32_t>::max();
-
-using TextHandler = std::function<void(const std::string&)>;
-
-CLI::Option* add_text(CLI::App& app, const std::string& name, const std::string& help,
-                      const TextHandler& store) {
-  return app.add_option_function<std::string>(name, store, help);
-}
-
-CLI::Option* add_optional(CLI::App& app, const std::string& name, std::optional<std::string>& value,
-                          const std::string& help) {
-  return add_text(app, name, help, [&value](const std::string& text) { value = text; });
-}
-
-/// Decimal only: CLI11 would read 010 as eight, and an empty word as zero.
-template <class Integer>
-Integer parse_integer(const std::string& name, const std::string& text, Integer least,
-                      Integer most) {
-  Integer number = 0;
-  const char* end = text.data() + text.size();
-  const std::from_chars_result result = std::from_chars(text.data(), end, number);
-  if (result.ec != std::errc() || result.ptr != end || number < least || number > most) {
-    throw UsageError(fmt::format("{}: expected a whole number from {} to {}, found '{}'", name,
-                                 least, most, text));
-  }
-  return number;
-}
-
-template <class Count>
-CLI::Option* add_count(CLI::App& app, const std::string& name, Count& value, int64_t least,
-                       const std::string& help) {
-  const auto store = [&value, name, least](const std::string& text) {
-    value = static_cast<Count>(parse_integer(name, text, least, kLargestCount));
-  };
-  return add_text(app, name, help, store)->type_name("N");
-}
-
-double parse_number(const std::string& name, const std::string& text) {
-  char* end = nullptr;
-  const double number = std::strtod(text.c_str(), &end);
-  if (text.empty() || *end != '\0')
-    throw UsageError(fmt::format("{}: expected a number, found '{}'", name, text));
-  return number;
-}
-
-CLI::Option* add_number(CLI::App& app, const std::string& name, double& value,
-                        const std::string& help) {
-  const auto store = [&value, name](const std::string& text) { value = parse_number(name, text); };
-  return add_text(app, name, help, store)->type_name("X")->default_str(fmt::format("{}", value));
-}
-
-/// The option is in megabytes, and the value in bytes.
-template <class Bytes>
-CLI::Option* add_megabytes(CLI::App& app, const std::string& name, Bytes& value,
-                           const std::string& help) {
-  const auto store = [&value, name](const std::string& text) {
-    const double bytes = 1e6 * parse_number(name, text);
-    if (!(bytes >= 1 && bytes <= 1e18))
-      throw UsageError(fmt::format("{}: expected megabytes above 0, found '{}'", name, text));
-    value = static_cast<uint64_t>(std::llround(bytes));
-  };
-  return add_text(app, name, help, store)->type_name("MB");
-}
-
-void add_sampling_number(CLI::App& app, const std::string& name, double& value,
-                         const std::string& help) {
-  add_number(app, name, value, help)->group(kSamplingGroup);
-}
-
-const std::string& checked_recipe(const std::string& recipe) {
-  try {
-    check_recipe(recipe);
-  } catch (const Error& error) {
-    throw UsageError(error.what());
-  }
-  return recipe;
-}
-
-void add_load_choice(CLI::App& app, const std::string& name,
-                     const std::vector<std::string>& choices, const std::string& help,
-                     const TextHandler& store) {
-  add_text(app, name, help, store)
-      ->type_name("NAME")
-      ->check(CLI::IsMember(choices))
-      ->group(kLoadGroup);
-}
-
-std::optional<DType> find_dtype(const std::string& name) {
-  for (const DType dtype : {DType::f32, DType::bf16, DType::f16}) {
-    if (to_string(dtype) == name) return dtype;
-  }
-  return std::nullopt;
-}
-
-Math find_math(const std::string& name) { return name == "fast" ? Math::fast : Math::exact; }
-
-void add_load_options(CLI::App& app, LoadOptions& load) {
-  add_load_choice(app, "--dtype", {"auto", "f32", "bf16", "f16"},
-                  "Type of activations; auto follows the embedding",
-                  [&load](const std::string& name) { load.dtype = find_dtype(name); });
-  add_load_choice(app, "--math", {"fast", "exact"}, "fast, the default, may quantize activations",
-                  [&load](const std::string& name) { load.math = find_math(name); });
-  add_load_choice(app, "--kv-dtype", {"f32", "bf16", "f16"},
-                  "Type of the KV cache; follows --dtype, but f32 with fast uses f16",
-                  [&load](const std::string& name) { load.kv_dtype = find_dtype(name); });
-  add_load_choice(app, "--device", {"cpu", "cuda", "vulkan"}, "Where to compute; cpu by default",
-                  [&load](const std::string& name) { load.device = name; });
-  add_text(app, "--quantize", "Quantize an unquantized checkpoint as it loads; see quantize --help",
-           [&load](const std::string& recipe) { load.quantize = checked_recipe(recipe); })
-      ->type_name("RECIPE")
-      ->group(kLoadGroup);
-  add_count(app, "-t,--threads", load.threads, 0, "By default, every CPU that may be used")
-      ->group(kLoadGroup);
-  add_count(app, "-c,--context", load.context, 0, "Most tokens held; by default, as trained")
-      ->group(kLoadGroup);
-  add_count(app, "--batch-size", load.batch_size, 1, "Tokens per step")
-      ->default_str(std::to_string(load.batch_size))
-      ->group(kLoadGroup);
-}
-
-void add_sampling_options(CLI::App& app, SamplingOptions& sampling) {
-  add_sampling_number(app, "--temperature", sampling.temperature, "0 is greedy");
-  add_count(app, "--top-k", sampling.top_k, 0, "Keep the N likeliest tokens; 0 keeps all")
-      ->default_str(std::to_string(sampling.top_k))
-      ->group(kSamplingGroup);
-  add_sampling_number(app, "--top-p", sampling.top_p, "Keep this much probability; 1 keeps all");
-  add_sampling_number(app, "--min-p", sampling.min_p,
-                      "Drop tokens below this fraction of the likeliest");
-  add_sampling_number(app, "--repetition-penalty", sampling.repetition_penalty,
-                      "Above 1 discourages recent tokens");
-  add_count(app, "--repetition-window", sampling.repetition_window, 0, "Tokens that are recent")
-      ->default_str(std::to_string(sampling.repetition_window))
-      ->group(kSamplingGroup);
-  const auto store_seed = [&sampling](const std::string& text) {
-    sampling.seed =
-        parse_integer<uint64_t>("--seed", text, 0, std::numeric_limits<uint64_t>::max());
-  };
-  add_text(app, "--seed", "Makes the reply repeatable", store_seed)
-      ->type_name("N")
-      ->group(kSamplingGroup);
-}
 
 void describe(CLI::App& app, RunCommand& run) {
   add_optional(app, "MODEL", run.model, std::string(kModelHelp) + "; by default a small one");

@@ -5,6 +5,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "compare/stages.h"
+#include "runtime/tokens.h"
 
 namespace bitlens {
 namespace {
@@ -42,9 +43,8 @@ std::optional<Tokenizer> tokenizer_if_any(const Model& model) {
 void check_same_pieces(const Tokenizer& tokenizer, const Model& other,
                        std::span<const Token> tokens) {
   const std::optional<Tokenizer> second = tokenizer_if_any(other);
+  check_tokens(tokens, other.info().shape.vocabulary);
   for (const Token token : tokens) {
-    if (token >= other.info().shape.vocabulary)
-      fail("token {} is outside the vocabulary of {}", token, other.info().shape.vocabulary);
     if (second && second->piece(token) != tokenizer.piece(token))
       fail("these are not checkpoints of one model: their tokenizers differ on token {}", token);
   }

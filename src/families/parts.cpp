@@ -1,8 +1,10 @@
 #include "families/parts.h"
 
 #include <cmath>
+#include <utility>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "families/rope.h"
 
 namespace bitlens {
@@ -57,10 +59,7 @@ NormSpec LayerParts::norm(std::string_view transformers, std::string_view gguf,
 bool LayerParts::is_listed_as(std::string_view key, std::string_view yes, std::string_view no,
                               bool fallback) const {
   if (!config.has(key)) return fallback;
-  const std::vector<std::string> entries = config.texts(key);
-  if (index >= std::ssize(entries))
-    fail("the setting \"{}\" has no entry for layer {}", key, index);
-  return is_first_of_two(key, entries[index], yes, no);
+  return is_first_of_two(key, config.text_of_layer(key, index), yes, no);
 }
 
 bool LayerParts::slides(bool fallback) const {
@@ -82,8 +81,7 @@ AttentionSpec LayerParts::attention(const LlamaVariant& variant) const {
   const int64_t heads = config.size("num_attention_heads");
   const int64_t kv_heads = config.size("num_key_value_heads", heads);
   const int64_t head_width = config.size("head_dim", width() / heads);
-  constexpr int64_t kWidestHead = 4096;
-  if (head_width > kWidestHead)
+  if (std::cmp_greater(head_width, kWidestHead))
     fail("expected heads at most {} wide, found {}", kWidestHead, head_width);
   if (heads % kv_heads != 0) fail("{} heads cannot share {} key and value heads", heads, kv_heads);
   if (config.size("v_head_dim", head_width) != head_width)
@@ -160,9 +158,9 @@ LayerSpec LayerParts::llama_layer(const LlamaVariant& variant) const {
 
 ModelSpec stack_layers(const Config& config, const NormSpec& norm_kind,
                        const std::function<LayerSpec(LayerParts)>& describe_layer) {
-  constexpr int64_t kMaxLayers = 4096;
   const int64_t layers = config.size("num_hidden_layers");
-  if (layers > kMaxLayers) fail("expected at most {} layers, found {}", kMaxLayers, layers);
+  if (std::cmp_greater(layers, kMostLayers))
+    fail("expected at most {} layers, found {}", kMostLayers, layers);
   const int64_t vocabulary = config.size("vocab_size");
 
   ModelSpec spec{.trained_context = config.size("max_position_embeddings", 2048)};

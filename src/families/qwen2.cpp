@@ -1,6 +1,6 @@
 // Qwen2 and Qwen2.5: Llama with a bias on q, k and v, which no setting announces.
 
-#include "families/parts.h"
+#include "families/qwen.h"
 #include "families/registry.h"
 
 namespace bitlens {
@@ -8,10 +8,8 @@ namespace bitlens {
 ModelSpec describe_qwen2(const Config& given) {
   const Config config =
       given.with_defaults(R"({"max_position_embeddings": 32768, "sliding_window": 4096})");
-  return stack_layers(config, rms_norm(config), [&](const LayerParts& parts) {
-    const bool slides = config.flag("use_sliding_window", false) &&
-                        parts.slides(parts.index >= config.integer("max_window_layers", 28));
-    return parts.llama_layer({.qkv_bias = true, .slides = slides});
+  return stack_layers(config, rms_norm(config), [](const LayerParts& parts) {
+    return parts.llama_layer({.qkv_bias = true, .slides = qwen_slides(parts)});
   });
 }
 

@@ -1,6 +1,6 @@
 // Qwen3, and the text decoder of Qwen3-VL: Llama with an RMSNorm on each head of q and k.
 
-#include "families/parts.h"
+#include "families/qwen.h"
 #include "families/registry.h"
 
 namespace bitlens {
@@ -10,10 +10,10 @@ ModelSpec describe_qwen3(const Config& given) {
       R"({"head_dim": 128, "max_position_embeddings": 32768, "sliding_window": 4096})");
   const bool has_bias = config.flag("attention_bias", false);
   return stack_layers(config, rms_norm(config), [&](const LayerParts& parts) {
-    const bool slides = config.flag("use_sliding_window", false) &&
-                        parts.slides(parts.index >= config.integer("max_window_layers", 28));
-    return parts.llama_layer(
-        {.qkv_bias = has_bias, .output_bias = has_bias, .head_norms = true, .slides = slides});
+    return parts.llama_layer({.qkv_bias = has_bias,
+                              .output_bias = has_bias,
+                              .head_norms = true,
+                              .slides = qwen_slides(parts)});
   });
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "generate/scores.h"
+#include "runtime/tokens.h"
 
 namespace bitlens {
 
@@ -16,7 +17,7 @@ Job::Job(Request request, size_t index, std::shared_ptr<Mailbox> mailbox, const 
       writer_(stepper.model().tokenizer(), request_.options, context - prompt_tokens()),
       first_output_(request_.scores_prompt ? 0 : prompt_tokens() - 1) {
   check_prompt(tokens, context);
-  stepper.check_tokens(tokens);
+  check_tokens(tokens, stepper.model().info().shape.vocabulary);
   if (request_.steering) request_.steering->check(stepper.model().info().shape);
   if (request_.alternatives.value_or(0) < 0)
     fail("expected 0 or more alternatives, found {}", *request_.alternatives);

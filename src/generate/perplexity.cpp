@@ -1,9 +1,9 @@
 #include "bitlens/perplexity.h"
 
-#include "base/error.h"
 #include "bitlens/session.h"
 #include "generate/scores.h"
 #include "generate/windows.h"
+#include "runtime/tokens.h"
 
 namespace bitlens {
 
@@ -12,11 +12,7 @@ Perplexity perplexity(const Model& model, std::span<const Token> tokens, std::op
   const ModelInfo& info = model.info();
   const int64_t length = window_length(options.window, info.context);
   // The session never sees the last token of a window, so it cannot check that one.
-  for (const Token token : tokens) {
-    if (token < 0 || token >= info.shape.vocabulary) {
-      fail("token {} is outside the vocabulary of {}", token, info.shape.vocabulary);
-    }
-  }
+  check_tokens(tokens, info.shape.vocabulary);
 
   const std::vector<Window> windows = cut_windows(tokens, bos, length);
   Session session(model);

@@ -30,8 +30,8 @@ struct Heads {
   Tensor v;
 };
 
-/// Whether the hooks of `ln1` see each head's own input, and are left to project_heads().
-bool normalizes_each_head(const Pass& pass, const LayerSpec& layer);
+/// The points of `ln1`; or none, if its hooks see each head's own input in project_heads().
+NormPoints shared_ln1(const Pass& pass, const LayerSpec& layer);
 
 Heads project_heads(Pass& pass, const LayerSpec& layer, const Input& input,
                     const Tensor& unnormalized);

@@ -107,8 +107,7 @@ void Decoder::run_layer(const LayerSpec& layer) {
     pass_.backend.copy(pass_.residual, source);
   }
 
-  const NormPoints points = normalizes_each_head(pass_, layer) ? NormPoints{} : kLn1;
-  const Input input = pass_.normalize({source}, layer.attention_norm, points);
+  const Input input = pass_.normalize({source}, layer.attention_norm, shared_ln1(pass_, layer));
   if (layer.mamba) {
     run_mamba(pass_, layer, input);
   } else {
@@ -136,8 +135,7 @@ void Decoder::run_second_branch(const LayerSpec& layer, Input input, Tensor sour
   if (layer.mlp_norm) {
     input = pass_.normalize({source}, *layer.mlp_norm, kLn2);
   } else if (has_own_copy) {
-    const NormPoints points = normalizes_each_head(pass_, layer) ? NormPoints{} : kLn1;
-    input = pass_.normalize({source}, layer.attention_norm, points);
+    input = pass_.normalize({source}, layer.attention_norm, shared_ln1(pass_, layer));
   } else {
     input.tensor = pass_.live_rows(input.tensor);
   }

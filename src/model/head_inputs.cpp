@@ -87,8 +87,9 @@ class HeadProjector {
 
 }  // namespace
 
-bool normalizes_each_head(const Pass& pass, const LayerSpec& layer) {
-  return layer.attention && (pass.options.split_qkv_input || pass.options.attn_in);
+NormPoints shared_ln1(const Pass& pass, const LayerSpec& layer) {
+  const bool is_split = layer.attention && (pass.options.split_qkv_input || pass.options.attn_in);
+  return is_split ? NormPoints{} : kLn1;
 }
 
 Heads project_heads(Pass& pass, const LayerSpec& layer, const Input& input,

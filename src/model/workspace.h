@@ -3,6 +3,7 @@
 #include <map>
 
 #include "backends/backend.h"
+#include "base/room.h"
 
 namespace bitlens {
 
@@ -43,7 +44,10 @@ class Workspace {
   Tensor take(Buffer buffer, DType dtype, int64_t rows, int64_t columns, size_t part = 0) {
     const size_t bytes = rows * columns * size_of(dtype);
     Block& block = blocks_[{buffer, part}];
-    if (bytes > block.capacity) block = {backend_.allocate(bytes), bytes};
+    if (bytes > block.capacity) {
+      if (backend_.works_in_host_memory()) check_room_for_activations(bytes);
+      block = {backend_.allocate(bytes), bytes};
+    }
     return {block.memory.get(), dtype, rows, columns};
   }
 

@@ -1,8 +1,12 @@
+#include <numeric>
+
 #include <cmath>
 
 #include "base/error.h"
 #include "checkpoint/containers/gguf_file.h"
+#include "checkpoint/gguf_architectures.h"
 #include "checkpoint/gguf_checkpoint.h"
+#include "checkpoint/gguf_conversions.h"
 #include "encodings/ggml_types.h"
 #include "families/registry.h"
 #include "quantize/gguf_settings.h"
@@ -13,19 +17,16 @@
 namespace bitlens {
 namespace {
 
-/// Where each row of a group comes from. llama.cpp's llama turns neighbours in q and k, so within
-/// each head, row j + t · width / 2 moves to 2j + t.
+/// Where each row of a group comes from.
 std::vector<int64_t> gguf_row_order(const ModelSpec& spec, const MatrixGroup& group, int64_t rows) {
-  const bool is_turned =
-      gguf_architecture(spec) == "llama" && (group.role == "q" || group.role == "k");
-  const AttentionSpec* attention = is_turned ? &*spec.layers[*group.layer].attention : nullptr;
-  const bool moves = is_turned && attention->rope->pairing == Pairing::halves;
-  const int64_t width = moves ? attention->head_width : 1;
   std::vector<int64_t> order(rows);
-  for (int64_t row = 0; row < rows; ++row) {
-    const int64_t within = row % width;
-    order[row] = row - within + within / 2 + within % 2 * (width / 2);
-  }
+  std::iota(order.begin(), order.end(), 0);
+  const bool is_turned = group.role == "q" || group.role == "k";
+  if (!is_turned || !gguf_habits(gguf_architecture(spec)).pairs_neighbours) return order;
+  const AttentionSpec& attention = *spec.layers[*group.layer].attention;
+  if (attention.rope->pairing != Pairing::halves) return order;
+  const std::vector<int64_t> places = neighbouring_places(rows, attention.head_width);
+  for (int64_t row = 0; row < rows; ++row) order[places[row]] = row;
   return order;
 }
 

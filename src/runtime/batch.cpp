@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <set>
 
 #include "base/error.h"
 #include "base/scoped_flag.h"
@@ -9,21 +10,19 @@
 #include "model/rotations.h"
 #include "runtime/batch_input.h"
 #include "runtime/model_state.h"
+#include "runtime/tokens.h"
 
 namespace bitlens {
-namespace {
-
-/// A sequence from its start. Tokens are missing where only a residual was given.
-struct BatchRow {
-  std::vector<Token> tokens;
-  std::vector<uint8_t> mask;
-
-  int64_t real_tokens() const { return std::ssize(mask) - std::ranges::count(mask, 0); }
-};
-
-}  // namespace
 
 struct Batch::State {
+  /// A sequence from its start. Tokens are missing where only a residual was given.
+  struct Row {
+    std::vector<Token> tokens;
+    std::vector<uint8_t> mask;
+
+    int64_t real_tokens() const { return std::ssize(mask) - std::ranges::count(mask, 0); }
+  };
+
   State(Model owner, const BatchOptions& options)
       : model(std::move(owner)),
         shared(*model.state_),
@@ -44,18 +43,18 @@ struct Batch::State {
   int64_t length() const { return rows.empty() ? 0 : std::ssize(rows[0].mask); }
 
   /// Each sequence of `input`, after the fed one that it continues.
-  std::vector<BatchRow> extended_rows(const BatchInput& input, int64_t most) const {
+  std::vector<Row> extended_rows(const BatchInput& input, int64_t most) const {
     check_idle();
     const int64_t added = check_batch_input(input, shared.spec);
-    shared.check_tokens(input.tokens);
+    check_tokens(input.tokens, shared.spec.vocabulary());
     if (length() + added > most)
       fail("{} tokens do not fit the context of {}", length() + added, most);
     if (!rows.empty() && input.sequences % std::ssize(rows) != 0)
       fail("{} sequences cannot continue the {} that were fed", input.sequences, rows.size());
 
-    std::vector<BatchRow> extended(input.sequences);
+    std::vector<Row> extended(input.sequences);
     for (int64_t index = 0; index < input.sequences; ++index) {
-      BatchRow& row = extended[index];
+      Row& row = extended[index];
       if (!rows.empty()) row = rows[index % rows.size()];
       for (int64_t at = index * added; at < (index + 1) * added; ++at) {
         if (!input.tokens.empty()) row.tokens.push_back(input.tokens[at]);
@@ -65,7 +64,7 @@ struct Batch::State {
     return extended;
   }
 
-  bool is_long(const BatchRow& row) const {
+  bool is_long(const Row& row) const {
     return row.real_tokens() > longest_short_sequence(shared.spec).value_or(row.real_tokens());
   }
 
@@ -76,11 +75,11 @@ struct Batch::State {
   }
 
   /// Caches for rows that start afresh and are not kept. Rows share them where they can.
-  std::vector<SequenceCache*> passing_caches(const std::vector<BatchRow>& extended,
+  std::vector<SequenceCache*> passing_caches(const std::vector<Row>& extended,
                                              std::deque<SequenceCache>& owner) {
     std::vector<SequenceCache*> chosen;
     SequenceCache* by_is_long[2] = {};
-    for (const BatchRow& row : extended) {
+    for (const Row& row : extended) {
       SequenceCache*& cache = by_is_long[is_long(row) ? 1 : 0];
       if (cache == nullptr || shared.spec.shares_keys())
         cache = add_cache(owner, std::ssize(row.mask), true);
@@ -91,7 +90,7 @@ struct Batch::State {
   }
 
   /// The fed sequence's cache for each row, and whether they can all go on from where they are.
-  std::pair<std::vector<SequenceCache*>, bool> kept_caches(const std::vector<BatchRow>& extended,
+  std::pair<std::vector<SequenceCache*>, bool> kept_caches(const std::vector<Row>& extended,
                                                            size_t fed) {
     std::vector<SequenceCache*> chosen;
     bool can_go_on = true;
@@ -102,10 +101,17 @@ struct Batch::State {
     return {chosen, can_go_on};
   }
 
+  /// Every cache is alike, and rows may share one.
+  void check_room(const std::vector<SequenceCache*>& row_caches, int64_t end) const {
+    const int64_t count = std::ssize(std::set(row_caches.begin(), row_caches.end()));
+    shared.check_cache_room(count * row_caches[0]->filled_bytes(end), count * end);
+  }
+
   /// Runs `extended` from `first_position` on, for the outputs of what `input` added.
-  Array step(const BatchInput& input, const std::vector<BatchRow>& extended,
+  Array step(const BatchInput& input, const std::vector<Row>& extended,
              const std::vector<SequenceCache*>& row_caches, int64_t first_position) {
     const int64_t end = std::ssize(extended[0].mask);
+    check_room(row_caches, end);
     const int64_t outputs = input.output == Output::last_logits ? 1 : end - length();
     Step work{.residual = input.residual,
               .first_layer = input.first_layer,
@@ -113,7 +119,7 @@ struct Batch::State {
               .has_sequence_axis = true};
     std::vector<Token> tokens;
     for (size_t index = 0; index < extended.size(); ++index) {
-      const BatchRow& row = extended[index];
+      const Row& row = extended[index];
       Run& run = work.runs.emplace_back(
           Run{row_caches[index], first_position, end - first_position, outputs});
       if (row.real_tokens() < end) run.mask = row.mask;
@@ -147,7 +153,7 @@ struct Batch::State {
   Model::State& shared;
   int64_t capacity;
   Decoder decoder;
-  std::vector<BatchRow> rows;  ///< What was fed. Empty at a length of 0.
+  std::vector<Row> rows;  ///< What was fed. Empty at a length of 0.
   std::deque<SequenceCache> caches;
   bool is_running = false;
 };
@@ -162,11 +168,11 @@ Array Batch::run(const BatchInput& input) {
   State& state = *state_;
   const std::lock_guard lock(state.shared.backend_mutex);
   if (state.rows.empty()) {
-    const std::vector<BatchRow> extended = state.extended_rows(input, state.shared.info.context);
+    const std::vector<State::Row> extended = state.extended_rows(input, state.shared.info.context);
     std::deque<SequenceCache> caches;
     return state.step(input, extended, state.passing_caches(extended, caches), 0);
   }
-  const std::vector<BatchRow> extended = state.extended_rows(input, state.capacity);
+  const std::vector<State::Row> extended = state.extended_rows(input, state.capacity);
   if (!traits_of(state.shared.spec).can_branch)
     fail("the sequences of a {} model cannot branch", state.shared.spec.family);
   const auto [caches, can_go_on] = state.kept_caches(extended, state.rows.size());
@@ -180,7 +186,7 @@ Array Batch::feed(const BatchInput& input) {
   const std::lock_guard lock(state.shared.backend_mutex);
   if (!input.residual.empty() || input.stop_layer)
     fail("only tokens that pass through every layer can be kept");
-  std::vector<BatchRow> extended = state.extended_rows(input, state.capacity);
+  std::vector<State::Row> extended = state.extended_rows(input, state.capacity);
   if (!state.rows.empty() && extended.size() != state.rows.size())
     fail("{} sequences cannot continue the {} that were fed", extended.size(), state.rows.size());
   while (state.caches.size() < extended.size())
@@ -196,7 +202,7 @@ void Batch::truncate(int64_t length) {
   if (length < 0 || length > state_->length())
     fail("cannot cut sequences of {} tokens to {}", state_->length(), length);
   if (length == 0) state_->rows.clear();
-  for (BatchRow& row : state_->rows) {
+  for (State::Row& row : state_->rows) {
     row.tokens.resize(length);
     row.mask.resize(length);
   }

@@ -18,12 +18,10 @@ bool all_finite(std::span<const float> values) {
 
 }  // namespace
 
-void Model::State::check_tokens(std::span<const Token> tokens) const {
-  const int64_t vocabulary = spec.vocabulary();
-  for (const Token token : tokens) {
-    if (token < 0 || token >= vocabulary)
-      fail("token {} is outside the vocabulary of {}", token, vocabulary);
-  }
+void Model::State::check_cache_room(uint64_t bytes, int64_t tokens) const {
+  if (bytes <= room_for_caches) return;
+  fail("the cache for {} tokens takes {} MB, and the weights leave {} MB", tokens,
+       bytes / 1'000'000, room_for_caches / 1'000'000);
 }
 
 void Model::State::check_logits(std::span<const float> logits, int64_t position,

@@ -37,8 +37,8 @@ struct Model::State {
   const SiteIndex& sites() { return index_in(site_index); }
   const ModuleIndex& modules() { return index_in(module_index); }
 
-  /// Throws for a token outside the vocabulary.
-  void check_tokens(std::span<const Token> tokens) const;
+  /// Throws unless there is room for `bytes`, which the keys and values of `tokens` tokens take.
+  void check_cache_room(uint64_t bytes, int64_t tokens) const;
 
   /// Throws unless all the logits of the token at `position` are finite.
   void check_logits(std::span<const float> logits, int64_t position, bool has_hooks) const;

@@ -8,6 +8,7 @@
 #include "model/decoder.h"
 #include "model/rotations.h"
 #include "runtime/model_state.h"
+#include "runtime/tokens.h"
 
 namespace bitlens {
 
@@ -27,16 +28,11 @@ struct Session::State {
 
   void check_fits(std::span<const Token> more) const {
     if (more.empty()) fail("there are no tokens to run");
-    shared.check_tokens(more);
-    if (std::ssize(tokens) + std::ssize(more) > shared.info.context) {
-      fail("{} tokens do not fit the context of {}", tokens.size() + more.size(),
-           shared.info.context);
-    }
-    const uint64_t needed = cache.filled_bytes(std::ssize(tokens) + std::ssize(more));
-    if (needed > shared.room_for_caches) {
-      fail("the cache for {} tokens takes {} MB, and the weights leave {} MB",
-           tokens.size() + more.size(), needed / 1'000'000, shared.room_for_caches / 1'000'000);
-    }
+    check_tokens(more, shared.spec.vocabulary());
+    const int64_t length = std::ssize(tokens) + std::ssize(more);
+    if (length > shared.info.context)
+      fail("{} tokens do not fit the context of {}", length, shared.info.context);
+    shared.check_cache_room(cache.filled_bytes(length), length);
   }
 
   /// Runs the tokens from `first` on. Without a handler, only the last one's logits are computed.

@@ -80,8 +80,6 @@ int64_t Stepper::step(std::span<const Share> shares, const LogitsHandler& on_log
   return std::ssize(tokens);
 }
 
-void Stepper::check_tokens(std::span<const Token> tokens) const { shared_.check_tokens(tokens); }
-
 void Stepper::check_logits(std::span<const float> logits, int64_t position) const {
   shared_.check_logits(logits, position, false);
 }

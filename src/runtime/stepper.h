@@ -57,8 +57,7 @@ class Stepper {
   /// them can be used again.
   int64_t step(std::span<const Share> shares, const LogitsHandler& on_logits);
 
-  /// These throw for a token outside the vocabulary, and for logits that are not finite.
-  void check_tokens(std::span<const Token> tokens) const;
+  /// Throws for logits that are not finite.
   void check_logits(std::span<const float> logits, int64_t position) const;
 
  private:

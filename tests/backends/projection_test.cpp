@@ -188,6 +188,21 @@ TEST_P(Operations, Bf16ProductsMatchThePlainTwinInAnyBatch) {
   });
 }
 
+TEST_P(Operations, ActivationsWhoseSumsLeaveF16GiveFiniteProducts) {
+  const auto fast = backend(Math::fast);
+  for (const Layout& layout : every_layout()) {
+    const auto stored = std::make_shared<RandomMatrix>(layout, 3, 256, 1);
+    const auto matrix = fast->load(stored);
+    const Values values(256, 4000);
+    const OwnedTensor input(*fast, DType::f32, 1, 256, values);
+    check_property(1, [&] {
+      require_within(
+          products(*fast, input, {matrix.get()})[0],
+          plain::product(values, stored->decode(), 256, takes_words(layout) ? 1500 : 63));
+    });
+  }
+}
+
 TEST_P(Operations, AFineInputKeepsSmallActivationsBesideAHugeOne) {
   const auto fast = backend(Math::fast);
   std::mt19937 random(3);

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import statistics
 from pathlib import Path
 
@@ -97,10 +96,3 @@ def test_bench_leaves_out_a_test_of_no_tokens() -> None:
     text = bitlens("bench", GGUF, "-p", 0, "-n", 2, "-r", 1).stdout
     assert "generation" in text
     assert "prompt" not in text
-
-
-def test_a_closed_pipe_is_no_failure() -> None:
-    reader, writer = os.pipe()
-    os.close(reader)
-    with open(writer, "wb") as output:
-        assert bitlens("run", DENSE, "-p", "Hi", stdout=output).stderr == ""

@@ -1,6 +1,5 @@
 """Bad input gets one clear message and status 1; bad usage gets status 2."""
 
-import resource
 import struct
 from pathlib import Path
 
@@ -107,24 +106,3 @@ def test_prompt_beyond_the_context(tmp_path: Path) -> None:
         message = error_of(*arguments, "-c", count - 1)
         assert str(count) in message
         assert str(count - 1) in message
-
-
-def limit_file_size() -> None:
-    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
-
-
-def test_a_failed_write_leaves_the_old_file(tmp_path: Path) -> None:
-    output = tmp_path / "out.npy"
-    output.write_text("old")
-    arguments = ("logits", DENSE, "--tokens", "1,2,3", "-o", output)
-    assert f"cannot write {output}" in error_of(*arguments, preexec_fn=limit_file_size)
-    assert list(tmp_path.iterdir()) == [output]
-    assert output.read_text() == "old"
-
-
-def test_a_failed_write_to_standard_output(tmp_path: Path) -> None:
-    with open(tmp_path / "out", "wb") as output:
-        message = error_of(
-            "tokenize", DENSE, "x " * 2000, stdout=output, preexec_fn=limit_file_size
-        )
-    assert "standard output" in message

@@ -2,14 +2,17 @@
 
 import json
 import math
+import os
 import resource
 import struct
 
 import pytest
-from support import edit_json, error_of
+from support import DENSE, edit_json, error_of
 
 
 def cap_memory_and_time():
+    if "ASAN_OPTIONS" in os.environ:  # It reserves terabytes, and is several times slower.
+        return
     resource.setrlimit(resource.RLIMIT_DATA, (600_000_000,) * 2)
     resource.setrlimit(resource.RLIMIT_CPU, (20,) * 2)
 
@@ -83,6 +86,39 @@ def test_a_shard_cannot_be_outside_its_folder(model):
     assert "not the name of a file in its folder" in refusal("inspect", model)
 
 
+def test_a_name_of_many_wrappers(tmp_path):
+    tensor = {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]}
+    write_safetensors(tmp_path / "model.safetensors", {"model." * 10**6 + "a": tensor}, 4)
+    assert "config.json is missing" in refusal("run", tmp_path, "-p", "Hi")
+
+
+def test_lists_of_layers(model):
+    edit_json(model / "config.json", per_layer_config=dict.fromkeys(range(10**5), {}))
+    assert "at most 4096 layers" in refusal("inspect", model)
+    layers = {"layer_types": ["full_attention"] * 10**6, "use_sliding_window": True}
+    edit_json(model / "config.json", per_layer_config=None, num_hidden_layers=4096, **layers)
+    assert "layers.2.self_attn.q_proj.weight is missing" in refusal("inspect", model)
+
+
+def test_stacks_count_as_their_experts(model):
+    index = model / "model.safetensors.index.json"
+    header = {
+        f"{stack}.experts.down_proj": {
+            "dtype": "F16",
+            "shape": [4096, 1, 1],
+            "data_offsets": [8192 * stack, 8192 * (stack + 1)],
+        }
+        for stack in range(2000)
+    }
+    write_safetensors(model / "stacks.safetensors", header, 8192 * len(header))
+    edit_json(index, weight_map={"a": "stacks.safetensors"})
+    assert "more than 500000 tensors" in refusal("inspect", model)
+
+
+def test_an_endless_text():
+    assert "longer than 1.07 GB" in error_of("tokenize", DENSE, "--file", "/dev/zero")
+
+
 def write_hollow_llama(folder, vocabulary, width, layers, head_width):
     """Its weights are a hole in the file."""
     shapes = {"embed_tokens": [vocabulary, width], "norm": [width]}
@@ -110,8 +146,9 @@ def write_hollow_llama(folder, vocabulary, width, layers, head_width):
 
 
 def test_a_model_too_big_for_memory(tmp_path):
+    """The embedding has 8,796,093 MB, and the thin matrices 170 once they are padded."""
     model = write_hollow_llama(tmp_path, 2**24, 2**17, 1, 2)
-    assert "the weights take 8796" in refusal(
+    assert "the weights take 8796263 MB" in refusal(
         "logits", model, "--tokens", 1, "-o", tmp_path / "out", "-t", 1
     )
 

@@ -1,8 +1,13 @@
 #include <gtest/gtest.h>
 
+#include <nlohmann/json.hpp>
+#include <variant>
+
 #include "base/files.h"
+#include "base/recycler.h"
 #include "bitlens/log.h"
 #include "model/models.h"
+#include "model/workspace.h"
 #include "support/errors.h"
 
 namespace bitlens::testing {
@@ -166,6 +171,68 @@ TEST(Bitsandbytes, AWeightWithoutItsStateIsRefused) {
   const EditableModel copy{Case("gpt2-bnb-nf4")};
   copy.replace("model.safetensors", "quant_state", "quant_other");
   EXPECT_THAT(loading(copy.path()), FailsWith("layer 0", "quant_state is missing"));
+}
+
+TEST(Configs, SpellTheirDtypeEitherWay) {
+  for (const std::string key : {"dtype", "torch_dtype"}) {
+    const EditableModel copy{Case("qwen2-bf16-sharded")};
+    copy.patch_config(R"({"dtype": null, "torch_dtype": null})");
+    copy.patch_config(Json{{key, "bfloat16"}}.dump());
+    EXPECT_EQ(Model::load(copy.path()).info().dtype, DType::bf16) << key;
+  }
+}
+
+TEST(Configs, MayHaveEverythingUnderTextConfig) {
+  const Case original("families/gemma3-long");
+  const EditableModel copy(original);
+  Json text = read_json_object(copy.path() / "config.json");
+  text["tie_word_embeddings"] = true;
+  copy.write(
+      "config.json",
+      Json{{"model_type", "gemma3"}, {"tie_word_embeddings", false}, {"text_config", text}}.dump());
+  const std::vector<Token> tokens = {1, 2, 3};
+  EXPECT_EQ(all_logits(copy.path(), tokens), all_logits(original.model, tokens));
+}
+
+TEST(Configs, TakeANullForAnAbsentSetting) {
+  const Case original("qwen2-bf16-sharded");
+  const Json whole = read_json_object(original.model / "config.json");
+  const EditableModel copy(original);
+  const auto outcome = [&](const Json& config) -> std::variant<Logits, std::string> {
+    copy.write("config.json", config.dump());
+    try {
+      return all_logits(copy.path(), {1, 2, 3});
+    } catch (const Error& error) {
+      return error.what();
+    }
+  };
+  for (const auto& setting : whole.items()) {
+    Json config = whole;
+    config[setting.key()] = nullptr;
+    const auto with_null = outcome(config);
+    config.erase(setting.key());
+    EXPECT_EQ(with_null, outcome(config)) << setting.key();
+  }
+}
+
+TEST(Activations, LargerThanMemoryAreRefused) {
+  constexpr int64_t kSide = 1 << 22;
+  const auto backend = open_backend({.threads = 1});
+  EXPECT_THAT([&] { Workspace(*backend).take(Workspace::scores, DType::f32, kSide, kSide); },
+              FailsWith("the activations take 70368744 MB"));
+  EXPECT_THAT([&] { std::make_shared<Recycler>(0)->allocate(4 * kSide * kSide); },
+              FailsWith("the activations take 70368744 MB"));
+}
+
+TEST(Warnings, CarryNoControlCodesToStandardError) {
+  const Case original("qwen2-bf16-sharded");
+  const TemporaryFolder folder;
+  const fs::path copy = folder.path() / "\x1b[2J";
+  fs::copy(original.model, copy);
+  folder.write("\x1b[2J/model.safetensors.index.json", R"({"weight_map": {"a": "absent"}})");
+  ::testing::internal::CaptureStderr();
+  Model::load(copy);
+  EXPECT_THAT(::testing::internal::GetCapturedStderr(), ::testing::HasSubstr("\\x1b[2J/model"));
 }
 
 }  // namespace

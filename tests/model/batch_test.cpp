@@ -143,5 +143,20 @@ TEST(Batches, RefuseInputsThatDoNotFit) {
   EXPECT_THAT([&] { model.weight("blocks.0.q"); }, FailsWith("nearest are blocks.0.attn.q"));
 }
 
+TEST(Batches, OfEightGiveTheBitsOfChunksOfAnySize) {
+  const Case pinned("llama-gguf-q4-k-m");
+  Tokens prompt(150);
+  for (size_t place = 0; place < prompt.size(); ++place)
+    prompt[place] = pinned.tokens[place * place % pinned.tokens.size()];
+  Padded crowd;
+  for (int64_t shorter = 0; shorter < 8; ++shorter)
+    crowd.add(std::span(prompt).subspan(shorter), shorter, std::ssize(prompt));
+  const Array together = Batch(Model::load(pinned.model, {.context = 150})).run(crowd.input());
+  for (const int chunk : {1, 7, 64}) {
+    EXPECT_EQ(all_logits(pinned.model, prompt, {.context = 150, .batch_size = chunk}),
+              rows_of(together, 0, 0, std::ssize(prompt)));
+  }
+}
+
 }  // namespace
 }  // namespace bitlens::testing

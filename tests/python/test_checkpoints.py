@@ -89,3 +89,10 @@ def test_a_plane_left_unquantized_runs_with_split_inputs(case, role, tmp_path):
     model.set_use_split_qkv_input(True)
     tokens, expected = pinned(case)
     assert_close(model.run_with_cache(tokens)[0], expected)
+
+
+def test_an_error_shows_a_files_control_codes_as_text(tmp_path):
+    folder = shutil.copytree(path_of(MLX), tmp_path / "model", copy_function=shutil.copyfile)
+    (folder / "config.json").write_text(json.dumps({"model_type": "\x1b[2J"}))
+    with pytest.raises(bitlens.Error, match=r'family "\\x1b\[2J"'):
+        bitlens.load(folder)

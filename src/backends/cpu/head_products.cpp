@@ -1,6 +1,6 @@
 #include "backends/cpu/head_products.h"
 
-#include "base/error.h"
+#include "backends/shape_checks.h"
 
 namespace bitlens::cpu {
 
@@ -8,12 +8,8 @@ void multiply_each_head(const Tensor& input, const PackedMatrix& matrix, const T
                         Workers& workers) {
   constexpr int64_t kTileTokens = 48;
   const int64_t tokens = input.rows;
-  const int64_t heads = output.rows / std::max<int64_t>(tokens, 1);
-  if (matrix.columns() != input.columns || matrix.rows() != output.columns || heads == 0 ||
-      heads * tokens != output.rows || input.columns % heads != 0) {
-    fail("cannot project the heads of [{}, {}] by [{}, {}] into [{}, {}]", tokens, input.columns,
-         matrix.rows(), matrix.columns(), output.rows, output.columns);
-  }
+  check_each_head_shape(input, matrix, output);
+  const int64_t heads = output.rows / tokens;
   const Kernels& kernels = workers.kernels;
   const int64_t width = input.columns / heads;
   std::vector<float> inputs(input.size());

@@ -147,6 +147,7 @@ void Projector::project_transposed(const Tensor& input, const Matrix& matrix,
 }
 
 void Projector::project_each_head(const Tensor& input, const Matrix& matrix, const Tensor& output) {
+  check_each_head_shape(input, matrix, output);
   const int64_t tokens = input.rows;
   const int64_t heads = output.rows / tokens;
   const int64_t width = input.columns / heads;

@@ -47,8 +47,4 @@ class ByteReader {
   size_t text_bytes_ = 0;
 };
 
-inline void check_tensor_count(size_t count) {
-  if (count > kMostTensors) fail("the file has more than {} tensors", kMostTensors);
-}
-
 }  // namespace bitlens

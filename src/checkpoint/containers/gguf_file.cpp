@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/limits.h"
 #include "checkpoint/containers/byte_reader.h"
+#include "checkpoint/containers/extents.h"
 #include "checkpoint/containers/legacy_file.h"
 
 namespace bitlens {
@@ -46,7 +47,7 @@ class HeaderReader : public ByteReader {
       case ValueType::i64: return read<int64_t>();
       case ValueType::f32: return read<float>();
       case ValueType::f64: return read<double>();
-      case ValueType::flag: return read<uint8_t>() != 0;
+      case ValueType::flag: return read_flag();
       case ValueType::text: return read_string();
       case ValueType::array: return read_array(depth + 1);
     }
@@ -56,6 +57,12 @@ class HeaderReader : public ByteReader {
   bool has_short_sizes = false;  ///< As in version 1.
 
  private:
+  bool read_flag() {
+    const auto byte = read<uint8_t>();
+    if (byte > 1) fail("expected a boolean of 0 or 1 at byte {}, found {}", position() - 1, byte);
+    return byte == 1;
+  }
+
   Json read_array(int depth) {
     if (depth > kMaxArrayDepth)
       fail("metadata arrays are nested more than {} deep", kMaxArrayDepth);
@@ -127,9 +134,13 @@ GgufFile GgufFile::open(const std::filesystem::path& path) {
     }
     for (size_t i = 0; i < tensor_count; ++i) file.tensors.push_back(read_entry(reader));
 
-    const uint64_t data_start =
-        round_up(static_cast<int64_t>(reader.position()), data_alignment(file.metadata));
+    file.alignment = data_alignment(file.metadata);
+    const uint64_t data_start = round_up(static_cast<int64_t>(reader.position()), file.alignment);
     for (Entry& entry : file.tensors) {
+      if (entry.offset % file.alignment != 0) {
+        fail("tensor {}: expected an offset that is a multiple of {}, found {}", entry.name,
+             file.alignment, entry.offset);
+      }
       if (__builtin_add_overflow(entry.offset, data_start, &entry.offset)) {
         fail("tensor {}: its offset is beyond any file", entry.name);
       }

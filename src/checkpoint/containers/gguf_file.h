@@ -49,6 +49,7 @@ struct GgufFile {
   /// Each key's type and value as stored, unless the file is older than GGUF version 2.
   std::vector<std::pair<std::string, FileBytes>> stored_metadata;
   std::vector<Entry> tensors;
+  int64_t alignment = 1;            ///< Each tensor is padded to a multiple of this.
   std::string format = "GGUF";      ///< Or "GGML", "GGMF", or such as "GGJT 2".
   std::optional<int> ggjt_version;  ///< Of an older file, as find_legacy_ggml_type() takes it.
 };

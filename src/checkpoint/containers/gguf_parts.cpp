@@ -1,6 +1,7 @@
 #include "checkpoint/containers/gguf_parts.h"
 
 #include "base/error.h"
+#include "checkpoint/containers/extents.h"
 
 namespace bitlens {
 namespace {
@@ -22,7 +23,9 @@ std::optional<std::filesystem::path> part_beside(const std::filesystem::path& pa
 
 int64_t split_setting(const GgufFile& file, const char* key) {
   const Json value = file.metadata.value(key, Json(0));
-  return value.is_number_integer() ? value.get<int64_t>() : -1;
+  if (!value.is_number_integer() || value < 0 || value > INT32_MAX)
+    fail("{}: expected {} to be a count", file.path, key);
+  return value.get<int64_t>();
 }
 
 }  // namespace
@@ -51,6 +54,7 @@ std::vector<GgufFile> open_gguf_parts(const std::filesystem::path& path) {
            number, own_count);
     }
     tensors += std::ssize(parts.back().tensors);
+    with_context(path.string(), [&] { check_tensor_count(tensors); });
   }
   const int64_t expected = split_setting(parts[0], "split.tensors.count");
   if (tensors != expected)

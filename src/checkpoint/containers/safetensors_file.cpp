@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "base/limits.h"
 #include "base/log.h"
+#include "checkpoint/containers/extents.h"
 #include "checkpoint/containers/shapes.h"
 
 namespace bitlens {
@@ -18,13 +19,15 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kIndexName = "model.safetensors.index.json";
 
-int element_bytes(const std::string& dtype) {
-  static const std::map<std::string, int> kSizes = {
-      {"BOOL", 1}, {"U8", 1},  {"I8", 1},  {"F8_E4M3", 1}, {"F8_E5M2", 1}, {"F8_E8M0", 1},
-      {"U16", 2},  {"I16", 2}, {"F16", 2}, {"BF16", 2},    {"U32", 4},     {"I32", 4},
-      {"F32", 4},  {"U64", 8}, {"I64", 8}, {"F64", 8}};
-  const auto found = kSizes.find(dtype);
-  if (found == kSizes.end()) fail("unsupported encoding \"{}\"", dtype);
+int element_bits(const std::string& dtype) {
+  static const std::map<std::string, int> kBits = {
+      {"F4", 4},          {"F6_E2M3", 6}, {"F6_E3M2", 6}, {"BOOL", 8},    {"U8", 8},
+      {"I8", 8},          {"F8_E4M3", 8}, {"F8_E5M2", 8}, {"F8_E8M0", 8}, {"F8_E4M3FNUZ", 8},
+      {"F8_E5M2FNUZ", 8}, {"U16", 16},    {"I16", 16},    {"F16", 16},    {"BF16", 16},
+      {"U32", 32},        {"I32", 32},    {"F32", 32},    {"U64", 64},    {"I64", 64},
+      {"F64", 64},        {"C64", 64}};
+  const auto found = kBits.find(dtype);
+  if (found == kBits.end()) fail("unsupported encoding \"{}\"", dtype);
   return found->second;
 }
 
@@ -46,7 +49,9 @@ RawTensor read_raw_tensor(const Json& entry, const FileBytes& file, size_t data_
   if (tensor.shape.size() > kMostDimensions)
     fail("expected at most {} dimensions, found {}", kMostDimensions, tensor.shape.size());
   const std::vector<int64_t> range = sizes_at(entry, "data_offsets");
-  const int64_t size = element_count(tensor.shape) * element_bytes(tensor.dtype);
+  const int64_t bits = element_count(tensor.shape) * element_bits(tensor.dtype);
+  if (bits % 8 != 0) fail("{} {} is not whole bytes", tensor.dtype, shape_text(tensor.shape));
+  const int64_t size = bits / 8;
   if (range.size() != 2 || range[1] - range[0] != size) {
     fail("expected {} bytes for {} {}, found the range {}", size, tensor.dtype,
          shape_text(tensor.shape), shape_text(range));
@@ -55,18 +60,19 @@ RawTensor read_raw_tensor(const Json& entry, const FileBytes& file, size_t data_
   return tensor;
 }
 
-/// The format forbids it, and a small file could otherwise describe a model of any size.
-void check_apart(const RawTensors& tensors) {
-  std::vector<const RawTensors::value_type*> in_order;
-  for (const auto& entry : tensors) {
-    if (entry.second.bytes.size() > 0) in_order.push_back(&entry);
+/// The format gives every byte to exactly one tensor. Spare ones betray a name that appears twice,
+/// or a download that was resumed at the wrong place.
+void check_coverage(const RawTensors& tensors, const FileBytes& file, size_t data_start) {
+  std::vector<Extent> extents;
+  uint64_t covered = data_start;
+  for (const auto& [name, tensor] : tensors) {
+    const auto start = static_cast<uint64_t>(tensor.bytes.data() - file.data());
+    extents.push_back({name, start, tensor.bytes.size()});
+    covered += tensor.bytes.size();
   }
-  std::ranges::sort(in_order, {}, [](const auto* entry) { return entry->second.bytes.data(); });
-  for (size_t index = 1; index < in_order.size(); ++index) {
-    const auto& [name, earlier] = *in_order[index - 1];
-    if (earlier.bytes.data() + earlier.bytes.size() > in_order[index]->second.bytes.data())
-      fail("tensors {} and {} overlap", name, in_order[index]->first);
-  }
+  check_apart(std::move(extents));
+  if (covered != file.size())
+    fail("the file is damaged: its header describes {} bytes, found {}", covered, file.size());
 }
 
 std::set<std::string> indexed_shards(const fs::path& index_path) {
@@ -155,7 +161,7 @@ RawTensors read_safetensors_file(const fs::path& path) {
         return read_raw_tensor(item.value(), file, 8 + header_size);
       });
     }
-    check_apart(tensors);
+    check_coverage(tensors, file, 8 + header_size);
     return tensors;
   });
 }
@@ -168,6 +174,7 @@ RawTensors read_safetensors_folder(const fs::path& folder) {
     if (!more.empty()) {
       fail("{}: tensor {} is in another shard too", (folder / shard).string(), more.begin()->first);
     }
+    with_context(folder.string(), [&] { check_tensor_count(tensors.size()); });
   }
   return tensors;
 }

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace bitlens {
+
+/// `text` with control codes other than tab and newline, and bytes that are not UTF-8, spelled as
+/// \xNN. A carriage return before a newline is dropped.
+std::string printable(std::string_view text);
+
+}  // namespace bitlens

@@ -1,0 +1,91 @@
+#pragma once
+
+// The options for loading and for sampling, which commands share.
+
+#include "bitlens/quantize.h"
+#include "cli/flags.h"
+
+namespace bitlens::cli {
+
+constexpr const char* kLoadGroup = "Loading";
+constexpr const char* kSamplingGroup = "Sampling";
+
+inline void add_sampling_number(CLI::App& app, const std::string& name, double& value,
+                                const std::string& help) {
+  add_number(app, name, value, help)->group(kSamplingGroup);
+}
+
+inline const std::string& checked_recipe(const std::string& recipe) {
+  try {
+    check_recipe(recipe);
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+  return recipe;
+}
+
+inline void add_load_choice(CLI::App& app, const std::string& name,
+                            const std::vector<std::string>& choices, const std::string& help,
+                            const TextHandler& store) {
+  add_text(app, name, help, store)
+      ->type_name("NAME")
+      ->check(CLI::IsMember(choices))
+      ->group(kLoadGroup);
+}
+
+inline std::optional<DType> find_dtype(const std::string& name) {
+  for (const DType dtype : {DType::f32, DType::bf16, DType::f16}) {
+    if (to_string(dtype) == name) return dtype;
+  }
+  return std::nullopt;
+}
+
+inline Math find_math(const std::string& name) { return name == "fast" ? Math::fast : Math::exact; }
+
+inline void add_load_options(CLI::App& app, LoadOptions& load) {
+  add_load_choice(app, "--dtype", {"auto", "f32", "bf16", "f16"},
+                  "Type of activations; auto follows the embedding",
+                  [&load](const std::string& name) { load.dtype = find_dtype(name); });
+  add_load_choice(app, "--math", {"fast", "exact"}, "fast, the default, may quantize activations",
+                  [&load](const std::string& name) { load.math = find_math(name); });
+  add_load_choice(app, "--kv-dtype", {"f32", "bf16", "f16"},
+                  "Type of the KV cache; follows --dtype, but f32 with fast uses f16",
+                  [&load](const std::string& name) { load.kv_dtype = find_dtype(name); });
+  add_load_choice(app, "--device", {"cpu", "cuda", "vulkan"}, "Where to compute; cpu by default",
+                  [&load](const std::string& name) { load.device = name; });
+  add_text(app, "--quantize", "Quantize an unquantized checkpoint as it loads; see quantize --help",
+           [&load](const std::string& recipe) { load.quantize = checked_recipe(recipe); })
+      ->type_name("RECIPE")
+      ->group(kLoadGroup);
+  add_count(app, "-t,--threads", load.threads, 0, "By default, every CPU that may be used")
+      ->group(kLoadGroup);
+  add_count(app, "-c,--context", load.context, 0, "Most tokens held; by default, as trained")
+      ->group(kLoadGroup);
+  add_count(app, "--batch-size", load.batch_size, 1, "Tokens per step")
+      ->default_str(std::to_string(load.batch_size))
+      ->group(kLoadGroup);
+}
+
+inline void add_sampling_options(CLI::App& app, SamplingOptions& sampling) {
+  add_sampling_number(app, "--temperature", sampling.temperature, "0 is greedy");
+  add_count(app, "--top-k", sampling.top_k, 0, "Keep the N likeliest tokens; 0 keeps all")
+      ->default_str(std::to_string(sampling.top_k))
+      ->group(kSamplingGroup);
+  add_sampling_number(app, "--top-p", sampling.top_p, "Keep this much probability; 1 keeps all");
+  add_sampling_number(app, "--min-p", sampling.min_p,
+                      "Drop tokens below this fraction of the likeliest");
+  add_sampling_number(app, "--repetition-penalty", sampling.repetition_penalty,
+                      "Above 1 discourages recent tokens");
+  add_count(app, "--repetition-window", sampling.repetition_window, 0, "Tokens that are recent")
+      ->default_str(std::to_string(sampling.repetition_window))
+      ->group(kSamplingGroup);
+  const auto store_seed = [&sampling](const std::string& text) {
+    sampling.seed =
+        parse_integer<uint64_t>("--seed", text, 0, std::numeric_limits<uint64_t>::max());
+  };
+  add_text(app, "--seed", "Makes the reply repeatable", store_seed)
+      ->type_name("N")
+      ->group(kSamplingGroup);
+}
+
+}  // namespace bitlens::cli
