@@ -3,11 +3,13 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "base/files.h"
 #include "bitlens/tokenizer.h"
 #include "support/errors.h"
 #include "support/files.h"
+#include "text/tokenizer/normalizers.h"
 
 namespace bitlens::testing {
 namespace {
@@ -175,6 +177,39 @@ TEST_F(TokenizerFolder, NamesWhatIsWrongInTokenizerJson) {
     folder.write("tokenizer.json", edited_fixture("qwen2/tokenizer.json", edit.from, edit.to));
     EXPECT_THAT(loading(), FailsWith("tokenizer.json", edit.complaint));
   }
+}
+
+TEST_F(TokenizerFolder, BoundsWhatItsStepsMayDo) {
+  const auto encoding = [&](const char* stage, const char* list, const char* step, size_t count) {
+    Json whole = parse_json(kHandwrittenJson);
+    whole[stage] = {{"type", "Sequence"}, {list, Json(count, parse_json(step))}};
+    folder.write("tokenizer.json", whole.dump());
+    return [this] { load().encode("a\u00e9"); };
+  };
+  const char* doubling = R"({"type": "Replace", "pattern": {"String": "a"}, "content": "aa"})";
+  EXPECT_NO_THROW(encoding("normalizer", "normalizers", doubling, 5)());
+  EXPECT_THAT(encoding("normalizer", "normalizers", doubling, 60), FailsWith("64 times as long"));
+  EXPECT_THAT(encoding("pre_tokenizer", "pretokenizers", R"({"type": "ByteLevel"})", 60),
+              FailsWith("64 times as long"));
+  EXPECT_THAT(encoding("normalizer", "normalizers", R"({"type": "NFC"})", 257),
+              FailsWith("at most 256 steps"));
+  const Json framing = {{"type", "TemplateProcessing"},
+                        {"single", Json(20, parse_json(R"({"SpecialToken": {"id": "x"}})"))},
+                        {"special_tokens", {{"x", {{"ids", std::vector(20, 2)}}}}}};
+  EXPECT_THAT(encoding("post_processor", "processors", framing.dump().c_str(), 1),
+              FailsWith("more than 256 tokens"));
+}
+
+TEST(Normalizers, SortAnyNumberOfMarks) {
+  std::string above;
+  std::string below;
+  for (int count = 0; count < 200'000; ++count) {
+    above += "\u0301";
+    below += "\u0316";
+  }
+  const std::string text = "a" + above + below;
+  EXPECT_TRUE(unicode_normalizer(UnicodeForm::nfd)(text) == "a" + below + above);
+  EXPECT_TRUE(unicode_normalizer(UnicodeForm::nfc)(text) == "\u00e1" + below + above.substr(2));
 }
 
 TEST_F(TokenizerFolder, NamesAMissingOrBrokenFile) {

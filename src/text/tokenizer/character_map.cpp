@@ -1,5 +1,6 @@
 #include "text/tokenizer/character_map.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 
@@ -42,6 +43,9 @@ class CharacterMap {
   static constexpr uint32_t kOffsetIsShifted = 1U << 9;
   static constexpr uint32_t kIsLeaf = 1U << 31;
 
+  /// In bytes, of either side. A corrupt trie may have cycles.
+  static constexpr size_t kLongestRule = 256;
+
   static uint32_t children_offset(uint32_t node) {
     return (node >> 10) << ((node & kOffsetIsShifted) != 0 ? 8 : 0);
   }
@@ -53,7 +57,8 @@ class CharacterMap {
 
   std::string_view replacement_at(size_t offset) const {
     const size_t end = replacements_.find('\0', offset);
-    if (end == std::string::npos) fail("the tokenizer's character map is corrupt");
+    if (end == std::string::npos || end - offset > kLongestRule)
+      fail("the tokenizer's character map is corrupt");
     return std::string_view(replacements_).substr(offset, end - offset);
   }
 
@@ -62,7 +67,7 @@ class CharacterMap {
     const std::string_view character = character_at(text, 0);
     Rule rule{character.size(), character};
     size_t index = children_offset(node_at(0));
-    for (size_t depth = 0; depth < text.size(); ++depth) {
+    for (size_t depth = 0; depth < std::min(text.size(), kLongestRule); ++depth) {
       const auto byte = static_cast<unsigned char>(text[depth]);
       index ^= byte;
       const uint32_t node = node_at(index);

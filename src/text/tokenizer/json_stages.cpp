@@ -8,6 +8,9 @@
 namespace bitlens {
 namespace {
 
+constexpr size_t kMostSteps = 256;
+constexpr size_t kMostTemplateTokens = 256;
+
 /// The steps of a stage, with every "Sequence" replaced by the steps under its `list_key`.
 std::vector<JsonField> flatten_stage(const JsonField& stage, std::string_view list_key) {
   std::vector<JsonField> steps;
@@ -22,6 +25,7 @@ std::vector<JsonField> flatten_stage(const JsonField& stage, std::string_view li
     } else {
       steps.push_back(step);
     }
+    if (steps.size() > kMostSteps) fail("{}: expected at most {} steps", stage.path(), kMostSteps);
   }
   return steps;
 }
@@ -97,6 +101,8 @@ void read_token_template(const JsonField& step, TokenizerDefinition& definition)
       (texts == 0 ? before : definition.closing)
           .push_back(read_token_id(id, definition.vocabulary));
     }
+    if (before.size() + definition.closing.size() > kMostTemplateTokens)
+      fail("{}: it adds more than {} tokens", step["single"].path(), kMostTemplateTokens);
   }
   if (texts != 1)
     fail("{}: expected the text once, found it {} times", step["single"].path(), texts);

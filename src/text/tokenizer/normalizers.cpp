@@ -3,39 +3,73 @@
 #include <utf8proc.h>
 
 #include <algorithm>
-#include <cstdlib>
-#include <memory>
+#include <array>
 #include <utility>
 
 #include "base/error.h"
+#include "text/tokenizer/growth.h"
 #include "text/tokenizer/utf8.h"
 #include "text/tokenizer/vocabulary.h"
 
 namespace bitlens {
 namespace {
 
+using CodePoints = std::vector<utf8proc_int32_t>;
+
+CodePoints decompose_each(std::string_view text, utf8proc_option_t options) {
+  CodePoints codes;
+  std::array<utf8proc_int32_t, 32> parts{};  // The longest decomposition has 18.
+  const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
+  for (utf8proc_ssize_t place = 0; place < std::ssize(text);) {
+    utf8proc_int32_t code = 0;
+    const utf8proc_ssize_t size = utf8proc_iterate(bytes + place, std::ssize(text) - place, &code);
+    const utf8proc_ssize_t count =
+        size < 0 ? size
+                 : utf8proc_decompose_char(code, parts.data(), parts.size(), options, nullptr);
+    if (count < 0) fail("the tokenizer cannot normalize this text: {}", utf8proc_errmsg(count));
+    codes.insert(codes.end(), parts.begin(), parts.begin() + count);
+    place += size;
+  }
+  return codes;
+}
+
+/// utf8proc does this by swapping neighbours, which takes hours for a few megabytes of marks.
+void sort_combining_marks(CodePoints& codes) {
+  const auto rank = [](utf8proc_int32_t code) {
+    return utf8proc_get_property(code)->combining_class;
+  };
+  for (auto first = codes.begin(); first != codes.end();) {
+    const auto last = std::ranges::find(first, codes.end(), 0, rank);
+    if (last - first > 1) std::ranges::stable_sort(first, last, {}, rank);
+    first = last == codes.end() ? last : last + 1;
+  }
+}
+
 std::string to_unicode_form(std::string_view text, UnicodeForm form) {
   const bool ascii = std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; });
   if (ascii) return std::string(text);
 
   const bool composed = form == UnicodeForm::nfc || form == UnicodeForm::nfkc;
-  int options = UTF8PROC_STABLE | (composed ? UTF8PROC_COMPOSE : UTF8PROC_DECOMPOSE);
-  if (form == UnicodeForm::nfkc || form == UnicodeForm::nfkd) options |= UTF8PROC_COMPAT;
-
-  utf8proc_uint8_t* result = nullptr;
-  const utf8proc_ssize_t size = utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
-                                             static_cast<utf8proc_ssize_t>(text.size()), &result,
-                                             static_cast<utf8proc_option_t>(options));
-  const std::unique_ptr<void, void (*)(void*)> owner(result, std::free);
+  const bool compatible = form == UnicodeForm::nfkc || form == UnicodeForm::nfkd;
+  const auto options = static_cast<utf8proc_option_t>(
+      UTF8PROC_STABLE | (composed ? UTF8PROC_COMPOSE : UTF8PROC_DECOMPOSE) |
+      (compatible ? UTF8PROC_COMPAT : 0));
+  CodePoints codes = decompose_each(text, options);
+  sort_combining_marks(codes);
+  codes.push_back(0);  // UTF-8 is written in place, with a zero after it.
+  const utf8proc_ssize_t size = utf8proc_reencode(codes.data(), std::ssize(codes) - 1, options);
   if (size < 0) fail("the tokenizer cannot normalize this text: {}", utf8proc_errmsg(size));
-  return {reinterpret_cast<const char*>(result), static_cast<size_t>(size)};
+  return {reinterpret_cast<const char*>(codes.data()), static_cast<size_t>(size)};
 }
 
 }  // namespace
 
 std::string normalize(const std::vector<Normalizer>& steps, std::string_view text) {
   std::string result(text);
-  for (const Normalizer& step : steps) result = step(result);
+  for (const Normalizer& step : steps) {
+    result = step(result);
+    check_text_growth(text.size(), result.size());
+  }
   return result;
 }
 
@@ -57,6 +91,7 @@ Normalizer replace_normalizer(Pattern pattern, std::string replacement) {
         for (const TextRange& match : pattern.find_all(text)) {
           result += text.substr(copied, match.begin - copied);
           result += replacement;
+          check_text_growth(text.size(), result.size());
           copied = match.end;
         }
         result += text.substr(copied);

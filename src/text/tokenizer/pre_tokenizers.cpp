@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "text/tokenizer/byte_alphabet.h"
+#include "text/tokenizer/growth.h"
 #include "text/tokenizer/utf8.h"
 
 namespace bitlens {
@@ -39,6 +40,7 @@ bool stay_together(const SplitPart& left, const SplitPart& right, SplitBehavior 
 }  // namespace
 
 std::vector<Word> pre_tokenize(const std::vector<PreTokenizer>& steps, Word word) {
+  const size_t bytes_given = word.text.size();
   std::vector<Word> words;
   words.push_back(std::move(word));
   for (const PreTokenizer& step : steps) {
@@ -46,6 +48,9 @@ std::vector<Word> pre_tokenize(const std::vector<PreTokenizer>& steps, Word word
     next.reserve(words.size());
     for (const Word& current : words) step(current, next);
     words = std::move(next);
+    size_t bytes = 0;
+    for (const Word& current : words) bytes += current.text.size();
+    check_text_growth(bytes_given, bytes);
   }
   return words;
 }
