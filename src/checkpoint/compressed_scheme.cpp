@@ -28,7 +28,7 @@ int64_t take_true_columns(const std::string& module, RawTensors& raw) {
 bool adopt_settings(const Config& weights, int64_t words, int64_t groups,
                     PackedIntegerParts& parts) {
   const std::string strategy = weights.text("strategy", "group");
-  const int64_t bits = weights.integer("num_bits");
+  const int64_t bits = weights.integer("num_bits", 0);
   if (weights.text("type", "int") != "int" || (strategy != "group" && strategy != "channel") ||
       bits < 2 || bits > 8)
     return false;
@@ -49,13 +49,21 @@ bool adopt_settings(const Config& weights, int64_t words, int64_t groups,
 /// settings, with those that name the module first. Returns the chosen ones.
 Config adopt_config_group(const std::string& module, const Config& settings, int64_t words,
                           int64_t groups, PackedIntegerParts& parts) {
+  constexpr size_t kMostGroups = 256;
   const Config all = settings.section("config_groups");
-  for (const bool by_name : {true, false}) {
-    for (const std::string& key : all.keys()) {
-      if (by_name && std::ranges::count(all.section(key).texts("targets"), module) == 0) continue;
-      Config weights = all.section(key).section("weights");
-      if (adopt_settings(weights, words, groups, parts)) return weights;
-    }
+  if (all.key_count() > kMostGroups) fail("expected at most {} config_groups", kMostGroups);
+  std::vector<Config> fitting;
+  for (const std::string& key : all.keys()) {
+    if (adopt_settings(all.section(key).section("weights"), words, groups, parts))
+      fitting.push_back(all.section(key));
+  }
+  if (!fitting.empty()) {
+    // A list of targets may name every module, so it is searched only if there is a choice.
+    const auto names_it = [&](const Config& group) { return group.lists("targets", module); };
+    const auto named = fitting.size() > 1 ? std::ranges::find_if(fitting, names_it) : fitting.end();
+    Config weights = (named != fitting.end() ? *named : fitting[0]).section("weights");
+    adopt_settings(weights, words, groups, parts);
+    return weights;
   }
   fail(
       "no entry of config_groups has integers by group or channel that put {} inputs in {} words "

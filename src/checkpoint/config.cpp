@@ -64,6 +64,8 @@ std::vector<std::string> Config::keys() const {
   return keys;
 }
 
+size_t Config::key_count() const { return objects_.front()->size(); }
+
 double Config::number(std::string_view key, std::optional<double> fallback) const {
   const Json* value = find(key);
   if (value == nullptr && fallback) return *fallback;
@@ -134,6 +136,12 @@ std::string Config::text_of_layer(std::string_view key, int64_t layer) const {
   if (layer >= std::ssize(*list)) fail("the setting \"{}\" has no entry for layer {}", key, layer);
   if (!(*list)[layer].is_string()) fail_setting(key, "a list of strings", list);
   return (*list)[layer].get<std::string>();
+}
+
+bool Config::lists(std::string_view key, std::string_view text) const {
+  const Json* list = find(key);
+  return list != nullptr && list->is_array() &&
+         std::find(list->begin(), list->end(), Json(text)) != list->end();
 }
 
 bool Config::is_section(std::string_view key) const { return has(key) && find(key)->is_object(); }

@@ -33,6 +33,7 @@ class Config {
 
   bool has(std::string_view key) const;
   std::vector<std::string> keys() const;  ///< Less those of any defaults.
+  size_t key_count() const;               ///< The same, with those that are null.
 
   int64_t integer(std::string_view key, std::optional<int64_t> fallback = {}) const;
   /// An integer that can be a dimension: from 1 to 2^24.
@@ -45,6 +46,9 @@ class Config {
 
   /// One entry of a list that has a string for each layer.
   std::string text_of_layer(std::string_view key, int64_t layer) const;
+
+  /// Whether `key` is a list that has `text`.
+  bool lists(std::string_view key, std::string_view text) const;
 
   /// These three are empty if the key is absent.
   std::vector<double> numbers(std::string_view key) const;

@@ -61,11 +61,13 @@ void read_gguf_tensors(const GgufFile& part, const Json& metadata, StoredTensors
     extents.push_back({entry.stored_name, entry.offset, tensor.bytes});
     tensors[entry.name] = std::move(tensor);
   }
-  const uint64_t end = check_apart(std::move(extents));
-  // The format allows this, but it is also what a download resumed at the wrong place leaves.
-  if (end > 0 && part.bytes.size() - end >= static_cast<uint64_t>(part.alignment)) {
-    log(LogLevel::warning, "{}: {} bytes follow the last tensor; the file may be damaged",
-        part.path, part.bytes.size() - end);
+  for (const Extent& gap : gaps_between(std::move(extents), 0, part.bytes.size())) {
+    // The format allows this, but it is also what a download resumed at the wrong place leaves.
+    const bool follows_last = gap.start > 0 && gap.start + gap.size == part.bytes.size();
+    if (follows_last && gap.size >= static_cast<uint64_t>(part.alignment)) {
+      log(LogLevel::warning, "{}: {} bytes follow the last tensor; the file may be damaged",
+          part.path, gap.size);
+    }
   }
 }
 

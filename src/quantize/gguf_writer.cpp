@@ -1,6 +1,5 @@
-#include <numeric>
-
 #include <cmath>
+#include <numeric>
 
 #include "base/error.h"
 #include "checkpoint/containers/gguf_file.h"

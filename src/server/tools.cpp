@@ -24,7 +24,8 @@ Fields function_of(const Field& wrapped) {
 
 /// Keeps the tools that an "allowed_tools" choice lists.
 void allow_only(const Field& choice, ToolUse& use) {
-  Fields allowed(Fields{choice}["allowed_tools"]);
+  Fields wrapper(choice);
+  Fields allowed(wrapper["allowed_tools"]);
   const std::string mode = allowed["mode"].text();
   if (mode != "auto" && mode != "required") allowed["mode"].expected("auto or required");
   use.is_required = mode == "required";
@@ -35,6 +36,9 @@ void allow_only(const Field& choice, ToolUse& use) {
       listed.refuse("there is no such tool in tools");
     names.insert(name);
   }
+  if (wrapper["type"].text() != "allowed_tools") wrapper["type"].expected("\"allowed_tools\"");
+  wrapper.refuse_the_rest();
+  allowed.refuse_the_rest();
   std::erase_if(use.callable, [&](const Tool& tool) { return !names.contains(tool.name); });
 }
 
@@ -148,7 +152,7 @@ ToolUse ToolUse::read(const ServedModel& served, Fields& body) {
   } else if (choice.json() == "none") {
     use.callable.clear();
   } else if (choice && !use.is_required && choice.json() != "auto") {
-    choice.expected("none, auto, required or a function");
+    choice.expected("none, auto, required, a function or allowed_tools");
   }
   if (use.is_required && use.callable.empty()) choice.refuse("there is no such tool in tools");
   if (use.callable.empty()) return use;

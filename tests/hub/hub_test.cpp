@@ -265,6 +265,8 @@ TEST_F(Hub, SettingsFollowTheEnvironment) {
   setenv("HF_TOKEN", "given", 1);
   EXPECT_EQ(hub::read_settings().token, "given");
   setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "true", 1);
+  EXPECT_EQ(hub::read_settings().token, "given");
+  unsetenv("HF_TOKEN");
   EXPECT_EQ(hub::read_settings().token, "");
   setenv("TRANSFORMERS_OFFLINE", "1", 1);
   EXPECT_TRUE(hub::read_settings().offline);

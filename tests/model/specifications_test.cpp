@@ -27,8 +27,8 @@ class WrittenFiles : public ::testing::Test {
     return file;
   }
 
-  static std::string safetensors(const std::string& header, size_t data_bytes) {
-    return bytes_of<uint64_t>({header.size()}) + header + std::string(data_bytes, '\0');
+  static std::string safetensors(const std::string& header, const std::string& data) {
+    return bytes_of<uint64_t>({header.size()}) + header + data;
   }
 
   auto inspecting(const char* name, const std::string& content) const {
@@ -89,9 +89,12 @@ TEST_F(WrittenFiles, SafetensorsGiveEveryByteToOneTensor) {
   const char* name = "model.safetensors";
   const std::string first = R"("a": {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]})";
   const std::string second = R"("a": {"dtype": "F32", "shape": [1], "data_offsets": [4, 8]})";
-  EXPECT_EQ(inspecting(name, safetensors("{" + first + "}  ", 4))().tensors.size(), 1);
+  EXPECT_EQ(
+      inspecting(name, safetensors("{" + first + "}  ", {'a', 'b', 'c', 'd', 0}))().tensors.size(),
+      1);
   for (const std::string& entries : {first, second, first + "," + second})
-    EXPECT_THAT(inspecting(name, safetensors("{" + entries + "}", 8)), FailsWith(name, "damaged"));
+    EXPECT_THAT(inspecting(name, safetensors("{" + entries + "}", "abcdefgh")),
+                FailsWith(name, "damaged"));
 }
 
 TEST_F(WrittenFiles, SafetensorsOfEveryDtypeAreListed) {

@@ -207,15 +207,14 @@ def test_tools_need_a_template_that_knows_them(server):
 
 
 def test_allowed_tools_are_the_only_ones_called(qwen):
-    def reply(name, mode):
+    def reply(name, mode, cue="<wrong>"):
         allowed = {"mode": mode, "tools": [{"type": "function", "function": {"name": name}}]}
-        options = cued("<wrong>")
-        options["extra_body"]["chat_template_kwargs"]["enable_thinking"] = False
+        options = cued(cue)
         choice = {"type": "allowed_tools", "allowed_tools": allowed}
         return qwen.chat(tools=[*LOOSE_TOOLS, TOOLS[1]], tool_choice=choice, **options).choices[0]
 
     assert calls_of(reply("weather", "auto")) == [("weather", {"city": "Rome"})]
     assert "weather" not in reply("time", "auto").model_dump_json()
-    assert calls_of(reply("time", "required")) == [("time", {})]
+    assert calls_of(reply("time", "required", "</think>")) == [("time", {})]
     with pytest.raises(openai.BadRequestError, match="no such tool"):
         reply("date", "auto")

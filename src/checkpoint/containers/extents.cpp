@@ -11,16 +11,19 @@ void check_tensor_count(size_t count) {
   if (count > kMostTensors) fail("there are more than {} tensors", kMostTensors);
 }
 
-uint64_t check_apart(std::vector<Extent> extents) {
+std::vector<Extent> gaps_between(std::vector<Extent> extents, uint64_t start, uint64_t end) {
   std::erase_if(extents, [](const Extent& extent) { return extent.size == 0; });
   std::ranges::stable_sort(extents, {}, &Extent::start);
-  Extent earlier;
+  extents.push_back({.start = end});
+  std::vector<Extent> gaps;
+  Extent earlier{.start = start};
   for (const Extent& extent : extents) {
-    if (extent.start < earlier.start + earlier.size)
-      fail("tensors {} and {} overlap", earlier.name, extent.name);
+    const uint64_t reached = earlier.start + earlier.size;
+    if (extent.start < reached) fail("tensors {} and {} overlap", earlier.name, extent.name);
+    if (extent.start > reached) gaps.push_back({.start = reached, .size = extent.start - reached});
     earlier = extent;
   }
-  return earlier.start + earlier.size;
+  return gaps;
 }
 
 }  // namespace bitlens

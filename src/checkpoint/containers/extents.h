@@ -17,8 +17,8 @@ struct Extent {
 
 void check_tensor_count(size_t count);
 
-/// Throws if two tensors overlap, which means a damaged header. Returns where the last one ends, or
-/// 0 if all are empty.
-uint64_t check_apart(std::vector<Extent> extents);
+/// The parts of the bytes from `start` to `end` that no tensor has, in order. Throws if two tensors
+/// overlap, which means a damaged header.
+std::vector<Extent> gaps_between(std::vector<Extent> extents, uint64_t start, uint64_t end);
 
 }  // namespace bitlens

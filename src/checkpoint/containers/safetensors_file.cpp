@@ -61,18 +61,17 @@ RawTensor read_raw_tensor(const Json& entry, const FileBytes& file, size_t data_
 }
 
 /// The format gives every byte to exactly one tensor. Spare ones betray a name that appears twice,
-/// or a download that was resumed at the wrong place.
+/// or a download that was resumed at the wrong place. Zeros are taken for a writer's padding.
 void check_coverage(const RawTensors& tensors, const FileBytes& file, size_t data_start) {
   std::vector<Extent> extents;
-  uint64_t covered = data_start;
   for (const auto& [name, tensor] : tensors) {
     const auto start = static_cast<uint64_t>(tensor.bytes.data() - file.data());
     extents.push_back({name, start, tensor.bytes.size()});
-    covered += tensor.bytes.size();
   }
-  check_apart(std::move(extents));
-  if (covered != file.size())
-    fail("the file is damaged: its header describes {} bytes, found {}", covered, file.size());
+  for (const Extent& gap : gaps_between(std::move(extents), data_start, file.size())) {
+    if (file.text().substr(gap.start, gap.size).find_first_not_of('\0') != std::string::npos)
+      fail("the file is damaged: {} bytes from byte {} belong to no tensor", gap.size, gap.start);
+  }
 }
 
 std::set<std::string> indexed_shards(const fs::path& index_path) {

@@ -1,7 +1,8 @@
 #include "checkpoint/hub/cache.h"
 
+#include <unistd.h>
+
 #include <fstream>
-#include <random>
 
 #include "base/error.h"
 #include "base/staged_file.h"
@@ -9,13 +10,6 @@
 
 namespace bitlens::hub {
 namespace {
-
-/// A name beside `path` that no other process or thread uses, to be renamed over it.
-std::filesystem::path staging_path(const std::filesystem::path& path) {
-  std::filesystem::create_directories(path.parent_path());
-  std::random_device random;
-  return path.parent_path() / fmt::format(".{:08x}{:08x}.tmp", random(), random());
-}
 
 void write_whole(const std::filesystem::path& path, std::string_view content) {
   StagedFile file(path);
@@ -57,7 +51,8 @@ FileSet RepositoryCache::files(const std::string& commit) const {
 
 void RepositoryCache::link(const std::string& commit, const RemoteFile& file) const {
   const std::filesystem::path path = snapshot(commit) / file.path;
-  const std::filesystem::path staged = staging_path(path);
+  std::filesystem::create_directories(path.parent_path());
+  const std::filesystem::path staged = temporary_name(path.parent_path());
   std::error_code no_links;
   std::filesystem::create_symlink(blob(file).lexically_relative(path.parent_path()), staged,
                                   no_links);
@@ -80,7 +75,7 @@ void RepositoryCache::set_main_commit(const std::string& commit) const {
 
 void RepositoryCache::tag_for_backups() const {
   const std::filesystem::path tag = folder_.parent_path() / "CACHEDIR.TAG";
-  if (!std::filesystem::exists(tag))
+  if (!std::filesystem::exists(tag) && access(tag.parent_path().c_str(), W_OK) == 0)
     write_whole(tag, "Signature: 8a477f597d28d172789f06886806bc55\n");
 }
 

@@ -33,7 +33,7 @@ class RepositoryCache {
   std::optional<std::string> main_commit() const;
   void set_main_commit(const std::string& commit) const;
 
-  /// Marks the whole cache, which must exist, as one that backup tools may skip.
+  /// Marks the whole cache as one that backup tools may skip, unless its root is not ours to write.
   void tag_for_backups() const;
 
  private:

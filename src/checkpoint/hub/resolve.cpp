@@ -31,8 +31,8 @@ class Resolver {
     }
     if (settings_.offline) {
       if (cached) return *cached;
-      fail("HF_HUB_OFFLINE is set, and in the cache {} {}", settings_.cache.string(),
-           why_not_cached);
+      fail("HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE is set, and in the cache {} {}",
+           settings_.cache.string(), why_not_cached);
     }
     try {
       // With a copy at hand, a network that is down is not worth waiting for.

@@ -48,7 +48,8 @@ std::filesystem::path huggingface_home() {
 
 std::string read_token() {
   std::string token = variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
-  if (token.empty()) {
+  // HF_TOKEN is the only way to give a token explicitly, so this spares it.
+  if (token.empty() && !is_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) {
     const std::string path = variable({"HF_TOKEN_PATH"});
     std::ifstream(path.empty() ? huggingface_home() / "token" : expand_tilde(path)) >> token;
   }
@@ -79,7 +80,7 @@ Settings read_settings() {
   const std::string cache = variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"});
   return {
       .endpoint = read_endpoint(),
-      .token = is_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"}) ? "" : read_token(),
+      .token = read_token(),
       .cache = cache.empty() ? huggingface_home() / "hub" : expand_tilde(cache),
       .offline = is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}),
       .ca_file = variable({"CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"}),
