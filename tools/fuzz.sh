@@ -13,8 +13,10 @@ cmake --preset fuzz --log-level=WARNING
 cmake --build build/fuzz --target fuzzers
 "$system_python" tests/fuzz/seeds.py build/fuzz/corpus
 
+# Each input is written to a file. Weighing inputs by entropy would take half of the time.
+[[ ! -w /dev/shm ]] || export TMPDIR=/dev/shm
 fuzz() {
-  if build/fuzz/tests/fuzz/fuzz_$2 build/fuzz/corpus/$2 -max_total_time=$1 -timeout=60 \
+  if build/fuzz/tests/fuzz/fuzz_$2 build/fuzz/corpus/$2 -max_total_time=$1 -timeout=60 -entropic=0 \
     -rss_limit_mb=3000 -artifact_prefix=build/fuzz/$2- >build/fuzz/$2.log 2>&1; then
     echo "$2: $(tail -n 1 build/fuzz/$2.log)"
   else

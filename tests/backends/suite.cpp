@@ -5,7 +5,7 @@
 #include "backends/cpu/dispatch.h"
 #include "support/devices.h"
 
-#ifdef __x86_64__
+#ifdef BITLENS_HAS_EMULATED_VNNI
 namespace bitlens::cpu::emulated_vnni {
 extern const Kernels kKernels;
 }
@@ -17,7 +17,7 @@ namespace {
 std::vector<Subject> subjects() {
   std::vector<Subject> all;
   for (const cpu::Kernels* kernels : cpu::usable_kernels()) all.push_back({kernels->name, kernels});
-#ifdef __x86_64__
+#ifdef BITLENS_HAS_EMULATED_VNNI
   const cpu::Kernels& vnni = cpu::emulated_vnni::kKernels;
   if (all.size() > 1) all.push_back({vnni.name, &vnni});  // It needs AVX2.
 #endif

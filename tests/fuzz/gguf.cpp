@@ -1,5 +1,6 @@
 // A GGUF file: as a model, as a tokenizer and as steering vectors.
 
+#include "fuzz/header_mutator.h"
 #include "fuzz/target.h"
 
 void bitlens::testing::try_input(std::string_view input) {

@@ -1,5 +1,6 @@
 // A GGML, GGMF or GGJT file.
 
+#include "fuzz/header_mutator.h"
 #include "fuzz/target.h"
 
 void bitlens::testing::try_input(std::string_view input) {

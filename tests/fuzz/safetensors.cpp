@@ -1,6 +1,7 @@
 // config.json, the header of model.safetensors, and its data, with a zero byte after each of the
 // first two.
 
+#include "fuzz/header_mutator.h"
 #include "fuzz/target.h"
 
 void bitlens::testing::try_input(std::string_view input) {

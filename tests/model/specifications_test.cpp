@@ -92,7 +92,8 @@ TEST_F(WrittenFiles, SafetensorsGiveEveryByteToOneTensor) {
   EXPECT_EQ(
       inspecting(name, safetensors("{" + first + "}  ", {'a', 'b', 'c', 'd', 0}))().tensors.size(),
       1);
-  for (const std::string& entries : {first, second, first + "," + second})
+  const std::string both = first + "," + second;
+  for (const std::string& entries : {first, second, both})
     EXPECT_THAT(inspecting(name, safetensors("{" + entries + "}", "abcdefgh")),
                 FailsWith(name, "damaged"));
 }
