@@ -24,12 +24,13 @@ run_suites() {
   done
 }
 
-# Left out: what needs a GPU or an installed library, and what measures the process's memory.
+# Left out: what needs a GPU or an installed library, what measures the process's memory, and the
+# evaluation harness, whose time is all Python's.
 run_commands() {
   "$system_python" -m pytest -q -p no:cacheprovider tests/cli \
     --ignore tests/cli/test_gpu.py --ignore tests/cli/test_package.py
   $venv/bin/pytest -q -p no:cacheprovider tests/server -k 'not gpu' \
-    --ignore tests/server/test_soak.py
+    --ignore tests/server/test_soak.py --ignore tests/server/test_evaluation.py
 }
 
 run_suites >build/sanitize/suites.log 2>&1 &

@@ -2,7 +2,7 @@ import json
 import resource
 
 import pytest
-from support import DENSE, GGUF, MIXED, bitlens, error_of
+from support import DENSE, GGUF, MIXED, bitlens, edit_json, error_of
 
 
 def encodings(model):
@@ -11,12 +11,14 @@ def encodings(model):
 
 
 @pytest.mark.parametrize("recipe", ["Q4_K_M", "q6_k", "mixed_3_6", "mixed_4_8", "nf4"])
-def test_the_output_chats_as_quantizing_at_load_does(tmp_path, recipe):
-    assert "bits a weight" in bitlens("quantize", DENSE, recipe, "-o", tmp_path / "out").stderr
+def test_the_output_chats_as_quantizing_at_load_does(model, tmp_path, recipe):
+    # GGUF always stops at <|endoftext|>, which the real Qwen lists and this fixture does not.
+    edit_json(model / "generation_config.json", eos_token_id=[319, 317])
+    assert "bits a weight" in bitlens("quantize", model, recipe, "-o", tmp_path / "out").stderr
     options = ["-p", "Hello, 123", "-n", 20, "--temperature", 0, "--dtype", "f32"]
     assert (
         bitlens("run", tmp_path / "out", *options).stdout
-        == bitlens("run", DENSE, "--quantize", recipe, *options).stdout
+        == bitlens("run", model, "--quantize", recipe, *options).stdout
     )
 
 
