@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from .engines import Figures
-from .experiments import PEERS, Experiment, Setup, all_experiments
+from .experiments import PEERS, Experiment, Setup, all_experiments, beside_baseline
 from .report import Results, draw_chart, markdown
 
 # A peer that is below this share of the best peer at everything runs in the first round only.
@@ -45,6 +45,7 @@ def parse_arguments() -> argparse.Namespace:
     for peer in ("ik", "llama-cpp"):
         parser.add_argument(f"--{peer}", type=Path, required=True, help="a folder with llama-bench")
         parser.add_argument(f"--{peer}-avx2", type=Path, help="the same, built for AVX2")
+    parser.add_argument("--baseline", type=Path, help="an earlier bitlens, to time beside this one")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", nargs="*", metavar="EXPERIMENT", help="run just these")
@@ -56,7 +57,10 @@ def main() -> None:
     """Runs the rounds that are still missing, saving after each."""
     given = parse_arguments()
     peers = (given.ik, given.llama_cpp, given.ik_avx2, given.llama_cpp_avx2)
-    experiments = all_experiments(Setup(given.bitlens, given.models, given.threads, *peers))
+    setup = Setup(given.bitlens, given.models, given.threads, *peers)
+    experiments = all_experiments(setup)
+    if given.baseline:
+        experiments |= beside_baseline(setup, given.baseline)
     given.out.mkdir(parents=True, exist_ok=True)
     saved = given.out / "rounds.json"
     results: Results = json.loads(saved.read_text()) if saved.exists() else {}

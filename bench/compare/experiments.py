@@ -15,6 +15,8 @@ AVX2_TYPES = ("Q4_K_M",)
 DENSE_TYPES = ("F16", "BF16")
 OTHER_TYPES = ("Q2_K", "Q3_K", "Q6_K", "IQ4_NL", "IQ4_XS", "MXFP4")
 GRID_TYPES = ("IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_M", "IQ3_XXS", "IQ3_S")
+FOLDER_TYPES = ("mlx-4", "mlx-8", "nf4", "gptq", "awq")
+ALL_MODELS = (*GGUF_TYPES, *DENSE_TYPES, "moe-Q4_K_M", *OTHER_TYPES, *GRID_TYPES, *FOLDER_TYPES)
 PEERS = ("ik", "ik -rtr 1", "llama.cpp")
 
 # Contenders by name, each of which runs once a round.
@@ -98,6 +100,16 @@ def start_up(setup: Setup) -> Experiment:
         "bitlens": partial(engines.start_up, model, *run, *threads),
         "ik -rtr 1": partial(engines.start_up, model, *bench, *threads),
     }
+
+
+def beside_baseline(setup: Setup, baseline: Path) -> dict[str, Experiment]:
+    """Each model beside another build of bitlens, which shows a slip on any machine."""
+    experiments = {}
+    for name in ALL_MODELS:
+        work = replace(setup.work(name), prompts=(64,), generated=8)
+        earlier = ours(replace(setup, bitlens=baseline), work)
+        experiments[f"baseline-{name}"] = {"bitlens": ours(setup, work), "baseline": earlier}
+    return experiments
 
 
 def all_experiments(setup: Setup) -> dict[str, Experiment]:

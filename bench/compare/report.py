@@ -7,6 +7,7 @@ from statistics import median
 
 from .engines import Figures
 from .experiments import (
+    ALL_MODELS,
     AVX2_TYPES,
     DENSE_TYPES,
     GGUF_TYPES,
@@ -122,6 +123,13 @@ def ceiling_rows() -> Iterator[Row]:
         )
 
 
+def baseline_rows() -> Iterator[Row]:
+    """Beside an earlier build."""
+    for title, figure in (("Prompt of 64", "p64"), ("Generation", "n")):
+        for name in ALL_MODELS:
+            yield Row(f"{title}, {name}", f"baseline-{name}", figure, None, rivals=("baseline",))
+
+
 def largest_memory_share(results: Results) -> str:
     """The run of any experiment that came closest to its allowance of memory."""
     share, name = max(
@@ -169,6 +177,7 @@ def markdown(results: Results) -> str:
         ("Other formats and types", format_rows()),
         ("Experts and more encodings", encoding_rows()),
         ("Beside the machine's limits", ceiling_rows()),
+        ("Beside an earlier build", baseline_rows()),
     ):
         lines += [f"### {heading}", "", "| Work | bitlens | Against | Ratio | Range | Target |"]
         lines += ["|---|--:|--:|--:|---|---|", *(table_line(row, results) for row in rows), ""]
