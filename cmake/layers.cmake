@@ -2,9 +2,11 @@
 
 find_program(BITLENS_CCACHE ccache)
 if(BITLENS_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  # Relative paths let checkouts in different folders share one cache.
+  # Checkouts in different folders share one cache: paths are relative, and the folder is not
+  # hashed even under -g, which the sanitizers' builds use.
   set(CMAKE_CXX_COMPILER_LAUNCHER
-      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${BITLENS_CCACHE})
+      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1
+      ${BITLENS_CCACHE})
 endif()
 
 function(bitlens_configure target)
