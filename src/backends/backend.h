@@ -37,6 +37,9 @@ class Backend {
   /// Waits for the operations so far, which a device may otherwise finish later. read() does too.
   virtual void synchronize() = 0;
 
+  /// About how much memory load() would take for `stored`.
+  virtual uint64_t bytes_to_load(const StoredMatrix& stored) const = 0;
+
   /// Makes `stored` resident, rearranged but with the same codes and scales.
   virtual std::unique_ptr<Matrix> load(const StoredMatrixPtr& stored) = 0;
 

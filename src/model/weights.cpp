@@ -1,6 +1,5 @@
 #include "model/weights.h"
 
-#include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/system.h"
 
@@ -11,10 +10,8 @@ namespace {
 void check_room(const StoredWeights& stored, const Backend& backend) {
   constexpr uint64_t kMegabyte = 1'000'000;
   uint64_t needed = 0;
-  // On the host, a matrix of few rows is padded to a whole panel.
-  const int64_t least_rows = backend.works_in_host_memory() ? 64 : 1;
   for (const auto& [linear, module] : stored.linears)
-    needed += module.weight->bytes() * divide_up(least_rows, module.weight->rows());
+    needed += backend.bytes_to_load(*module.weight);
   const uint64_t room = backend.memory_bytes().value_or(memory_with_swap());
   if (needed > room) {
     fail("the weights take {} MB, and {} has {} MB", (needed + kMegabyte - 1) / kMegabyte,

@@ -2,6 +2,7 @@
 
 #include "model/models.h"
 #include "support/errors.h"
+#include "support/writers.h"
 
 namespace bitlens::testing {
 namespace {
@@ -141,6 +142,49 @@ TEST(Batches, RefuseInputsThatDoNotFit) {
   const Adjustments short_bias{.biases = {{"blocks.0.attn.o", {1, 2}}}};
   EXPECT_THAT([&] { Batch(model, {.adjustments = short_bias}); }, FailsWith("128 values"));
   EXPECT_THAT([&] { model.weight("blocks.0.q"); }, FailsWith("nearest are blocks.0.attn.q"));
+}
+
+/// A Llama of width 1 with one head of 4,096, so that a token's cache is 1 MiB in f32.
+void write_model_with_wide_keys(const TemporaryFolder& folder) {
+  constexpr int kLayers = 32;
+  constexpr int64_t kHead = 4096;
+  SafetensorsWriter file;
+  const auto add = [&](const std::string& module, const std::vector<int64_t>& shape) {
+    const int64_t count = shape.size() == 2 ? shape[0] * shape[1] : shape[0];
+    file.add(module + ".weight", "F32", shape, bytes_of(std::vector<float>(count)));
+  };
+  add("embed_tokens", {2, 1});
+  add("norm", {1});
+  for (int layer = 0; layer < kLayers; ++layer) {
+    const std::string prefix = "layers." + std::to_string(layer) + ".";
+    for (const char* norm : {"input_layernorm", "post_attention_layernorm"})
+      add(prefix + norm, {1});
+    for (const char* plane : {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"})
+      add(prefix + plane, {kHead, 1});
+    add(prefix + "self_attn.o_proj", {1, kHead});
+    for (const char* plane : {"mlp.gate_proj", "mlp.up_proj", "mlp.down_proj"})
+      add(prefix + plane, {1, 1});
+  }
+  folder.write("model.safetensors", file.finish());
+  const Json config = {{"model_type", "llama"},
+                       {"vocab_size", 2},
+                       {"hidden_size", 1},
+                       {"intermediate_size", 1},
+                       {"head_dim", kHead},
+                       {"num_attention_heads", 1},
+                       {"num_hidden_layers", kLayers},
+                       {"tie_word_embeddings", true}};
+  folder.write("config.json", config.dump());
+}
+
+TEST(Batches, RefuseSequencesWhoseCachesTogetherExceedMemory) {
+  const TemporaryFolder folder;
+  write_model_with_wide_keys(folder);
+  Batch batch(Model::load(folder.path(), {.context = 8192}));
+  const Tokens tokens(size_t{512} * 8192);
+  const BatchInput crowd{.sequences = 512, .tokens = tokens, .output = Output::nothing};
+  EXPECT_THAT([&] { batch.feed(crowd); }, FailsWith("the cache for 4194304 tokens takes"));
+  EXPECT_EQ(batch.feed({.tokens = Tokens{1, 1}}).shape, (std::vector<int64_t>{1, 2, 2}));
 }
 
 TEST(Batches, OfEightGiveTheBitsOfChunksOfAnySize) {

@@ -27,6 +27,12 @@ class CpuBackend final : public Backend {
   std::optional<uint64_t> memory_bytes() const override { return std::nullopt; }
   void synchronize() override {}
 
+  uint64_t bytes_to_load(const StoredMatrix& stored) const override {
+    const PanelFormat format(stored.layout(), stored.columns());
+    if (format.layout.kind == Layout::Kind::opaque) return stored.bytes();
+    return divide_up(stored.rows(), kPanelRows) * format.panel_bytes;
+  }
+
   std::unique_ptr<Matrix> load(const StoredMatrixPtr& stored) override {
     return std::make_unique<PackedMatrix>(stored, weights_, workers_.pool);
   }

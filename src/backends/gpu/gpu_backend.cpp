@@ -59,6 +59,8 @@ class GpuBackend final : public Backend {
   std::optional<uint64_t> memory_bytes() const override { return stream_.device().memory_bytes(); }
   void synchronize() override { stream_.synchronize(); }
 
+  uint64_t bytes_to_load(const StoredMatrix& stored) const override { return stored.bytes(); }
+
   std::unique_ptr<Matrix> load(const StoredMatrixPtr& stored) override {
     if (stored->layout().kind == Layout::Kind::opaque && !std::exchange(has_opaque_, true)) {
       log(LogLevel::warning,
