@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstdlib>
@@ -80,6 +81,7 @@ TEST_F(Hub, FetchesWhatIsNeededIntoTheStandardLayout) {
   EXPECT_EQ(fs::read_symlink(folder / "tokenizer.json"),
             "../../blobs/ce013625030ba8dba906f756967f9e9ca394464a");
   EXPECT_TRUE(read_file(folder / kWeights) == weights);
+  EXPECT_THAT(read_file(home.path() / "hub/CACHEDIR.TAG"), ::testing::StartsWith("Signature: "));
 }
 
 TEST_F(Hub, ANewCommitFetchesOnlyWhatChanged) {
@@ -257,6 +259,26 @@ TEST_F(Hub, PathsNeverReachTheNetwork) {
 TEST_F(Hub, AnUnusableCacheIsAnError) {
   home.write("hub", "a file in the folder's place");
   EXPECT_THAT(resolve, FailsWith("cannot use", home.path().string()));
+}
+
+TEST_F(Hub, TheRootOfASharedCacheNeedNotBeWritable) {
+  const fs::path root = home.path() / "hub";
+  for (const fs::path& folder : {home.path(), repository(), root / ".locks"}) {
+    fs::create_directories(folder);
+    fs::permissions(folder, fs::perms::all);
+  }
+  fs::permissions(root, static_cast<fs::perms>(0555));
+  constexpr uid_t kNobody = 65534;
+  const uid_t user = geteuid();
+  if (user == 0 && seteuid(kNobody) != 0) GTEST_SKIP() << "nothing is unwritable for root";
+  std::error_code unreachable;
+  if (fs::exists(root, unreachable)) {
+    EXPECT_NO_THROW(EXPECT_TRUE(fetches_right_weights()));
+  }
+  ASSERT_EQ(seteuid(user), 0);
+  if (unreachable) GTEST_SKIP() << "the folder of temporary files is private";
+  EXPECT_FALSE(fs::exists(root / "CACHEDIR.TAG"));
+  fs::permissions(root, fs::perms::owner_all);
 }
 
 TEST_F(Hub, SettingsFollowTheEnvironment) {

@@ -1,10 +1,9 @@
 #include "checkpoint/hub/cache.h"
 
-#include <unistd.h>
-
 #include <fstream>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/staged_file.h"
 #include "checkpoint/hub/names.h"
 
@@ -75,8 +74,13 @@ void RepositoryCache::set_main_commit(const std::string& commit) const {
 
 void RepositoryCache::tag_for_backups() const {
   const std::filesystem::path tag = folder_.parent_path() / "CACHEDIR.TAG";
-  if (!std::filesystem::exists(tag) && access(tag.parent_path().c_str(), W_OK) == 0)
+  std::error_code ignored;
+  if (std::filesystem::exists(tag, ignored)) return;
+  try {
     write_whole(tag, "Signature: 8a477f597d28d172789f06886806bc55\n");
+  } catch (const std::exception& error) {  // A shared cache's root may belong to someone else.
+    log(LogLevel::debug, "{}", error.what());
+  }
 }
 
 }  // namespace bitlens::hub

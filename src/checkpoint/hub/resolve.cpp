@@ -94,8 +94,8 @@ class Resolver {
                                           name_.repository, listing.commit, escape_url_path(path));
       download_blob(client, url, file, cache_, options_);
       cache_.link(listing.commit, file);
-      cache_.tag_for_backups();
     });
+    cache_.tag_for_backups();
     // The branch moves last, and not for a vocabulary alone, so offline use keeps a whole model.
     if (!options_.vocabulary_only || !cache_.main_commit()) cache_.set_main_commit(listing.commit);
     return model;
