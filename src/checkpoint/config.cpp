@@ -16,6 +16,12 @@ namespace {
   fail("the setting \"{}\": expected {}, found {}", key, expected, text.substr(0, 80));
 }
 
+void require_strings(std::string_view key, const Json& list) {
+  const auto is_string = [](const Json& item) { return item.is_string(); };
+  if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_string))
+    fail_setting(key, "a list of strings", &list);
+}
+
 }  // namespace
 
 Config::Config() : Config(Json::object()) {}
@@ -36,12 +42,11 @@ Config Config::with(std::string_view key, double value) const {
 
 Config Config::for_layer(int64_t layer) const {
   const Config layers = section("per_layer_config");
-  const Json& entries = *layers.objects_.front();
-  if (entries.size() > kMostLayers)
-    fail("per_layer_config: expected at most {} layers, found {}", kMostLayers, entries.size());
-  for (const auto& entry : entries.items()) {
-    if (std::strtoll(entry.key().c_str(), nullptr, 10) == layer && !entry.value().is_null())
-      return layers.section(entry.key()).over(*this);
+  if (layers.key_count() > kMostLayers) {
+    fail("per_layer_config: expected at most {} layers, found {}", kMostLayers, layers.key_count());
+  }
+  for (const std::string& key : layers.keys()) {
+    if (std::strtoll(key.c_str(), nullptr, 10) == layer) return layers.section(key).over(*this);
   }
   return *this;
 }
@@ -123,10 +128,7 @@ std::vector<double> Config::numbers(std::string_view key) const {
 std::vector<std::string> Config::texts(std::string_view key) const {
   const Json* list = find(key);
   if (list == nullptr) return {};
-  const auto is_string = [](const Json& item) { return item.is_string(); };
-  if (!list->is_array() || !std::all_of(list->begin(), list->end(), is_string)) {
-    fail_setting(key, "a list of strings", list);
-  }
+  require_strings(key, *list);
   return list->get<std::vector<std::string>>();
 }
 
@@ -140,8 +142,9 @@ std::string Config::text_of_layer(std::string_view key, int64_t layer) const {
 
 bool Config::lists(std::string_view key, std::string_view text) const {
   const Json* list = find(key);
-  return list != nullptr && list->is_array() &&
-         std::find(list->begin(), list->end(), Json(text)) != list->end();
+  if (list == nullptr) return false;
+  require_strings(key, *list);
+  return std::find(list->begin(), list->end(), Json(text)) != list->end();
 }
 
 bool Config::is_section(std::string_view key) const { return has(key) && find(key)->is_object(); }

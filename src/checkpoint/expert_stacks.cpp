@@ -1,7 +1,7 @@
 #include "checkpoint/expert_stacks.h"
 
 #include "base/error.h"
-#include "checkpoint/containers/extents.h"
+#include "checkpoint/containers/shapes.h"
 #include "encodings/dense.h"
 
 namespace bitlens {

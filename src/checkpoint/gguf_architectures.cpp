@@ -81,26 +81,29 @@ constexpr Architecture kArchitectures[] = {
     {"qwen3vlmoe", "qwen3_vl_moe"},
 };
 
+/// One that is not listed has transformers' name and no habits.
+Architecture find_architecture(std::string_view name) {
+  const auto* found = std::ranges::find(kArchitectures, name, &Architecture::name);
+  return found != std::end(kArchitectures) ? *found : Architecture{name, name};
+}
+
 }  // namespace
 
 GgufHabits gguf_habits(std::string_view architecture) {
-  const auto* found = std::ranges::find(kArchitectures, architecture, &Architecture::name);
-  return found != std::end(kArchitectures) ? found->habits : GgufHabits{};
+  return find_architecture(architecture).habits;
 }
 
 void apply_gguf_architecture(Json& config, const StoredTensors& tensors) {
   // Several families have their own name for this one setting.
   if (config.contains("layer_norm_epsilon"))
     config["layer_norm_eps"] = config["norm_epsilon"] = config["layer_norm_epsilon"];
-  for (const Architecture& architecture : kArchitectures) {
-    if (config["model_type"] != architecture.name) continue;
-    config["model_type"] = architecture.model_type;
-    Json complete = parse_json(architecture.defaults);
-    complete.update(config);
-    config = std::move(complete);
-    if (architecture.settle != nullptr) architecture.settle(config, tensors);
-    return;
-  }
+  const auto name = config["model_type"].get<std::string>();
+  const Architecture architecture = find_architecture(name);
+  config["model_type"] = architecture.model_type;
+  Json complete = parse_json(architecture.defaults);
+  complete.update(config);
+  config = std::move(complete);
+  if (architecture.settle != nullptr) architecture.settle(config, tensors);
 }
 
 }  // namespace bitlens

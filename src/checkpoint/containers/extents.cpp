@@ -3,13 +3,8 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/limits.h"
 
 namespace bitlens {
-
-void check_tensor_count(size_t count) {
-  if (count > kMostTensors) fail("there are more than {} tensors", kMostTensors);
-}
 
 std::vector<Extent> gaps_between(std::vector<Extent> extents, uint64_t start, uint64_t end) {
   std::erase_if(extents, [](const Extent& extent) { return extent.size == 0; });

@@ -1,7 +1,5 @@
 #pragma once
 
-// Checks on how many tensors there are, and where they lie in their file.
-
 #include <cstdint>
 #include <string_view>
 #include <vector>
@@ -14,8 +12,6 @@ struct Extent {
   uint64_t start = 0;
   uint64_t size = 0;
 };
-
-void check_tensor_count(size_t count);
 
 /// The parts of the bytes from `start` to `end` that no tensor has, in order. Throws if two tensors
 /// overlap, which means a damaged header.

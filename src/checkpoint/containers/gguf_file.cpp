@@ -7,8 +7,8 @@
 #include "base/error.h"
 #include "base/limits.h"
 #include "checkpoint/containers/byte_reader.h"
-#include "checkpoint/containers/extents.h"
 #include "checkpoint/containers/legacy_file.h"
+#include "checkpoint/containers/shapes.h"
 
 namespace bitlens {
 namespace {

@@ -1,7 +1,7 @@
 #include "checkpoint/containers/gguf_parts.h"
 
 #include "base/error.h"
-#include "checkpoint/containers/extents.h"
+#include "checkpoint/containers/shapes.h"
 
 namespace bitlens {
 namespace {

@@ -9,7 +9,6 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "checkpoint/containers/byte_reader.h"
-#include "checkpoint/containers/extents.h"
 #include "checkpoint/containers/shapes.h"
 #include "encodings/ggml_types.h"
 

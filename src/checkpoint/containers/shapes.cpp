@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "base/limits.h"
 
 namespace bitlens {
 
@@ -16,6 +17,10 @@ int64_t element_count(std::span<const int64_t> shape) {
     }
   }
   return count;
+}
+
+void check_tensor_count(size_t count) {
+  if (count > kMostTensors) fail("there are more than {} tensors", kMostTensors);
 }
 
 std::string shape_text(std::span<const int64_t> shape) {
