@@ -89,6 +89,26 @@ void absorb_nvfp4_scales(const GgufFile& part, const Json& metadata, StoredTenso
   }
 }
 
+/// Version 2 is older than GGUF, and no other has followed. One would give the types new layouts.
+void warn_of_later_quantization(const GgufFile& file) {
+  const Json version = file.metadata.value("general.quantization_version", Json());
+  if (!version.is_number() || version <= 2) return;
+  log(LogLevel::warning, "{}: general.quantization_version is {}, and its weights are read as 2",
+      file.path, version.dump());
+}
+
+/// Empty if the file has a language model's settings.
+std::string why_not_a_model(const Json& metadata) {
+  const Json type = metadata.value("general.type", Json());
+  const Json architecture = metadata.value("general.architecture", Json());
+  if (type == "adapter") return "it is a LoRA adapter; merge it into its base model first";
+  if (type == "imatrix") return "it is an importance matrix";
+  if (architecture == "clip") return "it is the vision or audio part (mmproj) of a model";
+  if (!architecture.is_string()) return "general.architecture is missing";
+  const std::string key = architecture.get<std::string>() + ".block_count";
+  return metadata.contains(key) ? "" : key + " is missing";
+}
+
 }  // namespace
 
 Checkpoint open_gguf_checkpoint(const std::filesystem::path& path) {
@@ -96,23 +116,18 @@ Checkpoint open_gguf_checkpoint(const std::filesystem::path& path) {
   const Json& metadata = parts[0].metadata;
   Checkpoint checkpoint{
       .path = path.string(), .format = parts[0].format, .naming = Checkpoint::Naming::gguf};
+  warn_of_later_quantization(parts[0]);
   for (const GgufFile& part : parts) {
     with_context(part.path, [&] { read_gguf_tensors(part, metadata, checkpoint.tensors); });
   }
   with_context(checkpoint.path, [&] {
     for (const GgufFile& part : parts) absorb_nvfp4_scales(part, metadata, checkpoint.tensors);
-    const Json architecture = metadata.value("general.architecture", Json());
-    if (!architecture.is_string()) {
-      checkpoint.not_a_model = "general.architecture is missing";
-    } else if (const std::string key = architecture.get<std::string>() + ".block_count";
-               !metadata.contains(key)) {
-      checkpoint.not_a_model = key + " is missing";
-    } else {
-      const GgufHabits habits = gguf_habits(architecture.get<std::string>());
-      if (!habits.has_fused_qkv) separate_qkv(checkpoint.tensors);
-      checkpoint.config = translate_gguf_config(metadata, checkpoint.tensors);
-      if (habits.pairs_neighbours) restore_rope_order(checkpoint.config, checkpoint.tensors);
-    }
+    checkpoint.not_a_model = why_not_a_model(metadata);
+    if (!checkpoint.not_a_model.empty()) return;
+    const GgufHabits habits = gguf_habits(metadata["general.architecture"].get<std::string>());
+    if (!habits.has_fused_qkv) separate_qkv(checkpoint.tensors);
+    checkpoint.config = translate_gguf_config(metadata, checkpoint.tensors);
+    if (habits.pairs_neighbours) restore_rope_order(checkpoint.config, checkpoint.tensors);
   });
   return checkpoint;
 }

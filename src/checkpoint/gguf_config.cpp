@@ -65,8 +65,15 @@ constexpr KeyTranslation kKeyTranslations[] = {
 
 /// Keys that change nothing in a forward pass over text, or that the tensors' shapes repeat.
 constexpr std::string_view kDescriptiveKeys[] = {
-    "rope.scaling.finetuned", "rope.dimension_sections",   "tensor_data_layout",
-    "n_deepstack_layers",     "leading_dense_block_count", "expert_shared_feed_forward_length"};
+    "rope.scaling.finetuned", "rope.dimension_sections", "n_deepstack_layers",
+    "leading_dense_block_count", "expert_shared_feed_forward_length"};
+
+/// Whether this value of a key asks for what bitlens does anyway.
+bool is_usual_value(std::string_view key, const Json& value) {
+  if (key == "rope.scaling.yarn_ext_factor") return value == 1;  // YaRN in full.
+  if (key == "tensor_data_layout") return value == "reference" || value == "Meta AI original pth";
+  return false;
+}
 
 void translate_key(std::string_view key, const Json& value, Json& config) {
   for (const KeyTranslation& translation : kKeyTranslations) {
@@ -77,8 +84,8 @@ void translate_key(std::string_view key, const Json& value, Json& config) {
       return;
     }
   }
-  if (key == "rope.scaling.yarn_ext_factor" && value == 1) return;  // YaRN in full.
-  if (std::ranges::count(kDescriptiveKeys, key) == 0) config["unknown_settings"].push_back(key);
+  if (std::ranges::count(kDescriptiveKeys, key) == 0 && !is_usual_value(key, value))
+    config["unknown_settings"].push_back(key);
 }
 
 void settle_rope_scaling(Json& rope, const StoredTensors& tensors) {

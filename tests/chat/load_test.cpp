@@ -43,6 +43,16 @@ TEST_F(ChatLoad, ReadsGgufWithSpellingsFromItsVocabulary) {
   EXPECT_EQ(ChatTemplate::load(file).value().render({}), "<b><a>");
 }
 
+TEST_F(ChatLoad, ReadsBothSpellingsOfTheSeparatorsKey) {
+  for (const char* key :
+       {"tokenizer.ggml.separator_token_id", "tokenizer.ggml.seperator_token_id"}) {
+    std::string content = gguf_with("tokenizer.chat_template", "{{ sep_token }}");
+    const std::string bos_key = sized_text("tokenizer.ggml.bos_token_id");
+    content.replace(content.find(bos_key), bos_key.size(), sized_text(key));
+    EXPECT_EQ(ChatTemplate::load(folder_.write("m.gguf", content)).value().render({}), "<b>");
+  }
+}
+
 TEST_F(ChatLoad, RejectsATokenOutsideTheVocabulary) {
   const auto file = folder_.write("m.gguf", gguf_with("tokenizer.chat_template", "x", 7));
   EXPECT_THAT([&] { ChatTemplate::load(file); }, FailsWith("m.gguf", "eos_token_id is 7"));

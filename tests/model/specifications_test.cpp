@@ -1,10 +1,13 @@
-// What the specifications of GGUF, safetensors and GPTQ say, on files that are written out here.
+// What the specifications of GGUF, safetensors and its schemes say, on files that are written out
+// here.
 
 #include <gtest/gtest.h>
 
 #include "bitlens/inspect.h"
 #include "bitlens/log.h"
 #include "bitlens/matrix.h"
+#include "bitlens/model.h"
+#include "bitlens/tokenizer.h"
 #include "support/errors.h"
 #include "support/files.h"
 #include "support/writers.h"
@@ -33,6 +36,31 @@ class WrittenFiles : public ::testing::Test {
 
   auto inspecting(const char* name, const std::string& content) const {
     return [path = folder_.write(name, content)] { return inspect(path); };
+  }
+
+  auto loading_gguf(const Json& metadata) const {
+    return [path = folder_.write("a.gguf", gguf(metadata))] { Model::load(path); };
+  }
+
+  /// The last warning that `action` gives.
+  static std::string warning_of(const std::function<void()>& action) {
+    auto warning = std::make_shared<std::string>();
+    set_log_handler([=](LogLevel /*level*/, std::string_view message) { *warning = message; });
+    action();
+    set_log_handler({});
+    return *warning;
+  }
+
+  /// One row of 8 inputs in the word 0x99999999, which both 3 and 4 bits would fill.
+  std::vector<float> compressed(const Json& groups) const {
+    SafetensorsWriter file;
+    file.add("a.weight_packed", "I32", {1, 1}, bytes_of<uint32_t>({0x99999999}));
+    file.add("a.weight_scale", "F32", {1, 1}, bytes_of<float>({1}));
+    file.add("a.weight_shape", "I64", {2}, bytes_of<int64_t>({1, 8}));
+    folder_.write("config.json", Json{{"quantization_config", {{"config_groups", groups}}}}.dump());
+    std::filesystem::remove(folder_.path() / "model.safetensors");
+    folder_.write("model.safetensors", file.finish());
+    return TensorFile(folder_.path()).matrix("a.weight").decode();
   }
 
   /// A layer of 64 inputs and 8 outputs, in two groups. Every code is 11.
@@ -76,13 +104,51 @@ TEST_F(WrittenFiles, GgufValuesMustBeValid) {
 }
 
 TEST_F(WrittenFiles, BytesAfterTheLastGgufTensorGetAWarning) {
-  std::string warning;
-  set_log_handler([&](LogLevel /*level*/, std::string_view message) { warning = message; });
-  inspecting("a.gguf", gguf() + std::string(31, '\0'))();
-  EXPECT_EQ(warning, "");
-  inspecting("a.gguf", gguf() + std::string(32, '\0'))();
-  set_log_handler({});
-  EXPECT_THAT(warning, ::testing::HasSubstr("32 bytes follow the last tensor"));
+  EXPECT_EQ(warning_of(inspecting("a.gguf", gguf() + std::string(31, '\0'))), "");
+  EXPECT_THAT(warning_of(inspecting("a.gguf", gguf() + std::string(32, '\0'))),
+              ::testing::HasSubstr("32 bytes follow the last tensor"));
+}
+
+TEST_F(WrittenFiles, ALaterQuantizationVersionGetsAWarning) {
+  const char* key = "general.quantization_version";
+  EXPECT_EQ(warning_of(inspecting("a.gguf", gguf({{key, 2}}))), "");
+  EXPECT_THAT(warning_of(inspecting("a.gguf", gguf({{key, 3}}))),
+              ::testing::HasSubstr("quantization_version is 3"));
+}
+
+TEST_F(WrittenFiles, OnlyKnownTensorLayoutsAreRead) {
+  const auto with_layout = [&](const char* layout) {
+    return loading_gguf({{"general.architecture", "llama"},
+                         {"llama.block_count", 1},
+                         {"llama.attention.head_count", 1},
+                         {"llama.tensor_data_layout", layout}});
+  };
+  EXPECT_THAT(with_layout("transposed"), FailsWith("unknown settings", "tensor_data_layout"));
+  for (const char* known : {"reference", "Meta AI original pth"})
+    EXPECT_THAT(with_layout(known), FailsWith("is missing"));  // It got as far as the sizes.
+}
+
+TEST_F(WrittenFiles, GgufFilesThatAccompanyAModelAreNamed) {
+  EXPECT_THAT(loading_gguf({{"general.type", "adapter"}, {"general.architecture", "llama"}}),
+              FailsWith("a.gguf", "LoRA adapter"));
+  EXPECT_THAT(loading_gguf({{"general.architecture", "clip"}}), FailsWith("mmproj"));
+  EXPECT_THAT(loading_gguf({{"general.type", "imatrix"}}), FailsWith("importance matrix"));
+}
+
+TEST_F(WrittenFiles, AGgufVocabularyWithoutScoresMergesFromTheLeft) {
+  Json metadata = {{"tokenizer.ggml.model", "llama"},
+                   {"tokenizer.ggml.add_space_prefix", false},
+                   {"tokenizer.ggml.add_bos_token", false},
+                   {"tokenizer.ggml.tokens", {"<unk>", "<s>", "</s>", "a", "b", "c", "bc", "ab"}}};
+  std::vector<Token> tokens;
+  const auto encode = [&] {
+    tokens = Tokenizer::load(folder_.write("a.gguf", gguf(metadata))).encode("abc");
+  };
+  EXPECT_THAT(warning_of(encode), ::testing::HasSubstr("scores is missing"));
+  EXPECT_THAT(tokens, ::testing::ElementsAre(7, 5));
+  metadata["tokenizer.ggml.scores"] = {0.0, 0.0, 0.0, 0.0, 0.0, 0.0, -1.0, -2.0};
+  EXPECT_EQ(warning_of(encode), "");
+  EXPECT_THAT(tokens, ::testing::ElementsAre(3, 6));
 }
 
 TEST_F(WrittenFiles, SafetensorsGiveEveryByteToOneTensor) {
@@ -129,6 +195,22 @@ TEST_F(WrittenFiles, GptqColumnsTakeTheGroupsThatTheirIndexNames) {
   }
   for (const int threads : {1, 3})
     EXPECT_THAT(gptq("gptq", 7, 2, groups, threads).multiply(input), ::testing::Each(product));
+}
+
+TEST_F(WrittenFiles, CompressedTensorsPreferTheGroupThatNamesAModule) {
+  const auto group = [](int bits, const Json& target) {
+    return Json{{"weights", {{"num_bits", bits}, {"strategy", "channel"}}},
+                {"targets", Json::array({target})}};
+  };
+  EXPECT_THAT(compressed({{"0", group(3, "Linear")}, {"1", group(4, "a")}}), ::testing::Each(1));
+  // From its low end, the word is the 3-bit codes 1, 3, 6, 4, 1, 3, 6, 4, and 4 stands for zero.
+  EXPECT_THAT(compressed({{"0", group(4, "Linear")}, {"1", group(3, "a")}}),
+              ::testing::ElementsAre(-3, -1, 2, 0, -3, -1, 2, 0));
+  const Json mistyped = {{"0", group(4, 7)}, {"1", group(3, "a")}};
+  EXPECT_THAT([&] { compressed(mistyped); }, FailsWith("targets", "a list of strings"));
+  Json many;
+  for (int index = 0; index < 257; ++index) many[std::to_string(index)] = group(4, "a");
+  EXPECT_THAT([&] { compressed(many); }, FailsWith("at most 256 config_groups"));
 }
 
 }  // namespace

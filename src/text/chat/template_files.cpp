@@ -21,7 +21,8 @@ constexpr auto kSpecialTokenNames = std::to_array<SpecialTokenName>({
     {"eos_token", "tokenizer.ggml.eos_token_id"},
     {"unk_token", "tokenizer.ggml.unknown_token_id"},
     {"pad_token", "tokenizer.ggml.padding_token_id"},
-    {"sep_token", "tokenizer.ggml.seperator_token_id"},  // The format's own spelling.
+    {"sep_token", "tokenizer.ggml.separator_token_id"},  // As the specification spells it,
+    {"sep_token", "tokenizer.ggml.seperator_token_id"},  // and as llama.cpp does.
     {"mask_token", "tokenizer.ggml.mask_token_id"},
 });
 

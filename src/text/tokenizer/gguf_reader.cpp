@@ -112,7 +112,10 @@ class GgufTokenizerReader {
   }
 
   void set_up_sentencepiece() {
-    if (!key("scores").present()) fail("{} is missing", key("scores").path());
+    if (!key("scores").present()) {
+      log(LogLevel::warning, "{} is missing, so all scores are equal and tokens may be wrong",
+          key("scores").path());
+    }
     const Vocabulary& vocabulary = definition_.vocabulary;
     if (!key("bos_token_id").present() && vocabulary.contains(1)) definition_.bos = 1;
     if (!key("eos_token_id").present() && vocabulary.contains(2)) definition_.eos = 2;
