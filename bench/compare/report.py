@@ -171,14 +171,16 @@ def table_line(row: Row, results: Results) -> str:
 
 def markdown(results: Results) -> str:
     """The tables."""
+    sections = {
+        "Beside the peers": peer_rows(),
+        "Other formats and types": format_rows(),
+        "Experts and more encodings": encoding_rows(),
+        "Beside the machine's limits": ceiling_rows(),
+    }
+    if any(name.startswith("baseline-") for name in results):
+        sections["Beside an earlier build"] = baseline_rows()
     lines = []
-    for heading, rows in (
-        ("Beside the peers", peer_rows()),
-        ("Other formats and types", format_rows()),
-        ("Experts and more encodings", encoding_rows()),
-        ("Beside the machine's limits", ceiling_rows()),
-        ("Beside an earlier build", baseline_rows()),
-    ):
+    for heading, rows in sections.items():
         lines += [f"### {heading}", "", "| Work | bitlens | Against | Ratio | Range | Target |"]
         lines += ["|---|--:|--:|--:|---|---|", *(table_line(row, results) for row in rows), ""]
     return "\n".join([*lines, largest_memory_share(results)])
