@@ -11,6 +11,7 @@ import random
 import re
 import statistics
 import subprocess
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -56,19 +57,13 @@ def time_bitlens(options: argparse.Namespace, temperature: float) -> float:
 
 def time_peer(folder: Path, flags: list[str], options: argparse.Namespace) -> float:
     """The S_TG column."""
-    command = [
-        folder / "llama-batched-bench",
-        "-m",
-        options.model,
-        "-t",
-        options.threads,
-        "-c",
-        2048,
-    ]
+    program = folder.resolve() / "llama-batched-bench"
+    command = [program, "-m", options.model.resolve(), "-t", options.threads, "-c", 2048]
     command += ["-npp", PROMPT_TOKENS, "-ntg", REPLY_TOKENS, "-npl", options.clients, *flags]
-    done = subprocess.run(
-        [str(word) for word in command], capture_output=True, text=True, check=True
-    )
+    words = [str(word) for word in command]
+    # ik_llama.cpp leaves a log in the folder that it runs in.
+    with tempfile.TemporaryDirectory() as scratch:
+        done = subprocess.run(words, capture_output=True, text=True, check=True, cwd=scratch)
     row = re.findall(rf"^\|\s+{PROMPT_TOKENS} \|.*", done.stdout + done.stderr, re.MULTILINE)[-1]
     return float(row.split("|")[8])
 
