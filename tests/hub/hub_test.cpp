@@ -250,9 +250,14 @@ TEST_F(Hub, FileNamesCannotLeaveTheCache) {
 
 TEST_F(Hub, PathsNeverReachTheNetwork) {
   EXPECT_EQ(resolve_model(home.path().string()), home.path());
+  // Relative paths must not find what happens to lie around the checkout.
+  const fs::path original = fs::current_path();
+  fs::create_directory(home.path() / "empty");
+  fs::current_path(home.path() / "empty");
   for (const char* path : {"absent", "./absent", "a/b/c", "models/tiny.gguf", "../a", ""}) {
     EXPECT_THAT([&] { resolve_model(path); }, FailsWith(path, "no such file"));
   }
+  fs::current_path(original);
   EXPECT_TRUE(server.requests().empty());
 }
 
