@@ -3,10 +3,11 @@
 find_program(BITLENS_CCACHE ccache)
 if(BITLENS_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   # Checkouts in different folders share one cache: paths are relative, and the folder is not
-  # hashed even under -g, which the sanitizers' builds use.
+  # hashed even under -g, which the sanitizers' builds use. Nor is the locale, which Python sets
+  # for the package's build where there is none.
   set(CMAKE_CXX_COMPILER_LAUNCHER
       ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1
-      ${BITLENS_CCACHE})
+      CCACHE_SLOPPINESS=locale ${BITLENS_CCACHE})
 endif()
 
 function(bitlens_configure target)
