@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Runs the C++, command and server tests under ASan and UBSan. Run through ./dev.
+# With the argument `build`, it only builds them.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source tools/packages.sh
@@ -11,6 +12,7 @@ suites=(backends base chat encodings generate hub model tokenizer)
 cmake --preset sanitize --log-level=WARNING >/dev/null
 cmake --build build/sanitize --parallel "$(getconf _NPROCESSORS_ONLN)" \
   --target bitlens_cli "${suites[@]/%/_tests}"
+[[ ${1:-} != build ]] || exit 0
 
 # A report must not pass for the status of a refusal, which is 1.
 export ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99:print_stacktrace=1
