@@ -13,6 +13,10 @@ function(bitlens_tests name)
                              PRIVATE BITLENS_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
   # Test code is slow to optimize and quick to run; the code under test keeps its own flags.
   target_compile_options(${name}_tests PRIVATE -O0)
+  # Most of a test file's build goes to GoogleTest's headers, so a few files share one reading.
+  if(NOT CMAKE_UNITY_BUILD)
+    set_target_properties(${name}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 4)
+  endif()
   target_link_libraries(${name}_tests PRIVATE ${suite_USES} GTest::gmock GTest::gtest_main)
   gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                        PROPERTIES FAIL_REGULAR_EXPRESSION "Validation (Error|Warning)")
