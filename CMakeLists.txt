@@ -20,13 +20,14 @@ include(GNUInstallDirs)
 include(cmake/layers.cmake)
 include(cmake/kernels.cmake)
 
+find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 # Each layer uses only those before it.
-foreach(layer base encodings checkpoint text backends model families runtime generate quantize
-              compare server cli)
+foreach(layer base encodings checkpoint hub tokenizer jinja chat grammar backends model families
+              recipes engine generate quantize compare server cli)
   add_subdirectory(src/${layer})
 endforeach()
 if(BITLENS_BUILD_PYTHON)

@@ -21,11 +21,12 @@ function(bitlens_configure target)
   endif()
 endfunction()
 
-# bitlens_layer(NAME [USES library...]) makes the static library bitlens_NAME from the sources in
-# the current folder.
+# bitlens_layer(NAME [FOLDERS folder...] [USES library...]) makes the static library bitlens_NAME
+# from the sources in the current folder and in those below it that are named.
 function(bitlens_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" USES)
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "FOLDERS;USES")
+  list(TRANSFORM layer_FOLDERS APPEND /*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp ${layer_FOLDERS})
   add_library(bitlens_${name} STATIC ${sources})
   bitlens_configure(bitlens_${name})
   target_link_libraries(bitlens_${name} PUBLIC ${layer_USES})

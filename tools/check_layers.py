@@ -13,7 +13,8 @@ ENGINE = {
     "backends",
     "model",
     "families",
-    "runtime",
+    "recipes",
+    "engine",
     "quantize",
     "compare",
 }

@@ -1,4 +1,4 @@
-#include "base/printable.h"
+#include "base/text/printable.h"
 #include "bindings.h"
 #include "bitlens/error.h"
 #include "bitlens/types.h"

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "backends/operations.h"
-#include "base/memory.h"
+#include "base/os/memory.h"
 #include "encodings/stored_matrix.h"
 
 namespace bitlens {

@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "base/limits.h"
-#include "base/mapped_file.h"
-#include "base/saved_text.h"
+#include "base/os/mapped_file.h"
+#include "base/text/saved_text.h"
 
 namespace bitlens {
 namespace {

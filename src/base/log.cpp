@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <mutex>
 
-#include "base/printable.h"
+#include "base/text/printable.h"
 
 namespace bitlens {
 namespace {

@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "base/arithmetic.h"
-#include "base/room.h"
+#include "base/os/room.h"
 
 namespace bitlens {
 namespace {

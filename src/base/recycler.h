@@ -3,7 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "base/memory.h"
+#include "base/os/memory.h"
 
 namespace bitlens {
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/system.h"
+#include "base/os/system.h"
 
 namespace bitlens {
 namespace {

@@ -1,3 +1,1 @@
-add_subdirectory(containers)
-add_subdirectory(hub)
-bitlens_layer(checkpoint USES bitlens_containers bitlens_encodings)
+bitlens_layer(checkpoint FOLDERS containers gguf safetensors USES bitlens_encodings)

@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "checkpoint/containers/gguf_parts.h"
-#include "checkpoint/gguf_checkpoint.h"
-#include "checkpoint/safetensors_checkpoint.h"
+#include "checkpoint/gguf/gguf_checkpoint.h"
+#include "checkpoint/safetensors/safetensors_checkpoint.h"
 
 namespace bitlens {
 

@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 
 # The tests link these objects too, over an emulated GPU.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(bitlens_commands OBJECT ${sources})
 bitlens_configure(bitlens_commands)
 target_link_libraries(bitlens_commands PUBLIC bitlens_server bitlens_quantize bitlens_compare

@@ -2,9 +2,9 @@
 #include <new>
 
 #include "bitlens/log.h"
-#include "cli/commands.h"
-#include "cli/console.h"
+#include "cli/commands/commands.h"
 #include "cli/options.h"
+#include "cli/terminal/console.h"
 
 namespace bitlens::cli {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "bitlens/hub.h"
-#include "cli/console.h"
-#include "cli/progress_bar.h"
+#include "cli/terminal/console.h"
+#include "cli/terminal/progress_bar.h"
 
 namespace bitlens::cli {
 namespace {

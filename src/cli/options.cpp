@@ -4,7 +4,7 @@
 
 #include <sstream>
 
-#include "cli/completion.h"
+#include "cli/commands/completion.h"
 #include "cli/flag_groups.h"
 
 namespace bitlens::cli {

@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <utility>
 
-#include "cli/console.h"
+#include "cli/terminal/console.h"
 
 namespace bitlens::cli {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/staged_file.h"
+#include "base/os/staged_file.h"
 
 namespace bitlens::cli {
 

@@ -5,7 +5,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "compare/stages.h"
-#include "runtime/tokens.h"
+#include "engine/tokens.h"
 
 namespace bitlens {
 namespace {

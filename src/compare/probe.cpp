@@ -1,6 +1,6 @@
 #include "compare/probe.h"
 
-#include "base/system.h"
+#include "base/os/system.h"
 #include "model/module_index.h"
 #include "model/rotations.h"
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "model/recipes.h"
+#include "recipes/recipes.h"
 
 namespace bitlens {
 namespace {

@@ -5,7 +5,7 @@
 #include "compare/stages.h"
 #include "families/registry.h"
 #include "model/module_index.h"
-#include "model/recipes.h"
+#include "recipes/recipes.h"
 
 namespace bitlens {
 namespace {

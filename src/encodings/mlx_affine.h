@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/mapped_file.h"
+#include "base/os/mapped_file.h"
 #include "encodings/stored_matrix.h"
 
 namespace bitlens {

@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "base/mapped_file.h"
+#include "base/os/mapped_file.h"
 #include "encodings/stored_matrix.h"
 
 namespace bitlens {

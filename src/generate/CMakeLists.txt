@@ -1,1 +1,1 @@
-bitlens_layer(generate USES bitlens_runtime bitlens_grammar)
+bitlens_layer(generate FOLDERS scheduler USES bitlens_engine bitlens_grammar)

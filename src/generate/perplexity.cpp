@@ -1,9 +1,9 @@
 #include "bitlens/perplexity.h"
 
 #include "bitlens/session.h"
+#include "engine/tokens.h"
 #include "generate/scores.h"
 #include "generate/windows.h"
-#include "runtime/tokens.h"
 
 namespace bitlens {
 

@@ -2,7 +2,7 @@
 
 #include "bitlens/generate.h"
 #include "generate/stop_filter.h"
-#include "text/grammar/automaton.h"
+#include "grammar/automaton.h"
 
 namespace bitlens {
 

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
-#include "base/nearest.h"
+#include "base/text/nearest.h"
 
 namespace bitlens {
 namespace {

@@ -1,7 +1,7 @@
 #include "model/weights.h"
 
 #include "base/error.h"
-#include "base/system.h"
+#include "base/os/system.h"
 
 namespace bitlens {
 

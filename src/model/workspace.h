@@ -3,7 +3,7 @@
 #include <map>
 
 #include "backends/backend.h"
-#include "base/room.h"
+#include "base/os/room.h"
 
 namespace bitlens {
 

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "base/staged_file.h"
+#include "base/os/staged_file.h"
 #include "base/thread_pool.h"
 #include "bitlens/quantize.h"
 #include "encodings/stored_matrix.h"

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "model/recipes.h"
 #include "model/tensor_pool.h"
+#include "recipes/recipes.h"
 
 namespace bitlens {
 

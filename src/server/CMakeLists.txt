@@ -1,7 +1,6 @@
-find_package(PkgConfig REQUIRED)
 pkg_check_modules(httplib REQUIRED IMPORTED_TARGET GLOBAL cpp-httplib)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(bitlens_server STATIC ${sources})
 bitlens_configure(bitlens_server)
 target_link_libraries(bitlens_server PUBLIC bitlens_generate PkgConfig::httplib)

@@ -7,7 +7,7 @@
 
 #include "base/dtype.h"
 #include "base/error.h"
-#include "base/system.h"
+#include "base/os/system.h"
 #include "base/thread_pool.h"
 #include "support/errors.h"
 #include "support/files.h"

@@ -1,7 +1,7 @@
 // The body of a request to either route, and the first steps of its reply.
 
 #include "fuzz/target.h"
-#include "server/api.h"
+#include "server/openai/api.h"
 
 void bitlens::testing::try_input(std::string_view input) {
   static const Model model =

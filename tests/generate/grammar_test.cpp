@@ -6,8 +6,8 @@
 #include <random>
 #include <regex>
 
+#include "grammar/automaton.h"
 #include "support/errors.h"
-#include "text/grammar/automaton.h"
 
 namespace bitlens::testing {
 namespace {

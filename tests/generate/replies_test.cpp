@@ -5,7 +5,7 @@
 #include <random>
 
 #include "bitlens/sampling.h"
-#include "server/reply_parser.h"
+#include "server/openai/reply_parser.h"
 
 namespace bitlens::testing {
 namespace {

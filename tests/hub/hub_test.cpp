@@ -10,9 +10,9 @@
 
 #include "base/files.h"
 #include "bitlens/log.h"
-#include "checkpoint/hub/selection.h"
-#include "checkpoint/hub/settings.h"
 #include "hub/mock_hub.h"
+#include "hub/selection.h"
+#include "hub/settings.h"
 #include "support/errors.h"
 #include "support/files.h"
 

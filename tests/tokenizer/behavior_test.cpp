@@ -9,7 +9,7 @@
 #include "bitlens/tokenizer.h"
 #include "support/errors.h"
 #include "support/files.h"
-#include "text/tokenizer/normalizers.h"
+#include "tokenizer/stages/normalizers.h"
 
 namespace bitlens::testing {
 namespace {

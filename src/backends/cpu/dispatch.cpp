@@ -9,7 +9,7 @@
 #endif
 
 #include "base/error.h"
-#include "base/system.h"
+#include "base/os/system.h"
 
 namespace bitlens::cpu {
 

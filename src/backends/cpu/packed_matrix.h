@@ -3,7 +3,7 @@
 #include "backends/cpu/panel_format.h"
 #include "backends/operations.h"
 #include "base/arithmetic.h"
-#include "base/memory.h"
+#include "base/os/memory.h"
 #include "base/thread_pool.h"
 #include "encodings/stored_matrix.h"
 

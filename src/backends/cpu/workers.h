@@ -5,7 +5,7 @@
 
 #include "backends/cpu/kernels.h"
 #include "base/arithmetic.h"
-#include "base/memory.h"
+#include "base/os/memory.h"
 #include "base/thread_pool.h"
 
 namespace bitlens::cpu {

@@ -1,7 +1,7 @@
 #include "backends/cuda/cublas.h"
 
 #include "base/error.h"
-#include "base/shared_library.h"
+#include "base/os/shared_library.h"
 
 namespace bitlens::BITLENS_CUDA {
 

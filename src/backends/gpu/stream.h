@@ -7,7 +7,7 @@
 
 #include "backends/gpu/device.h"
 #include "base/arithmetic.h"
-#include "base/memory.h"
+#include "base/os/memory.h"
 #include "base/tensor.h"
 
 namespace bitlens::gpu {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/shared_library.h"
+#include "base/os/shared_library.h"
 
 namespace bitlens::vulkan {
 

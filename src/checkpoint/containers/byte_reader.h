@@ -5,7 +5,7 @@
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/limits.h"
-#include "base/mapped_file.h"
+#include "base/os/mapped_file.h"
 
 namespace bitlens {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/files.h"
-#include "base/mapped_file.h"
+#include "base/os/mapped_file.h"
 
 namespace bitlens {
 

@@ -1,0 +1,1 @@
+bitlens_layer(chat USES bitlens_jinja bitlens_checkpoint)

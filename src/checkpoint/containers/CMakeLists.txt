@@ -1,1 +1,0 @@
-bitlens_layer(containers USES bitlens_encodings)

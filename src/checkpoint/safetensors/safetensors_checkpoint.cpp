@@ -1,0 +1,204 @@
+#include "checkpoint/safetensors/safetensors_checkpoint.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "checkpoint/containers/shapes.h"
+#include "checkpoint/safetensors/schemes.h"
+#include "encodings/dense.h"
+
+namespace bitlens {
+namespace {
+
+struct Scheme {
+  std::string_view method;  ///< As "quant_method" has it.
+  std::string_view format;
+  std::string_view codes;  ///< How the name of a module's codes ends.
+  StoredMatrixPtr (*take_module)(const std::string&, const Config&, RawTensors&);
+};
+
+constexpr Scheme kSchemes[] = {
+    {"mlx", "MLX", ".weight", take_mlx_module},
+    {"bitsandbytes", "bitsandbytes", ".weight", take_bitsandbytes_module},
+    {"gptq", "GPTQ", ".qweight", take_gptq_module},
+    {"awq", "AWQ", ".qweight", take_awq_module},
+    {"compressed-tensors", "compressed-tensors", ".weight_packed", take_compressed_module},
+};
+
+/// For settings that may lack "quant_method".
+const char* likely_method(const Config& settings, const RawTensors& raw) {
+  if (settings.has("load_in_4bit") || settings.has("load_in_8bit")) return "bitsandbytes";
+  if (settings.has("config_groups")) return "compressed-tensors";
+  const auto is_gptq = [](const auto& entry) { return entry.first.ends_with(".g_idx"); };
+  return std::ranges::any_of(raw, is_gptq) ? "gptq" : "mlx";
+}
+
+/// The settings of the quantization, with its "quant_method" if there is one.
+Config quantization_settings(const Config& config, const std::filesystem::path& folder,
+                             const RawTensors& raw) {
+  const auto by_method = [](const char* method, const Config& settings) {
+    return settings.over(Config(Json{{"quant_method", method}}));
+  };
+  if (config.has("quantization")) return by_method("mlx", config.section("quantization"));
+  for (const char* key : {"quantization_config", "compression_config"}) {
+    if (config.has(key))
+      return by_method(likely_method(config.section(key), raw), config.section(key));
+  }
+  // Early GPTQ models have a file of their own, and bitsandbytes' tensors need no settings.
+  if (const auto file = folder / "quantize_config.json"; std::filesystem::exists(file)) {
+    return by_method("gptq", Config(read_json_object(file)));
+  }
+  for (const auto& entry : raw) {
+    if (entry.first.find(".quant_state.bitsandbytes__") != std::string::npos)
+      return by_method("bitsandbytes", {});
+  }
+  return {};
+}
+
+const Scheme& find_scheme(const Config& settings) {
+  const std::string method = settings.text("quant_method");
+  if (method == "compressed-tensors") {
+    const std::string format = settings.text("format", "pack-quantized");
+    if (format != "pack-quantized" && format != "mixed-precision")
+      fail("unsupported encoding: compressed-tensors \"{}\"; expected pack-quantized", format);
+  }
+  for (const Scheme& scheme : kSchemes) {
+    if (scheme.method == method) return scheme;
+  }
+  fail(
+      "unsupported encoding: quant_method \"{}\"; expected MLX, bitsandbytes, gptq, awq or "
+      "compressed-tensors",
+      method);
+}
+
+/// Lifts `text_config` to the top level, where its settings win.
+Config flatten_config(Json config) {
+  if (config.contains("text_config") && config["text_config"].is_object()) {
+    const Json text = config["text_config"];
+    config.update(text);
+  }
+  return Config(std::move(config));
+}
+
+std::vector<StoredTensor> take_quantized_tensors(const Scheme& scheme, const Config& settings,
+                                                 RawTensors& raw) {
+  RawTensors weights;
+  for (const auto& entry : raw) {
+    if (entry.first.ends_with(scheme.codes)) weights.insert(entry);
+  }
+  std::vector<StoredTensor> tensors;
+  for (const auto& [codes_name, weight] : weights) {
+    const std::string module = codes_name.substr(0, codes_name.size() - scheme.codes.size());
+    const std::string name = module + ".weight";
+    try {
+      if (const StoredMatrixPtr matrix = scheme.take_module(module, settings, raw)) {
+        std::vector<int64_t> shape =
+            weight.shape.size() > 2 ? weight.shape : std::vector{matrix->rows(), int64_t{0}};
+        shape.back() = matrix->columns();  // A stack of experts keeps its other dimensions.
+        if (element_count(shape) != matrix->rows() * matrix->columns())
+          shape = {matrix->rows(), matrix->columns()};
+        tensors.push_back(StoredTensor::of(name, shape, matrix));
+      }
+    } catch (const Error& error) {
+      // Reported when the model binds it, where the other planes of its projection are known.
+      raw.erase(codes_name);
+      const auto* detailed = dynamic_cast<const ModuleError*>(&error);
+      const std::string& encoding = detailed != nullptr ? detailed->declared : weight.dtype;
+      tensors.push_back({name, weight.shape, encoding, weight.bytes.size(), {}, error.what()});
+    }
+  }
+  return tensors;
+}
+
+/// Whether a stored head is other than a second copy of the embedding, judged by 16 of its rows.
+bool has_own_head(const StoredTensors& tensors) {
+  const auto head = tensors.find("lm_head.weight");
+  const auto embedding =
+      tensors.find(tensors.contains("wte.weight") ? "wte.weight" : "embed_tokens.weight");
+  if (head == tensors.end() || embedding == tensors.end() || !embedding->second.matrix)
+    return false;
+  if (!head->second.matrix || head->second.shape != embedding->second.shape) return true;
+  std::vector<int64_t> sample(16);
+  for (int64_t i = 0; i < std::ssize(sample); ++i)
+    sample[i] = i * (head->second.matrix->rows() - 1) / 15;
+  return select_rows(head->second.matrix, sample)->decode() !=
+         select_rows(embedding->second.matrix, sample)->decode();
+}
+
+}  // namespace
+
+std::string_view without_wrappers(std::string_view name) {
+  for (size_t before = 0; before != name.size();) {
+    before = name.size();
+    for (const std::string_view wrapper :
+         {"model.", "language_model.", "transformer.", "gpt_neox."}) {
+      if (name.starts_with(wrapper)) name.remove_prefix(wrapper.size());
+    }
+  }
+  return name;
+}
+
+StoredTensor plain_tensor(const std::string& name, const RawTensor& raw) {
+  const int64_t elements = element_count(raw.shape);
+  if (!raw.float_dtype() || elements == 0) {
+    return {name,
+            raw.shape,
+            raw.dtype,
+            raw.bytes.size(),
+            nullptr,
+            fmt::format("expected F32, BF16 or F16 weights, found {} {}", raw.dtype,
+                        shape_text(raw.shape))};
+  }
+  const int64_t columns = raw.shape.empty() ? 1 : raw.shape.back();
+  return StoredTensor::of(name, raw.shape,
+                          dense_matrix(raw.bytes, *raw.float_dtype(), elements / columns, columns));
+}
+
+Checkpoint open_safetensors_checkpoint(const std::filesystem::path& folder,
+                                       const std::filesystem::path& named_file) {
+  const bool is_shard = named_file.filename().string().find("-of-") != std::string::npos;
+  RawTensors raw = named_file.empty() || is_shard ? read_safetensors_folder(folder)
+                                                  : read_safetensors_file(named_file);
+  Checkpoint checkpoint{.path = folder.string(), .format = "safetensors"};
+  bool skips_head = false;
+  if (std::filesystem::exists(folder / "config.json")) {
+    const Json config = read_json_object(folder / "config.json");
+    skips_head = config.value("model_type", Json()) == "locateanything";  // Its own code does.
+    checkpoint.config = flatten_config(config);
+    if (!checkpoint.config.has("model_type"))
+      checkpoint.not_a_model = "config.json has no model_type";
+  } else {
+    checkpoint.not_a_model = "config.json is missing";
+  }
+  with_context(checkpoint.path, [&] {
+    if (std::filesystem::exists(folder / "hadamard_packing.json")) {
+      fail("unsupported encoding: weights rotated as hadamard_packing.json describes");
+    }
+    // mlx-lm transposes Conv1D matrices, quantized or not, and renames "transformer" to "model".
+    checkpoint.has_conv1d_order = !raw.contains("model.wte.weight");
+
+    std::vector<StoredTensor> tensors;
+    const Config settings = quantization_settings(checkpoint.config, folder, raw);
+    if (settings.has("quant_method")) {
+      const Scheme& scheme = find_scheme(settings);
+      checkpoint.format = scheme.format;
+      tensors = take_quantized_tensors(scheme, settings, raw);
+    }
+    for (const auto& [name, tensor] : raw) tensors.push_back(plain_tensor(name, tensor));
+    for (const StoredTensor& tensor : tensors) {
+      const auto [place, is_new] =
+          checkpoint.tensors.emplace(without_wrappers(tensor.name), tensor);
+      if (!is_new) fail("tensors {} and {} name one weight", tensor.name, place->second.name);
+    }
+    // As in transformers and mlx-lm, a head that differs is used even if the config says it is
+    // tied.
+    if (!skips_head && has_own_head(checkpoint.tensors)) {
+      checkpoint.config =
+          Config::parse(R"({"tie_word_embeddings": false})").over(checkpoint.config);
+    }
+  });
+  return checkpoint;
+}
+
+}  // namespace bitlens

@@ -1,0 +1,80 @@
+#include "base/error.h"
+#include "cli/commands/commands.h"
+#include "cli/models.h"
+#include "cli/terminal/console.h"
+#include "cli/terminal/conversation.h"
+#include "cli/terminal/input.h"
+#include "cli/terminal/interrupt.h"
+
+namespace bitlens::cli {
+namespace {
+
+void check_sampling_usage(const SamplingOptions& sampling) {
+  try {
+    const Sampler sampler(sampling);
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+}
+
+/// Standard input without the newline that `echo` and editors add; nothing if that is empty.
+std::optional<std::string> read_piped_prompt() {
+  std::string text = read_all_input();
+  if (text.ends_with('\n')) text.resize(text.size() - (text.ends_with("\r\n") ? 2 : 1));
+  if (text.empty()) return std::nullopt;
+  return text;
+}
+
+void show_sample(Conversation& conversation, const RunCommand& command) {
+  constexpr const char* kQuestion = "Why is the sky blue? Answer in two sentences.";
+  constexpr const char* kOpening = "The best thing about living by the sea is";
+  // A model that continues text seldom stops by itself.
+  const int64_t limit = conversation.is_raw() ? 64 : 256;
+  const std::string text = conversation.is_raw() ? kOpening : kQuestion;
+  print_note("\n> " + text);
+  conversation.reply(text, command.max_tokens.value_or(limit));
+}
+
+void chat(Conversation& conversation, const RunCommand& command) {
+  print_note("\nType a message. Ctrl-C stops a reply; Ctrl-C or Ctrl-D at the prompt exits.");
+  while (true) {
+    print_prompt_sign();
+    const std::optional<std::string> line = read_input_line();
+    if (!line) break;
+    if (line->empty()) continue;
+    try {
+      conversation.reply(*line, command.max_tokens);
+    } catch (const Error& error) {
+      // One message that is too long should not cost the whole chat.
+      print_note(fmt::format("error: {}", error.what()));
+    }
+    print_note("");
+  }
+  print_note("");
+}
+
+}  // namespace
+
+void execute(const RunCommand& command) {
+  check_sampling_usage(command.sampling);
+  const Model model =
+      command.model ? load_model(*command.model, command.load) : load_default_model(command.load);
+  Conversation conversation(model, command);
+
+  std::optional<std::string> prompt = command.prompt;
+  // A bare `bitlens run` has a sample to show, so it does not wait on an idle pipe.
+  if (!prompt && !input_is_terminal() && (command.model || input_is_ready())) {
+    prompt = read_piped_prompt();
+    if (!prompt && command.model) fail("there is no prompt: pass -p TEXT, or pipe one in");
+  }
+
+  const InterruptGuard guard;
+  if (prompt) {
+    conversation.reply(*prompt, command.max_tokens);
+    return;
+  }
+  if (!command.model) show_sample(conversation, command);
+  if (input_is_terminal()) chat(conversation, command);
+}
+
+}  // namespace bitlens::cli

@@ -1,0 +1,101 @@
+#include "cli/terminal/conversation.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "cli/terminal/console.h"
+#include "cli/terminal/interrupt.h"
+
+namespace bitlens::cli {
+namespace {
+
+std::string describe_rate(int64_t tokens, double seconds) {
+  if (tokens == 0 || seconds <= 0) return "";
+  return fmt::format(" at {:.1f}/s", static_cast<double>(tokens) / seconds);
+}
+
+std::string_view describe_stop(StopReason reason) {
+  switch (reason) {
+    case StopReason::length: return "; length limit reached";
+    case StopReason::context_full: return "; the context is full";
+    case StopReason::cancelled: return "; interrupted";
+    case StopReason::stop_token:
+    case StopReason::stop_text: break;
+  }
+  return "";
+}
+
+std::string describe_generation(const Generation& result, int64_t prompt_tokens) {
+  const bool prompt_was_cut = result.stop_reason == StopReason::cancelled && result.tokens.empty();
+  if (prompt_was_cut) return "[interrupted]";
+  const int64_t fed = prompt_tokens - result.reused_tokens;
+  return fmt::format("[prompt: {} tokens{}; reply: {} tokens{}{}]", fed,
+                     describe_rate(fed, result.prompt_seconds), result.tokens.size(),
+                     describe_rate(result.generation_steps, result.generation_seconds),
+                     describe_stop(result.stop_reason));
+}
+
+}  // namespace
+
+Conversation::Conversation(const Model& model, const RunCommand& command)
+    : session_(model), sampling_(command.sampling), system_(command.system) {
+  model.tokenizer();  // If there is none, say so before anything else.
+  if (command.steering) {
+    Steering scaled;
+    scaled.add(Steering::load(*command.steering), static_cast<float>(command.steering_scale));
+    with_context(*command.steering, [&] { session_.steer(scaled); });
+  }
+  if (command.raw) return;
+  template_ = model.chat_template();
+  if (!template_) print_note("note: this model has no chat template, so it continues the text");
+}
+
+std::vector<Token> Conversation::encode(const std::vector<Message>& turns) const {
+  const Tokenizer& tokenizer = session_.model().tokenizer();
+  if (!template_) {
+    return encode_prompt(tokenizer, (system_ ? *system_ + "\n\n" : "") + turns.back().content);
+  }
+  std::vector<Message> messages = turns;
+  if (system_) messages.insert(messages.begin(), {"system", *system_});
+  return encode_prompt(tokenizer, template_->render(messages));
+}
+
+/// Drops the oldest exchanges from `turns` until there is room for a reply.
+std::vector<Token> Conversation::encode_to_fit(std::vector<Message>& turns) const {
+  constexpr int64_t kReplyRoom = 512;
+  const int64_t context = session_.model().info().context;
+  const int64_t limit = context - std::min(context / 4, kReplyRoom);
+  std::vector<Token> prompt = encode(turns);
+  const size_t turns_before = turns.size();
+  while (std::ssize(prompt) > limit && turns.size() > 1) {
+    turns.erase(turns.begin(), turns.begin() + 2);
+    prompt = encode(turns);
+  }
+  if (turns.size() < turns_before && std::ssize(prompt) <= context) {
+    print_note(fmt::format("note: forgetting the {} oldest messages to fit the context",
+                           turns_before - turns.size()));
+  }
+  return prompt;
+}
+
+void Conversation::reply(const std::string& text, std::optional<int64_t> max_tokens) {
+  std::vector<Message> turns = turns_;
+  turns.push_back({"user", text});
+  const std::vector<Token> prompt = encode_to_fit(turns);
+  const Generation result = generate(session_, prompt,
+                                     {.sampling = sampling_,
+                                      .max_tokens = max_tokens,
+                                      .starts_text = !is_raw(),
+                                      .on_text = print_result,
+                                      .is_cancelled = is_interrupted});
+  clear_interrupt();
+  print_result("\n");
+  print_note(describe_generation(result, std::ssize(prompt)));
+  if (is_raw()) return;
+  turns.push_back({"assistant", result.text});
+  turns_ = std::move(turns);
+}
+
+}  // namespace bitlens::cli

@@ -1,0 +1,86 @@
+#include "generate/scheduler/prefix_cache.h"
+
+#include <algorithm>
+
+namespace bitlens {
+namespace {
+
+bool is_steered_as(const Sequence& sequence, const std::shared_ptr<const Steering>& steering) {
+  return sequence.steering && steering ? *sequence.steering == *steering
+                                       : sequence.steering == steering;
+}
+
+}  // namespace
+
+PrefixCache::PrefixCache(Stepper& stepper, int64_t most_sequences)
+    : stepper_(stepper), most_sequences_(most_sequences) {}
+
+void PrefixCache::keep(std::unique_ptr<Sequence> sequence) {
+  sequence->tokens.resize(sequence->done);
+  if (sequence->tokens.empty()) return;
+  const auto twin = std::ranges::find_if(kept_, [&](const std::unique_ptr<Sequence>& other) {
+    return other->tokens == sequence->tokens && is_steered_as(*other, sequence->steering);
+  });
+  if (twin != kept_.end()) remove(twin);
+  kept_.push_front(std::move(sequence));
+  bytes_ += kept_.front()->bytes();
+  if (std::ssize(kept_) > most_sequences_) remove(std::prev(kept_.end()));
+}
+
+std::unique_ptr<Sequence> PrefixCache::remove(Kept::iterator place) {
+  std::unique_ptr<Sequence> sequence = std::move(*place);
+  kept_.erase(place);
+  bytes_ -= sequence->bytes();
+  return sequence;
+}
+
+void PrefixCache::shrink_to(uint64_t bytes) {
+  while (bytes_ > bytes) remove(std::prev(kept_.end()));
+}
+
+PrefixCache::Match PrefixCache::best_match(const Job& job, const Jobs& running) const {
+  Match best;
+  const auto consider = [&](const Sequence& sequence) {
+    const int64_t length = stepper_.reusable(sequence, job.tokens, job.first_output());
+    if (length > best.length && is_steered_as(sequence, job.steering())) best = {&sequence, length};
+  };
+  for (const std::unique_ptr<Sequence>& sequence : kept_) consider(*sequence);
+  for (const std::unique_ptr<Job>& other : running) consider(*other->sequence);
+  return best;
+}
+
+bool PrefixCache::should_wait(const Job& job, const Jobs& running) const {
+  constexpr int64_t kWorthAStep = 16;
+  const auto wanted = std::span(job.tokens).first(job.first_output());
+  int64_t coming = 0;
+  for (const std::unique_ptr<Job>& other : running) {
+    const int64_t common = std::ranges::mismatch(wanted, other->tokens).in1 - wanted.begin();
+    if (common > other->sequence->done && is_steered_as(*other->sequence, job.steering()))
+      coming = std::max(coming, common);
+  }
+  return coming >= kWorthAStep && coming - best_match(job, running).length >= kWorthAStep;
+}
+
+std::unique_ptr<Sequence> PrefixCache::sequence_for(const Job& job, const Jobs& running,
+                                                    uint64_t room) {
+  shrink_to(room);
+  const uint64_t needed = stepper_.bytes_for(std::ssize(job.tokens));
+  const auto [source, length] = best_match(job, running);
+  const auto place = std::ranges::find(kept_, source, &std::unique_ptr<Sequence>::get);
+  const bool is_kept = place != kept_.end();
+
+  std::unique_ptr<Sequence> sequence;
+  // Continuing a kept sequence loses the rest of it, so as a rule it is copied.
+  if (is_kept && (length == source->done || source->bytes() + needed > room)) {
+    sequence = remove(place);
+  } else {
+    if (is_kept) kept_.splice(kept_.begin(), kept_, place);
+    shrink_to(room - needed);
+    sequence = source != nullptr ? stepper_.fork(*source, length) : stepper_.start(job.steering());
+  }
+  sequence->tokens = job.tokens;
+  sequence->done = length;
+  return sequence;
+}
+
+}  // namespace bitlens

@@ -1,0 +1,135 @@
+#include "bitlens/scheduler.h"
+
+#include <thread>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "generate/scheduler/batcher.h"
+
+namespace bitlens {
+namespace {
+
+SchedulerOptions settle_options(SchedulerOptions options, const Stepper& stepper) {
+  if (options.parallel < 1)
+    fail("expected 1 or more requests in parallel, found {}", options.parallel);
+  if (options.queue < 0 || options.cached_sequences < 0)
+    fail("the queue and the prefix cache cannot have a negative size");
+  if (options.cache_bytes == 0) options.cache_bytes = stepper.spare_bytes() / 2;
+  return options;
+}
+
+int64_t longest_sequence(const Stepper& stepper, uint64_t cache_bytes) {
+  const int64_t context = stepper.model().info().context;
+  int64_t fits = 0;
+  for (int64_t too_long = context + 1; too_long - fits > 1;) {
+    const int64_t middle = (fits + too_long) / 2;
+    (stepper.bytes_for(middle) <= cache_bytes ? fits : too_long) = middle;
+  }
+  if (fits == 0) {
+    fail("the shortest sequence needs {} bytes of cache memory, and there are {}",
+         stepper.bytes_for(1), cache_bytes);
+  }
+  if (fits < context) {
+    log(LogLevel::warning, "the cache memory limits the context to {} of {} tokens", fits, context);
+  }
+  return fits;
+}
+
+}  // namespace
+
+struct Scheduler::State {
+  State(Model model, const SchedulerOptions& given)
+      : stepper(std::move(model)),
+        options(settle_options(given, stepper)),
+        context(longest_sequence(stepper, options.cache_bytes)),
+        batcher(stepper, options) {}
+
+  /// Waits for work, and hands the batcher the new jobs. Returns false when it is time to stop.
+  bool collect() {
+    std::unique_lock lock(mutex);
+    has_work.wait(lock, [&] { return is_stopping || !arrivals.empty() || !batcher.is_idle(); });
+    for (std::unique_ptr<Job>& job : arrivals) batcher.add(std::move(job));
+    arrivals.clear();
+    statistics = batcher.statistics();
+    return !is_stopping;
+  }
+
+  void work() {
+    while (collect()) {
+      try {
+        batcher.step();
+      } catch (...) {
+        batcher.fail_all(std::current_exception());
+      }
+      {
+        // Whoever hears that a reply is over finds its place free.
+        const std::lock_guard lock(mutex);
+        statistics = batcher.statistics();
+      }
+      batcher.report();
+    }
+    batcher.fail_all(std::make_exception_ptr(Error("the scheduler was stopped")));
+  }
+
+  Stepper stepper;
+  const SchedulerOptions options;
+  const int64_t context;
+  Batcher batcher;  ///< The thread's own.
+  std::thread thread;
+
+  std::mutex mutex;  ///< Guards the rest.
+  std::condition_variable has_work;
+  Jobs arrivals;
+  SchedulerStatistics statistics;
+  bool is_stopping = false;
+};
+
+Scheduler::Scheduler(Model model, const SchedulerOptions& options)
+    : state_(std::make_unique<State>(std::move(model), options)) {
+  state_->stepper.model().tokenizer();  // If there is none, say so now.
+  state_->thread = std::thread([this] { state_->work(); });
+}
+
+Scheduler::~Scheduler() {
+  {
+    const std::lock_guard lock(state_->mutex);
+    state_->is_stopping = true;
+  }
+  state_->has_work.notify_one();
+  state_->thread.join();
+}
+
+Replies Scheduler::submit(std::vector<Request> requests) {
+  const int64_t places = state_->options.parallel + state_->options.queue;
+  if (std::ssize(requests) > places)
+    fail("{} replies are asked for, but only {} can run or wait", requests.size(), places);
+  const auto mailbox = std::make_shared<Mailbox>();
+  mailbox->unfinished = requests.size();
+  Jobs jobs;
+  for (Request& request : requests) {
+    jobs.push_back(std::make_unique<Job>(std::move(request), jobs.size(), mailbox, state_->stepper,
+                                         state_->context));
+  }
+
+  const std::lock_guard lock(state_->mutex);
+  const int64_t taken =
+      state_->statistics.running + state_->statistics.waiting + std::ssize(state_->arrivals);
+  if (taken + std::ssize(jobs) > places)
+    throw QueueFull(fmt::format("the queue is full: {} of {} places are taken", taken, places));
+  for (std::unique_ptr<Job>& job : jobs) state_->arrivals.push_back(std::move(job));
+  state_->has_work.notify_one();
+  return Replies(mailbox);
+}
+
+const SchedulerOptions& Scheduler::options() const { return state_->options; }
+
+int64_t Scheduler::context() const { return state_->context; }
+
+SchedulerStatistics Scheduler::statistics() const {
+  const std::lock_guard lock(state_->mutex);
+  SchedulerStatistics now = state_->statistics;
+  now.waiting += std::ssize(state_->arrivals);
+  return now;
+}
+
+}  // namespace bitlens

@@ -1,0 +1,1 @@
+bitlens_layer(grammar USES bitlens_tokenizer)

@@ -1,0 +1,1 @@
+bitlens_layer(jinja USES bitlens_base)

@@ -1,0 +1,110 @@
+// The tensors of an MLX checkpoint, under the names that mlx-lm's models have for them.
+
+#include <nlohmann/json.hpp>
+
+#include "base/text/utf8.h"
+#include "quantize/writers.h"
+
+namespace bitlens {
+namespace {
+
+struct Renaming {
+  std::string_view family;  ///< Empty: any.
+  std::string_view from;
+  std::string_view to;
+};
+
+constexpr Renaming kRenamings[] = {
+    {"gemma4", "experts.0.", "experts.switch_glu."}, {"", "experts.0.", "switch_mlp."},
+    {"mixtral", ".mlp.", ".block_sparse_moe."},      {"gpt_neox", "model.layers.", "model.h."},
+    {"gpt_neox", "lm_head", "model.embed_out"},
+};
+
+std::string mlx_name(const ModuleName& module, const ModelSpec& spec, bool is_multimodal) {
+  std::string name = (module.transformers == "lm_head" ? "" : "model.") + module.transformers;
+  for (const auto& [family, from, to] : kRenamings) {
+    if (family.empty() || family == spec.family) name = replace_substrings(name, from, to);
+  }
+  return (is_multimodal ? "language_model." : "") + name;
+}
+
+Piece affine_piece(const std::string& module, const std::vector<int64_t>& shape,
+                   const StoredMatrixPtr& source, const Quantization& to) {
+  const auto with_columns = [&](int64_t columns) {
+    std::vector<int64_t> narrower = shape;
+    narrower.back() = columns;
+    return narrower;
+  };
+  const int64_t words = source->columns() * to.bits / 32;
+  const int64_t groups = source->columns() / to.group;
+  const DType dtype = source->layout().dtype;
+  const auto per_group = [&](const char* suffix, uint32_t* Fields::*field) {
+    return OutputTensor{module + suffix, source->encoding(), with_columns(groups),
+                        groups * size_of(dtype), pack_patterns(field, groups, dtype)};
+  };
+  const OutputTensor codes{module + ".weight", "U32", with_columns(words), 4 * words,
+                           pack_bit_stream(source->columns(), to.bits)};
+  return {quantize(source, to),
+          {codes, per_group(".scales", &Fields::scales), per_group(".biases", &Fields::offsets)}};
+}
+
+/// mlx-lm reads some settings only as transformers 4 spelled them, and would take its defaults.
+void add_older_spellings(OrderedJson& config, std::string_view family) {
+  const auto copy = [&](const OrderedJson& from, const char* name, const char* older) {
+    if (from.contains(name) && !config.contains(older)) config[older] = OrderedJson(from[name]);
+  };
+  OrderedJson rope = config.value("rope_parameters", OrderedJson());
+  if (rope.contains("sliding_attention"))
+    copy(rope["sliding_attention"], "rope_theta", "rope_local_base_freq");
+  if (rope.contains("full_attention")) rope = OrderedJson(rope["full_attention"]);
+  const bool is_neox = family == "gpt_neox";
+  copy(rope, "rope_theta", is_neox ? "rotary_emb_base" : "rope_theta");
+  copy(rope, "partial_rotary_factor", is_neox ? "rotary_pct" : "partial_rotary_factor");
+  if (rope.contains("rope_type") && rope["rope_type"] != "default") {
+    rope["type"] = OrderedJson(rope["rope_type"]);
+    rope.erase("rope_theta");
+    copy({{"scaling", rope}}, "scaling", "rope_scaling");
+  }
+  copy(config, "num_local_experts", "num_experts");
+  copy(config, "_sliding_window_pattern", "sliding_window_pattern");
+}
+
+}  // namespace
+
+std::vector<Piece> plan_mlx(const Source& source, OrderedJson& config) {
+  const auto name_of = [&](const ModuleName& module) {
+    return mlx_name(module, source.spec, config.contains("text_config"));
+  };
+  const Mix& mix = source.recipe.mix();
+  OrderedJson settings = {{"group_size", mix.group}, {"bits", mix.bits}, {"mode", "affine"}};
+  std::vector<Piece> pieces;
+  for (const MatrixGroup& group : source.groups) {
+    const std::string module = name_of(group.first().name);
+    const StoredMatrixPtr matrix = source.as_in_transformers(group);
+    const std::vector<int64_t> shape = group.shape();
+
+    const Quantization to = source.quantization_of(group);
+    pieces.push_back(to.is_none() ? Piece::dense(module + ".weight", shape, matrix)
+                                  : affine_piece(module, shape, matrix, to));
+    if (!to.is_none() && (to.bits != mix.bits || to.group != mix.group))
+      settings[module] = {{"group_size", to.group}, {"bits", to.bits}};
+    if (!group.first().has_bias) continue;
+    const StoredTensor& bias = *source.pool.find(group.first().name, ".bias");
+    pieces.push_back(Piece::dense(module + ".bias", bias.shape, bias.matrix));
+  }
+  for (const Source::Small& small : source.small_tensors()) {
+    std::vector<int64_t> shape = small.tensor.shape;
+    if (shape.size() == 3) shape = {shape[0], shape[1] * shape[2], 1};  // A convolution.
+    const std::string_view suffix = small.tensor.name.ends_with(small.suffix) ? small.suffix : "";
+    pieces.push_back(Piece::dense(name_of(small.name).append(suffix), shape, small.tensor.matrix));
+  }
+  const bool is_nested = config.contains("text_config") && config["text_config"].is_object();
+  // Gemma 4 came later, and its full layers' settings must not pass for those of all.
+  if (source.spec.family != "gemma4")
+    add_older_spellings(is_nested ? config["text_config"] : config, source.spec.family);
+  config["quantization"] = settings;
+  config["quantization_config"] = settings;
+  return pieces;
+}
+
+}  // namespace bitlens

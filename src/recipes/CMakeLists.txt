@@ -1,0 +1,1 @@
+bitlens_layer(recipes USES bitlens_model)

@@ -1,0 +1,34 @@
+#pragma once
+
+// The named recipes: which encoding each gives to each matrix.
+
+#include <span>
+
+#include "encodings/quantizers.h"
+#include "recipes/matrix_groups.h"
+
+namespace bitlens {
+
+struct Mix {
+  /// A matrix, and where it stands.
+  struct Place {
+    const ModelSpec& spec;
+    const MatrixGroup& group;
+    const RoleSpec& part;
+  };
+
+  std::string_view name;
+  Scheme scheme;
+  Quantization (*choose)(const Mix& mix, const Place& place);
+  int bits = 0;
+  int wide_bits = 0;            ///< Of a mixed MLX recipe.
+  uint32_t gguf_file_type = 0;  ///< As llama.cpp numbers its recipes.
+  int group = 64;               ///< Of an MLX recipe.
+};
+
+std::span<const Mix> mixes();
+
+/// The K-quant of so many bits, or Q8_0. Throws if there is none.
+Quantization k_quant_of(int64_t bits);
+
+}  // namespace bitlens

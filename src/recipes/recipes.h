@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "model/binding.h"
+#include "recipes/mixes.h"
+
+namespace bitlens {
+
+/// A named mix of encodings, and overrides for some matrices.
+class Recipe {
+ public:
+  /// Reads such as "affine_4,group=32,blocks.*.attn.v=8". Throws if it makes no sense.
+  explicit Recipe(std::string_view text);
+
+  const Mix& mix() const { return mix_; }
+
+  /// What one part of a group gets, whether or not its rows divide into groups.
+  Quantization choose(const ModelSpec& spec, const MatrixGroup& group, const RoleSpec& part) const;
+
+  /// What a file holds a whole group in: the encoding of its first part, fitted to its rows.
+  Quantization choose_for_file(const ModelSpec& spec, const MatrixGroup& group) const;
+
+  /// Throws if a matrix is quantized already, or an override names none. Warns of those that stay
+  /// unquantized for their width.
+  void check(const ModelSpec& spec, std::span<const MatrixGroup> groups,
+             const StoredWeights& weights) const;
+
+  /// Replaces each matrix by a view that quantizes it as it is read.
+  void apply(const ModelSpec& spec, StoredWeights& weights) const;
+
+ private:
+  struct Override {
+    std::string pattern;
+    Quantization quantization;
+
+    bool matches(const MatrixGroup& group) const;
+  };
+
+  Quantization read_encoding(const std::string& text) const;
+
+  Mix mix_;
+  std::vector<Override> overrides_;  ///< The last that matches wins.
+};
+
+}  // namespace bitlens

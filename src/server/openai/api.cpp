@@ -1,0 +1,83 @@
+#include "server/openai/api.h"
+
+#include <ctime>
+
+#include "grammar/automaton.h"
+#include "server/openai/api_error.h"
+
+namespace bitlens::server {
+
+Completion::Completion(Response response, Scheduler& scheduler, Metrics& metrics)
+    : response_(std::move(response)),
+      replies_(scheduler.submit(response_.take_requests())),
+      metrics_(metrics) {}
+
+double Completion::age() const {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+}
+
+bool Completion::deliver(const std::function<bool(std::string_view)>& send,
+                         const std::function<bool()>& is_abandoned) {
+  constexpr std::chrono::milliseconds kPatience(20);
+  for (bool is_first = true; !replies_.is_done();) {
+    if (is_abandoned()) return false;
+    std::optional<Update> update;
+    try {
+      update = replies_.next(kPatience);
+    } catch (const grammar::TooAmbiguous& error) {
+      throw ApiError(400, error.what());
+    }
+    if (!update) continue;
+    if (std::exchange(is_first, false)) metrics_.time_first_token(age());
+    const std::string text = response_.add(*update);
+    if (!text.empty() && !send(text)) return false;
+  }
+  metrics_.time_completion(age());
+  return send(response_.finish());
+}
+
+Api::Api(ServedModel served, const SchedulerOptions& options)
+    : served_(std::move(served)),
+      created_(std::time(nullptr)),
+      scheduler_(served_.model, options) {}
+
+std::unique_ptr<Completion> Api::complete(std::string_view body, bool is_chat) {
+  try {
+    const OrderedJson parsed = parse_ordered_json(body);
+    Fields fields(Field(parsed, ""));
+    Exchange exchange =
+        (is_chat ? read_chat : read_completion)(served_, scheduler_.context(), fields);
+    fields.refuse_the_rest();
+    return std::make_unique<Completion>(Response(std::move(exchange), served_.name), scheduler_,
+                                        metrics_);
+  } catch (const ApiError&) {
+    throw;
+  } catch (const QueueFull& error) {
+    throw ApiError(429, error.what(), "", "rate_limit_exceeded");
+  } catch (const Error& error) {
+    throw ApiError(400, error.what());
+  }
+}
+
+OrderedJson Api::model_object() const {
+  OrderedJson vectors = OrderedJson::array();
+  for (const auto& entry : served_.steering) vectors.push_back(entry.first);
+  return {{"id", served_.name},
+          {"object", "model"},
+          {"created", created_},
+          {"owned_by", "bitlens"},
+          {"max_model_len", scheduler_.context()},
+          {"steering", vectors}};
+}
+
+std::string Api::list_models() const {
+  return spell({{"object", "list"}, {"data", OrderedJson::array({model_object()})}});
+}
+
+std::string Api::describe_model(const std::string& name) const {
+  if (name != served_.name)
+    throw ApiError(404, "the only model here is " + served_.name, "model", "model_not_found");
+  return spell(model_object());
+}
+
+}  // namespace bitlens::server

@@ -1,3 +1,0 @@
-add_subdirectory(tokenizer)
-add_subdirectory(chat)
-add_subdirectory(grammar)
