@@ -66,7 +66,7 @@ TEST_P(Checkpoints, FeelEveryHooksEdit) {
     });
     const double change =
         worst_error(all_logits(session, pinned.tokens), unedited, pinned.tokens.size());
-    EXPECT_EQ(change > 1e-3, has_values) << name << " " << change;
+    EXPECT_TRUE(has_values ? change > 1e-3 : change <= 1e-3) << name << " " << change;
   }
 }
 

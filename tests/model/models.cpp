@@ -1,5 +1,6 @@
 #include "model/models.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <nlohmann/json.hpp>
@@ -35,20 +36,28 @@ Logits all_logits(const std::filesystem::path& model, const std::vector<Token>& 
   return all_logits(session, tokens);
 }
 
-double worst_error(const Logits& found, const Logits& expected, size_t rows) {
-  if (found.size() != expected.size()) return INFINITY;
+RowErrors row_errors(const Logits& found, const Logits& expected, size_t rows) {
+  constexpr RowErrors kIncomparable{.median = NAN, .worst = NAN};
+  if (found.size() != expected.size() || expected.empty() || expected.size() % rows != 0)
+    return kIncomparable;
   const size_t width = expected.size() / rows;
-  double worst = 0;
+  std::vector<double> errors;
   for (size_t first = 0; first < expected.size(); first += width) {
-    double error = 0;
+    double distance = 0;
     double size = 0;
     for (size_t i = first; i < first + width; ++i) {
-      error += std::pow(found[i] - expected[i], 2);
+      distance += std::pow(static_cast<double>(found[i]) - expected[i], 2);
       size += std::pow(expected[i], 2);
     }
-    worst = std::max(worst, std::sqrt(error / size));
+    if (!std::isfinite(distance)) return kIncomparable;
+    errors.push_back(distance == 0 ? 0 : std::sqrt(distance / size));
   }
-  return worst;
+  std::ranges::sort(errors);
+  return {.median = errors[rows / 2], .worst = errors.back()};
+}
+
+double worst_error(const Logits& found, const Logits& expected, size_t rows) {
+  return row_errors(found, expected, rows).worst;
 }
 
 EditableModel::EditableModel(const Case& original) {

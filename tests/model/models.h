@@ -33,7 +33,17 @@ Logits all_logits(Session& session, const std::vector<Token>& tokens);
 Logits all_logits(const std::filesystem::path& model, const std::vector<Token>& tokens,
                   const LoadOptions& options = {.dtype = DType::f32, .math = Math::exact});
 
-/// The largest relative L2 distance between the rows of two sets of `rows` rows.
+/// Relative L2 distances of rows from the rows that they should be.
+struct RowErrors {
+  double median = 0;
+  double worst = 0;
+};
+
+/// Compares two sets of `rows` rows. If their sizes differ or a value is not finite, both errors
+/// are NaN, which is neither under a limit nor over one.
+RowErrors row_errors(const Logits& found, const Logits& expected, size_t rows);
+
+/// The worst of row_errors().
 double worst_error(const Logits& found, const Logits& expected, size_t rows);
 
 /// A copy of a case's checkpoint that a test may damage.

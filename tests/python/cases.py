@@ -54,5 +54,5 @@ def assert_close(found, expected, what="", tolerance=1e-4):
     assert found.shape == expected.shape, what
     if expected.numel():
         error = torch.where(found == expected, 0, found - expected).abs_().max()
-        largest = expected.nan_to_num(neginf=0).abs_().max()
+        largest = expected.nan_to_num(posinf=0, neginf=0).abs_().max()
         assert error <= tolerance * largest, f"{what}: off by {error:.3g} of {largest:.3g}"

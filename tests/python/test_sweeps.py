@@ -67,7 +67,7 @@ def test_a_sweep_gives_the_bits_of_whole_passes(case):
     for (activation, _), result in zip(sweeps, results, strict=True):
         expected = one_by_one(model, corrupted, cache, mask, activation, result)
         torch.testing.assert_close(result.values, expected, rtol=0, atol=0, equal_nan=True)
-        assert (expected.nan_to_num(result.baseline) != result.baseline).any()
+        assert ((expected - result.baseline).abs() > 0).any()  # NaN marks a patch that cannot be.
 
 
 def test_attached_hooks_see_whole_passes(model):

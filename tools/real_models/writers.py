@@ -167,7 +167,7 @@ def main() -> int:
 
     print("| Checkpoint | Their quantizer | Ours | Difference | Tensors with the same bits |")
     print("|---|--:|--:|--:|--:|")
-    worst = 0.0
+    all_pass = True
     for checkpoint in (
         Checkpoint(model, name, options.work) for model in MODELS for name in RECIPES
     ):
@@ -176,13 +176,13 @@ def main() -> int:
             continue
         trial = run_trial(checkpoint, options)
         difference = trial.ours / trial.theirs - 1
-        worst = max(worst, difference)
+        all_pass &= difference <= TOLERANCE  # NaN does not pass.
         figures = f"{trial.theirs:.3f} | {trial.ours:.3f} | {difference:+.2%}"
         print(
             f"| {checkpoint.name} | {figures} | {trial.same_tensors} of {trial.tensors} |",
             flush=True,
         )
-    return 0 if worst <= TOLERANCE else 1
+    return 0 if all_pass else 1
 
 
 if __name__ == "__main__":
