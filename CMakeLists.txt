@@ -7,6 +7,7 @@ option(BITLENS_BUILD_PYTHON "Build the Python module; needs nanobind" OFF)
 option(BITLENS_WITH_CUDA "Build for CUDA, if nvcc is found" ON)
 option(BITLENS_WITH_VULKAN "Build for Vulkan, if glslc is found" ON)
 option(BITLENS_WITH_SIMD "Build the kernels for each instruction set, not only the scalar ones" ON)
+option(BITLENS_HOST_ONLY "Of those instruction sets, build only this machine's widest" OFF)
 option(BITLENS_BUILD_FUZZERS "Build the fuzz targets as programs; needs Clang" OFF)
 option(BITLENS_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
@@ -16,16 +17,23 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-include(GNUInstallDirs)
-include(cmake/layers.cmake)
-include(cmake/kernels.cmake)
+# Each library is one unit, since most of a small file's build goes to headers and templates that
+# its neighbours use too.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-# Each layer uses only those before it.
+include(GNUInstallDirs)
+include(cmake/layers.cmake)
+include(cmake/instruction_sets.cmake)
+include(cmake/kernels.cmake)
+
 foreach(layer base encodings checkpoint hub tokenizer jinja chat grammar backends model families
               recipes engine generate quantize compare server cli)
   add_subdirectory(src/${layer})

@@ -2,6 +2,14 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
+# With the compiler's default, programs can reuse the precompiled header of an object library.
+set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
+
+# Test code is slow to optimize and quick to run; the code under test keeps its own flags.
+bitlens_precompile(bitlens_test_headers <gmock/gmock.h> <gtest/gtest.h>)
+target_compile_options(bitlens_test_headers PRIVATE -O0)
+target_link_libraries(bitlens_test_headers PRIVATE GTest::gmock)
+
 # bitlens_tests(NAME [USES library...]) makes NAME_tests from the sources in the current folder.
 function(bitlens_tests name)
   cmake_parse_arguments(PARSE_ARGV 1 suite "" "" USES)
@@ -11,12 +19,8 @@ function(bitlens_tests name)
   target_include_directories(${name}_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_compile_definitions(${name}_tests
                              PRIVATE BITLENS_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
-  # Test code is slow to optimize and quick to run; the code under test keeps its own flags.
   target_compile_options(${name}_tests PRIVATE -O0)
-  # Most of a test file's build goes to GoogleTest's headers, so a few files share one reading.
-  if(NOT CMAKE_UNITY_BUILD)
-    set_target_properties(${name}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 4)
-  endif()
+  target_precompile_headers(${name}_tests REUSE_FROM bitlens_test_headers)
   target_link_libraries(${name}_tests PRIVATE ${suite_USES} GTest::gmock GTest::gtest_main)
   gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                        PROPERTIES FAIL_REGULAR_EXPRESSION "Validation (Error|Warning)")

@@ -1,35 +1,37 @@
-bitlens_layer(backends USES bitlens_encodings)
-file(GLOB device_sources CONFIGURE_DEPENDS cpu/*.cpp gpu/*.cpp)
-target_sources(bitlens_backends PRIVATE ${device_sources})
-set_source_files_properties(cpu/panel_packing.cpp PROPERTIES COMPILE_OPTIONS -O3)
+bitlens_layer(backends FOLDERS cpu gpu USES bitlens_encodings)
+bitlens_vectorize(cpu/panel_packing.cpp)
 
-# One binary holds every instruction set of its architecture, and picks one at run time.
-function(add_instruction_set isa)
-  bitlens_kernels(${isa} ${ARGN})
+# The arguments of bitlens_kernels() for each instruction set.
+set(scalar 16 FLAGS -DBITLENS_PLAIN_KERNELS)
+set(avx2 32 FLAGS ${BITLENS_AVX2_FLAGS})
+set(avx_vnni 32 EXTENDS avx2 OWN INTEGER FLAGS ${BITLENS_AVX2_FLAGS} -mavxvnni)
+set(avx512 64 FLAGS ${BITLENS_AVX512_FLAGS})
+set(avx512_vnni 64 EXTENDS avx512 OWN INTEGER FLAGS ${BITLENS_AVX512_FLAGS} -mavx512vnni)
+set(avx512_bf16 64 EXTENDS avx512_vnni OWN FLOAT
+                FLAGS ${BITLENS_AVX512_FLAGS} -mavx512vnni -mavx512bf16)
+set(neon 16 FLAGS -march=armv8.2-a+dotprod)
+
+# One binary holds several instruction sets, and dispatch.cpp picks one at run time.
+foreach(isa ${BITLENS_INSTRUCTION_SETS})
+  bitlens_kernels(${isa} ${${isa}})
   target_sources(bitlens_backends PRIVATE $<TARGET_OBJECTS:bitlens_kernels_${isa}>)
-endfunction()
+  string(APPEND declarations "namespace ${isa} { extern const Kernels kKernels; }\n")
+  string(APPEND tables "&${isa}::kKernels, ")
+endforeach()
+file(CONFIGURE OUTPUT built_kernels.inc
+     CONTENT "${declarations}const Kernels* const kBuiltKernels[] = {${tables}};\n")
+set_property(SOURCE cpu/dispatch.cpp PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 
-add_instruction_set(scalar 16 -DBITLENS_PLAIN_KERNELS)
-if(NOT BITLENS_WITH_SIMD)
-  target_compile_definitions(bitlens_backends PRIVATE BITLENS_ONLY_SCALAR)
-elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_instruction_set(avx2 32 ${BITLENS_AVX2_FLAGS})
-  add_instruction_set(avx_vnni 32 ${BITLENS_AVX2_FLAGS} -mavxvnni)
-  add_instruction_set(avx512 64 ${BITLENS_AVX512_FLAGS})
-  add_instruction_set(avx512_vnni 64 ${BITLENS_AVX512_FLAGS} -mavx512vnni)
-  add_instruction_set(avx512_bf16 64 ${BITLENS_AVX512_FLAGS} -mavx512vnni -mavx512bf16)
-elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  add_instruction_set(neon 16 -march=armv8.2-a+dotprod)
-endif()
-
-# A GPU is built in if its compiler is there.
+# A GPU is built in if its compiler is there. Only devices.cpp is told, so that builds with and
+# without it share their other objects.
+set_property(SOURCE devices.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 if(BITLENS_WITH_CUDA)
   find_package(CUDAToolkit 12 QUIET)
 endif()
 if(BITLENS_WITH_CUDA AND CUDAToolkit_NVCC_EXECUTABLE AND TARGET CUDA::cublas)
   add_subdirectory(cuda)
   target_link_libraries(bitlens_backends PUBLIC bitlens_cuda)
-  target_compile_definitions(bitlens_backends PRIVATE BITLENS_CUDA=cuda)
+  set_property(SOURCE devices.cpp APPEND PROPERTY COMPILE_DEFINITIONS BITLENS_CUDA=cuda)
 endif()
 
 find_program(BITLENS_GLSLC glslc)
@@ -37,5 +39,5 @@ find_path(BITLENS_VULKAN_HEADERS vulkan/vulkan.h)
 if(BITLENS_WITH_VULKAN AND BITLENS_GLSLC AND BITLENS_VULKAN_HEADERS)
   add_subdirectory(vulkan)
   target_link_libraries(bitlens_backends PUBLIC bitlens_vulkan)
-  target_compile_definitions(bitlens_backends PRIVATE BITLENS_VULKAN)
+  set_property(SOURCE devices.cpp APPEND PROPERTY COMPILE_DEFINITIONS BITLENS_VULKAN)
 endif()

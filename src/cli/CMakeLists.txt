@@ -1,15 +1,11 @@
 find_package(CLI11 REQUIRED)
 
 # The tests link these objects too, over an emulated GPU.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_library(bitlens_commands OBJECT ${sources})
-bitlens_configure(bitlens_commands)
-target_link_libraries(bitlens_commands PUBLIC bitlens_server bitlens_quantize bitlens_compare
-                                              bitlens_hub CLI11::CLI11)
+bitlens_library(bitlens_commands OBJECT FOLDERS commands reports terminal
+                USES bitlens_server bitlens_quantize bitlens_compare bitlens_hub CLI11::CLI11)
+# This one file holds CLI11, which takes as long to compile as all the commands.
+set_property(SOURCE options.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_definitions(bitlens_commands PRIVATE BITLENS_VERSION="${PROJECT_VERSION}")
-# Commands only call the library, and the parser runs once: optimizing them would slow the build.
-target_compile_options(bitlens_commands PRIVATE -Og)
-set_source_files_properties(options.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(bitlens_cli)
 target_link_libraries(bitlens_cli PRIVATE bitlens_commands)

@@ -1,8 +1,8 @@
-pkg_check_modules(httplib REQUIRED IMPORTED_TARGET GLOBAL cpp-httplib)
+# cpp-httplib installs a CMake package when CMake builds it, and a pkg-config file when Meson does.
+find_package(httplib CONFIG QUIET GLOBAL)
+if(NOT httplib_FOUND)
+  pkg_check_modules(httplib REQUIRED IMPORTED_TARGET GLOBAL cpp-httplib)
+  add_library(httplib::httplib ALIAS PkgConfig::httplib)
+endif()
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_library(bitlens_server STATIC ${sources})
-bitlens_configure(bitlens_server)
-target_link_libraries(bitlens_server PUBLIC bitlens_generate PkgConfig::httplib)
-# Handling JSON is no part of a step's time, and it is slow to optimize.
-target_compile_options(bitlens_server PRIVATE -Og)
+bitlens_library(bitlens_server STATIC FOLDERS http openai USES bitlens_generate httplib::httplib)

@@ -1,10 +1,11 @@
 bitlens_tests(backends USES bitlens_backends bitlens_emulated_cuda rapidcheck)
 # The plain twins are slow without optimization, above all under an emulator.
-set_source_files_properties(plain.cpp PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(plain.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
-if(BITLENS_WITH_SIMD AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if("avx2" IN_LIST BITLENS_INSTRUCTION_SETS)
   # The logic of the VNNI and BF16 kernels, for machines that cannot run their instructions.
-  bitlens_kernels(emulated_vnni 32 ${BITLENS_AVX2_FLAGS} -DBITLENS_EMULATE_VNNI)
+  bitlens_kernels(emulated_vnni 32 EXTENDS avx2 OWN INTEGER FLOAT
+                  FLAGS ${BITLENS_AVX2_FLAGS} -DBITLENS_EMULATE_VNNI)
   target_link_libraries(backends_tests PRIVATE bitlens_kernels_emulated_vnni)
   target_compile_definitions(backends_tests PRIVATE BITLENS_HAS_EMULATED_VNNI)
 endif()

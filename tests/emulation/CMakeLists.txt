@@ -12,11 +12,9 @@ target_link_libraries(bitlens_emulated_cuda PUBLIC bitlens_base)
 set_source_files_properties(${cuda}/launch.cu PROPERTIES LANGUAGE CXX COMPILE_OPTIONS
                             "-fsanitize=alignment;-fsanitize-undefined-trap-on-error")
 
-# The command, with that as its --device cuda. Its open_backend() is linked before the library's.
-if(NOT CMAKE_UNITY_BUILD)
-  add_executable(bitlens_emulated ${PROJECT_SOURCE_DIR}/src/backends/backend.cpp)
-  bitlens_configure(bitlens_emulated)
-  target_compile_definitions(bitlens_emulated PRIVATE BITLENS_CUDA=emulated_cuda)
-  target_link_libraries(bitlens_emulated PRIVATE bitlens_commands bitlens_emulated_cuda)
-  set_target_properties(bitlens_emulated PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-endif()
+# The command, with that as its --device cuda.
+add_executable(bitlens_emulated command/emulated_device.cpp)
+bitlens_configure(bitlens_emulated)
+target_compile_definitions(bitlens_emulated PRIVATE BITLENS_CUDA=emulated_cuda)
+target_link_libraries(bitlens_emulated PRIVATE bitlens_commands bitlens_emulated_cuda)
+set_target_properties(bitlens_emulated PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,3 +1,3 @@
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
-bitlens_tests(hub USES bitlens_hub OpenSSL::Crypto PkgConfig::httplib)
+bitlens_tests(hub USES bitlens_hub OpenSSL::Crypto httplib::httplib)

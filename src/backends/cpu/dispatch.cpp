@@ -13,38 +13,18 @@
 
 namespace bitlens::cpu {
 
-// Each is defined by kernels/table.cpp, compiled for that instruction set.
-namespace scalar {
-extern const Kernels kKernels;
-}
-namespace avx2 {
-extern const Kernels kKernels;
-}
-namespace avx_vnni {
-extern const Kernels kKernels;
-}
-namespace avx512 {
-extern const Kernels kKernels;
-}
-namespace avx512_vnni {
-extern const Kernels kKernels;
-}
-namespace avx512_bf16 {
-extern const Kernels kKernels;
-}
-namespace neon {
-extern const Kernels kKernels;
-}
+// Defines kBuiltKernels: the table of kernels/table.cpp for each instruction set in this build.
+#include "built_kernels.inc"
 
 namespace {
 
 struct InstructionSet {
-  const Kernels* kernels;
-  std::string_view family;  ///< A BITLENS_ISA value that allows it too.
-  bool usable;
+  std::string_view name;
+  std::string_view family;  ///< The BITLENS_ISA value that allows it.
+  bool usable;              ///< Whether this CPU has it.
 };
 
-#if defined(__x86_64__) && !defined(BITLENS_ONLY_SCALAR)
+#if defined(__x86_64__)
 std::vector<InstructionSet> instruction_sets() {
   // The builtin also checks that the operating system saves the registers; it lacks these two.
   unsigned int eax = 0;
@@ -62,46 +42,57 @@ std::vector<InstructionSet> instruction_sets() {
   // Only on AMD's cores is the BF16 dot product known to outrun two f32 multiply-adds.
   const bool has_fast_bf16 =
       has_vnni && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
-  return {{&scalar::kKernels, "scalar", true},
-          {&avx2::kKernels, "avx2", has_avx2},
-          {&avx_vnni::kKernels, "avx_vnni", has_avx2 && vex_vnni},
-          {&avx512::kKernels, "avx512", has_avx512},
-          {&avx512_vnni::kKernels, "avx512", has_vnni},
-          {&avx512_bf16::kKernels, "avx512", has_fast_bf16}};
+  return {{"scalar", "scalar", true},
+          {"avx2", "avx2", has_avx2},
+          {"avx_vnni", "avx_vnni", has_avx2 && vex_vnni},
+          {"avx512", "avx512", has_avx512},
+          {"avx512_vnni", "avx512", has_vnni},
+          {"avx512_bf16", "avx512", has_fast_bf16}};
 }
-#elif defined(__aarch64__) && !defined(BITLENS_ONLY_SCALAR)
+#elif defined(__aarch64__)
 std::vector<InstructionSet> instruction_sets() {
-  return {{&scalar::kKernels, "scalar", true}, {&neon::kKernels, "neon", has_arm_dot_product()}};
+  return {{"scalar", "scalar", true}, {"neon", "neon", has_arm_dot_product()}};
 }
 #else
-std::vector<InstructionSet> instruction_sets() { return {{&scalar::kKernels, "scalar", true}}; }
+std::vector<InstructionSet> instruction_sets() { return {{"scalar", "scalar", true}}; }
 #endif
+
+/// Null if the build left the set out.
+const Kernels* kernels_of(const InstructionSet& set) {
+  for (const Kernels* kernels : kBuiltKernels) {
+    if (kernels->name == set.name) return kernels;
+  }
+  return nullptr;
+}
 
 }  // namespace
 
 std::vector<const Kernels*> usable_kernels() {
   std::vector<const Kernels*> usable;
   for (const InstructionSet& set : instruction_sets()) {
-    if (set.usable) usable.push_back(set.kernels);
+    if (set.usable && kernels_of(set) != nullptr) usable.push_back(kernels_of(set));
   }
   return usable;
 }
 
 const Kernels& best_kernels() {
+  const char* cap = std::getenv("BITLENS_ISA");
+  if (cap == nullptr || *cap == '\0') return *usable_kernels().back();
+
   const std::vector<InstructionSet> sets = instruction_sets();
-  auto fastest = sets.rbegin();
-  if (const char* cap = std::getenv("BITLENS_ISA"); cap != nullptr && *cap != '\0') {
-    fastest = std::find_if(sets.rbegin(), sets.rend(),
-                           [&](const InstructionSet& set) { return set.family == cap; });
-    if (fastest == sets.rend()) {
-      fail(
-          "BITLENS_ISA: expected scalar, or avx2, avx_vnni or avx512 on x86, or neon on Arm; "
-          "found \"{}\"",
-          cap);
-    }
+  auto fastest = std::find_if(sets.rbegin(), sets.rend(),
+                              [&](const InstructionSet& set) { return set.family == cap; });
+  if (fastest == sets.rend()) {
+    fail(
+        "BITLENS_ISA: expected scalar, or avx2, avx_vnni or avx512 on x86, or neon on Arm; "
+        "found \"{}\"",
+        cap);
   }
   while (!fastest->usable) ++fastest;
-  return *fastest->kernels;
+  const Kernels* kernels = kernels_of(*fastest);
+  if (kernels == nullptr)
+    fail("BITLENS_ISA: this build was made without the {} kernels", fastest->name);
+  return *kernels;
 }
 
 }  // namespace bitlens::cpu

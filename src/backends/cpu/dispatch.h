@@ -6,7 +6,7 @@
 
 namespace bitlens::cpu {
 
-/// The kernels of every instruction set that this CPU has, the plainest first.
+/// The kernels of every instruction set that this CPU and this build have, the plainest first.
 std::vector<const Kernels*> usable_kernels();
 
 /// The fastest of those that BITLENS_ISA allows.

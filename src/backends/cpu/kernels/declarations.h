@@ -1,11 +1,13 @@
 #pragma once
 
-// One instruction set's kernels; the table in ../kernels.h says what each does.
+// One instruction set's kernels; the table in ../kernels.h says what each does. They come in three
+// families, and a set that adds nothing to a family borrows it from the set that it extends. Each
+// family is declared in the namespace of the set that compiles it: see cmake/kernels.cmake.
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/simd/vector.h"
 
-namespace bitlens::cpu::BITLENS_ISA {
+namespace bitlens::cpu::BITLENS_ROW_ISA {
 
 void copy(Row from, Row to);
 void add(Row addend, float weight, Row sum);
@@ -17,14 +19,28 @@ void scale(Row values, float factor, float cap);
 void convolve(const Convolution& convolution, int64_t first, int64_t end);
 void scan(const Scan& scan, int64_t first, int64_t end);
 void softmax(float* values, int64_t count, float scale);
+void finish(const Epilogue& epilogue);
+
+}  // namespace bitlens::cpu::BITLENS_ROW_ISA
+
+namespace bitlens::cpu::BITLENS_INTEGER_ISA {
+
 void prepare(Row input, const PreparedInput& to);
 void multiply_integers(const PanelProduct& product);
-void multiply_decoded(const PanelProduct& product);
-void multiply_floats(const FloatProduct& product);
-void finish(const Epilogue& epilogue);
 int64_t spin_bytes(int64_t rounds);
 int64_t spin_floats(int64_t rounds);
 uint32_t stream(const std::byte* memory, int64_t bytes);
+
+}  // namespace bitlens::cpu::BITLENS_INTEGER_ISA
+
+namespace bitlens::cpu::BITLENS_FLOAT_ISA {
+
+void multiply_decoded(const PanelProduct& product);
+void multiply_floats(const FloatProduct& product);
+
+}  // namespace bitlens::cpu::BITLENS_FLOAT_ISA
+
+namespace bitlens::cpu::BITLENS_ISA {
 
 /// How many of `left` tokens the next tile takes. The last two tiles share what is left, because a
 /// narrow tile is inefficient.

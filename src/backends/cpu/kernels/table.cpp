@@ -2,27 +2,31 @@
 
 namespace bitlens::cpu::BITLENS_ISA {
 
+namespace rows = cpu::BITLENS_ROW_ISA;
+namespace integers = cpu::BITLENS_INTEGER_ISA;
+namespace floats = cpu::BITLENS_FLOAT_ISA;
+
 extern const Kernels kKernels = {
     .name = BITLENS_ISA_NAME,
     .multiplies_pairs = kHasPairs,
-    .copy = copy,
-    .add = add,
-    .measure_norm = measure_norm,
-    .normalize = normalize,
-    .activate = activate,
-    .rotate = rotate,
-    .scale = scale,
-    .softmax = softmax,
-    .convolve = convolve,
-    .scan = scan,
-    .prepare = prepare,
-    .multiply_integers = multiply_integers,
-    .multiply_decoded = multiply_decoded,
-    .multiply_floats = multiply_floats,
-    .finish = finish,
-    .spin_bytes = spin_bytes,
-    .spin_floats = spin_floats,
-    .stream = stream,
+    .copy = rows::copy,
+    .add = rows::add,
+    .measure_norm = rows::measure_norm,
+    .normalize = rows::normalize,
+    .activate = rows::activate,
+    .rotate = rows::rotate,
+    .scale = rows::scale,
+    .softmax = rows::softmax,
+    .convolve = rows::convolve,
+    .scan = rows::scan,
+    .prepare = integers::prepare,
+    .multiply_integers = integers::multiply_integers,
+    .multiply_decoded = floats::multiply_decoded,
+    .multiply_floats = floats::multiply_floats,
+    .finish = rows::finish,
+    .spin_bytes = integers::spin_bytes,
+    .spin_floats = integers::spin_floats,
+    .stream = integers::stream,
 };
 
 }  // namespace bitlens::cpu::BITLENS_ISA
