@@ -3,13 +3,14 @@
 #include <cstdio>
 #include <mutex>
 
+#include "base/os/fork.h"
 #include "base/text/printable.h"
 
 namespace bitlens {
 namespace {
 
 struct Logger {
-  std::mutex mutex;
+  LongMutex mutex;
   LogHandler handler;
 };
 

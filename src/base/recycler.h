@@ -1,8 +1,8 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 
+#include "base/os/fork.h"
 #include "base/os/memory.h"
 
 namespace bitlens {
@@ -25,7 +25,7 @@ class Recycler : public std::enable_shared_from_this<Recycler> {
   void take_back(size_t bytes, Memory block);
 
   const size_t most_kept_bytes_;
-  std::mutex mutex_;
+  BriefMutex mutex_;
   std::multimap<size_t, Memory> kept_;
   size_t kept_bytes_ = 0;
   size_t lent_bytes_ = 0;

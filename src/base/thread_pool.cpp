@@ -35,7 +35,12 @@ bool spin_until(const Condition& condition) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) : runs_(checked_thread_count(threads)) {
+ThreadPool::ThreadPool(int threads) : runs_(checked_thread_count(threads)) { start(); }
+
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::start() {
+  stopping_ = false;
   try {
     for (int thread = 1; thread < size(); ++thread) {
       threads_.emplace_back([this, thread] { serve(thread); });
@@ -46,13 +51,20 @@ ThreadPool::ThreadPool(int threads) : runs_(checked_thread_count(threads)) {
   }
 }
 
-ThreadPool::~ThreadPool() { stop(); }
-
 void ThreadPool::stop() {
   stopping_ = true;
   ++job_number_;
   job_number_.notify_all();
   for (std::thread& thread : threads_) thread.join();
+  threads_.clear();
+}
+
+/// A forked child has none of the threads, and must not finish a job that they were running.
+void ThreadPool::forget_threads() {
+  abandon(threads_);
+  abandon(failure_mutex_);
+  abandon(failure_);
+  for (Run& run : runs_) run.bounds = 0;
 }
 
 void ThreadPool::run_erased(int64_t tasks, const void* work, Call call) {
@@ -60,6 +72,8 @@ void ThreadPool::run_erased(int64_t tasks, const void* work, Call call) {
     for (int64_t task = 0; task < tasks; ++task) call(work, task, 0);
     return;
   }
+  if (threads_.empty()) [[unlikely]]
+    start();
   work_ = work;
   call_ = call;
   unfinished_.store(tasks, std::memory_order_relaxed);

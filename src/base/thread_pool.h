@@ -7,6 +7,8 @@
 #include <thread>
 #include <vector>
 
+#include "base/os/fork.h"
+
 namespace bitlens {
 
 /// Runs numbered tasks on a fixed set of threads, of which the caller's is one.
@@ -14,6 +16,7 @@ namespace bitlens {
 /// Each thread starts on its own run of consecutive tasks, so it streams through memory and shares
 /// no counter; when that is used up it takes tasks from the others' runs. A job ends when its tasks
 /// are done, not when every thread has reported, so a slow or descheduled thread holds nothing up.
+/// A forked child starts threads of its own with its first job.
 class ThreadPool {
  public:
   /// 0 threads means usable_cpus().
@@ -45,7 +48,9 @@ class ThreadPool {
   void run_erased(int64_t tasks, const void* work, Call call);
   void take_tasks(int thread);
   void serve(int thread);
+  void start();
   void stop();
+  void forget_threads();
 
   std::vector<Run> runs_;
   std::vector<std::thread> threads_;
@@ -56,6 +61,7 @@ class ThreadPool {
   std::atomic<bool> stopping_{false};
   alignas(kSeparation) std::atomic<uint32_t> job_number_{0};
   alignas(kSeparation) std::atomic<int64_t> unfinished_{0};
+  alignas(kSeparation) AfterFork after_fork_{[this] { forget_threads(); }};
 };
 
 }  // namespace bitlens

@@ -5,6 +5,7 @@
 
 #include "base/dtype.h"
 #include "base/error.h"
+#include "base/os/fork.h"
 #include "engine/tensor_list.h"
 #include "model/workspace.h"
 
@@ -14,7 +15,7 @@ struct TensorFile::State {
   Checkpoint checkpoint;
   std::unique_ptr<Backend> backend;
   Workspace workspace{*backend};
-  std::mutex backend_mutex;
+  LongMutex backend_mutex;
 };
 
 struct QuantizedMatrix::State {
@@ -28,6 +29,7 @@ TensorFile::TensorFile(const std::filesystem::path& path, const MatrixOptions& o
   Checkpoint checkpoint = open_checkpoint(path);
   state_.reset(new State{std::move(checkpoint),
                          open_backend({options.device, options.threads, options.math})});
+  if (options.device != "cpu") state_->backend_mutex.forbid_in_children(state_);
 }
 
 std::vector<TensorInfo> TensorFile::tensors() const { return list_tensors(state_->checkpoint); }

@@ -59,6 +59,7 @@ Model Model::load(const std::filesystem::path& model, const LoadOptions& options
   info.batch_size = options.batch_size;
 
   state->backend = open_backend({options.device, options.threads, options.math});
+  if (options.device != "cpu") state->backend_mutex.forbid_in_children(state);
   with_context(checkpoint.path, [&] {
     if (!options.quantize.empty()) Recipe(options.quantize).apply(spec, stored);
     state->weights = std::make_unique<Weights>(spec, stored, *state->backend);

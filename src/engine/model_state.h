@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "base/os/fork.h"
 #include "base/os/system.h"
 #include "base/recycler.h"
 #include "bitlens/model.h"
@@ -24,10 +25,10 @@ struct Model::State {
   /// For the activations and logits that hooks and callers are given.
   std::shared_ptr<Recycler> host_memory = std::make_shared<Recycler>(physical_memory() / 16);
   /// Held during a step. It is recursive so that a hook may feed another session of the model.
-  std::recursive_mutex backend_mutex;
+  LongMutex backend_mutex;
 
   /// Guards the rest, each of which is made on first use.
-  std::mutex lazy_mutex;
+  BriefMutex lazy_mutex;
   std::optional<Tokenizer> tokenizer;
   bool has_read_chat_template = false;
   std::optional<ChatTemplate> chat_template;

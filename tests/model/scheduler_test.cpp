@@ -6,6 +6,7 @@
 #include "generate/scores.h"
 #include "model/models.h"
 #include "support/errors.h"
+#include "support/forks.h"
 
 namespace bitlens::testing {
 namespace {
@@ -231,6 +232,29 @@ TEST(Steering, EqualsAHookThatAddsTheVector) {
       },
       FailsWith("follows layer 2", "last is 1"));
   EXPECT_THAT([&] { session.steer({{{1, {1, 2}}}}); }, FailsWith("width 64", "found 2"));
+}
+
+TEST(Scheduler, AForkedChildUsesOrFreesItAndNeverWaitsForItsParentsReplies) {
+  const TalkingModel files("llama-mlx-4bit");
+  std::optional<Scheduler> scheduler(Model::load(files.path(), {.threads = 2}));
+  const Request request = request_for({1, 2, 3}, 4);
+  const std::vector<Token> expected = ask(*scheduler, request).tokens;
+  Replies pending = scheduler->submit({request});
+  EXPECT_TRUE(holds_in_child([&] {
+    const bool is_same = ask(*scheduler, request).tokens == expected;
+    scheduler.reset();
+    return is_same;
+  }));
+  EXPECT_TRUE(holds_in_child([&] {
+    scheduler.reset();
+    try {
+      pending.next(std::chrono::minutes(1));
+    } catch (const Error&) {
+      return true;
+    }
+    return false;
+  }));
+  EXPECT_EQ(collect(std::move(pending), 1)[0].tokens, expected);
 }
 
 }  // namespace

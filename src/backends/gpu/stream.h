@@ -7,6 +7,7 @@
 
 #include "backends/gpu/device.h"
 #include "base/arithmetic.h"
+#include "base/os/fork.h"
 #include "base/os/memory.h"
 #include "base/tensor.h"
 
@@ -75,7 +76,7 @@ class Stream {
  private:
   /// Buffers that were released, and are freed once the work that may use them is done.
   struct Released {
-    std::mutex mutex;
+    BriefMutex mutex;
     std::vector<std::shared_ptr<void>> owners;
     std::atomic<uint64_t> live_bytes = 0;
   };

@@ -1,6 +1,6 @@
 #pragma once
 
-// Everything that differs between operating systems.
+// What the machine offers this process: CPUs, memory and instructions.
 
 #include <cstddef>
 #include <cstdint>
@@ -17,13 +17,13 @@ int usable_cpus();
 /// `root` is where /proc and /sys are found.
 std::optional<int> cgroup_cpu_limit(const std::filesystem::path& root = "/");
 
-/// Likewise for memory, in bytes.
+/// The tightest memory limit, in bytes, of this process's cgroups and their ancestors.
 std::optional<uint64_t> cgroup_memory_limit(const std::filesystem::path& root = "/");
 
 /// The machine's memory in bytes, or what this process's cgroup allows if that is less.
 size_t physical_memory();
 
-/// Beyond this, the system would kill the process.
+/// physical_memory() and the swap space, beyond which the system would kill the process.
 size_t memory_with_swap();
 
 /// Asks for huge pages behind a range, where the system has them.

@@ -1,5 +1,7 @@
 #include "generate/scheduler/mailbox.h"
 
+#include "bitlens/error.h"
+
 namespace bitlens {
 
 void Mailbox::post(Update update) {
@@ -17,6 +19,14 @@ void Mailbox::post_failure(const std::exception_ptr& error) {
   }
   is_closed = true;
   has_news.notify_one();
+}
+
+void Mailbox::fail_in_child() {
+  abandon(mutex);
+  abandon(has_news);
+  abandon(updates);
+  abandon(failure);
+  failure = std::make_exception_ptr(Error("these replies go to the process that asked for them"));
 }
 
 Replies::Replies(std::shared_ptr<Mailbox> mailbox) : mailbox_(std::move(mailbox)) {}

@@ -5,6 +5,7 @@
 #include <deque>
 #include <mutex>
 
+#include "base/os/fork.h"
 #include "bitlens/scheduler.h"
 
 namespace bitlens {
@@ -23,6 +24,12 @@ struct Mailbox {
   std::condition_variable has_news;
   std::deque<Update> updates;
   std::exception_ptr failure;
+
+ private:
+  /// In a forked child no thread would ever answer.
+  void fail_in_child();
+
+  AfterFork after_fork_{[this] { fail_in_child(); }};
 };
 
 }  // namespace bitlens

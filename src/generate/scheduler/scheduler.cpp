@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/os/fork.h"
 #include "generate/scheduler/batcher.h"
 
 namespace bitlens {
@@ -44,6 +45,33 @@ struct Scheduler::State {
         context(longest_sequence(stepper, options.cache_bytes)),
         batcher(stepper, options) {}
 
+  static std::unique_ptr<State> start(Model model, const SchedulerOptions& options) {
+    model.tokenizer();  // If there is none, say so now.
+    auto state = std::make_unique<State>(std::move(model), options);
+    state->thread = std::thread(&State::work, state.get());
+    return state;
+  }
+
+  /// An inherited state is never freed, as the fork may have caught its thread in mid-step.
+  static void stop(std::unique_ptr<State> state) {
+    while (state && state->is_inherited) state = std::move(state.release()->successor);
+    if (!state) return;
+    {
+      const std::lock_guard lock(state->mutex);
+      state->is_stopping = true;
+    }
+    state->has_work.notify_one();
+    state->thread.join();
+  }
+
+  /// The state whose thread runs in this process. A forked child starts one with no requests.
+  State& in_this_process() {
+    if (!is_inherited) return *this;
+    const std::lock_guard lock(mutex);
+    if (!successor) successor = start(stepper.model(), options);
+    return successor->in_this_process();
+  }
+
   /// Waits for work, and hands the batcher the new jobs. Returns false when it is time to stop.
   bool collect() {
     std::unique_lock lock(mutex);
@@ -76,48 +104,46 @@ struct Scheduler::State {
   const int64_t context;
   Batcher batcher;  ///< The thread's own.
   std::thread thread;
+  bool is_inherited = false;  ///< This process is a forked child, and lacks the thread.
 
   std::mutex mutex;  ///< Guards the rest.
   std::condition_variable has_work;
   Jobs arrivals;
   SchedulerStatistics statistics;
   bool is_stopping = false;
+  std::unique_ptr<State> successor;
+
+  AfterFork after_fork{[this] {
+    abandon(mutex);
+    is_inherited = true;
+  }};
 };
 
 Scheduler::Scheduler(Model model, const SchedulerOptions& options)
-    : state_(std::make_unique<State>(std::move(model), options)) {
-  state_->stepper.model().tokenizer();  // If there is none, say so now.
-  state_->thread = std::thread([this] { state_->work(); });
-}
+    : state_(State::start(std::move(model), options)) {}
 
-Scheduler::~Scheduler() {
-  {
-    const std::lock_guard lock(state_->mutex);
-    state_->is_stopping = true;
-  }
-  state_->has_work.notify_one();
-  state_->thread.join();
-}
+Scheduler::~Scheduler() { State::stop(std::move(state_)); }
 
 Replies Scheduler::submit(std::vector<Request> requests) {
-  const int64_t places = state_->options.parallel + state_->options.queue;
+  State& state = state_->in_this_process();
+  const int64_t places = state.options.parallel + state.options.queue;
   if (std::ssize(requests) > places)
     fail("{} replies are asked for, but only {} can run or wait", requests.size(), places);
   const auto mailbox = std::make_shared<Mailbox>();
   mailbox->unfinished = requests.size();
   Jobs jobs;
   for (Request& request : requests) {
-    jobs.push_back(std::make_unique<Job>(std::move(request), jobs.size(), mailbox, state_->stepper,
-                                         state_->context));
+    jobs.push_back(std::make_unique<Job>(std::move(request), jobs.size(), mailbox, state.stepper,
+                                         state.context));
   }
 
-  const std::lock_guard lock(state_->mutex);
+  const std::lock_guard lock(state.mutex);
   const int64_t taken =
-      state_->statistics.running + state_->statistics.waiting + std::ssize(state_->arrivals);
+      state.statistics.running + state.statistics.waiting + std::ssize(state.arrivals);
   if (taken + std::ssize(jobs) > places)
     throw QueueFull(fmt::format("the queue is full: {} of {} places are taken", taken, places));
-  for (std::unique_ptr<Job>& job : jobs) state_->arrivals.push_back(std::move(job));
-  state_->has_work.notify_one();
+  for (std::unique_ptr<Job>& job : jobs) state.arrivals.push_back(std::move(job));
+  state.has_work.notify_one();
   return Replies(mailbox);
 }
 
@@ -126,9 +152,10 @@ const SchedulerOptions& Scheduler::options() const { return state_->options; }
 int64_t Scheduler::context() const { return state_->context; }
 
 SchedulerStatistics Scheduler::statistics() const {
-  const std::lock_guard lock(state_->mutex);
-  SchedulerStatistics now = state_->statistics;
-  now.waiting += std::ssize(state_->arrivals);
+  State& state = state_->in_this_process();
+  const std::lock_guard lock(state.mutex);
+  SchedulerStatistics now = state.statistics;
+  now.waiting += std::ssize(state.arrivals);
   return now;
 }
 
