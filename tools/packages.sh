@@ -8,7 +8,7 @@ build_packages=(
 cpp_test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev)
 test_packages=(
   "${cpp_test_packages[@]}" python3 python3-pytest python3-dev python3-venv mesa-vulkan-drivers
-  vulkan-validationlayers spirv-cross
+  vulkan-validationlayers spirv-cross strace
 )
 lint_packages=(clang-format clang-tidy git)
 

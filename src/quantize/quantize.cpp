@@ -1,6 +1,7 @@
 #include "bitlens/quantize.h"
 
 #include "base/error.h"
+#include "base/os/staging.h"
 #include "checkpoint/containers/gguf_parts.h"
 #include "quantize/writers.h"
 
@@ -9,21 +10,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Less our own, which are there while they are staged.
-std::vector<fs::path> files_in(const fs::path& folder) {
-  std::vector<fs::path> files;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    if (!is_temporary_name(entry.path())) files.push_back(entry.path());
-  }
-  return files;
-}
-
 /// Whether `file` is one of the checkpoint's, under any name.
 bool is_read(const fs::path& file, const fs::path& checkpoint) {
   std::error_code ignored;
   if (!fs::is_directory(checkpoint))
     return fs::equivalent(first_gguf_part(file), checkpoint, ignored);
-  return std::ranges::any_of(files_in(checkpoint), [&](const fs::path& own) {
+  return std::ranges::any_of(lasting_entries(checkpoint), [&](const fs::path& own) {
     const bool is_used =
         own.extension() == ".safetensors" || belongs_in_model_folder(own.filename());
     return is_used && fs::equivalent(file, own, ignored);
@@ -36,7 +28,7 @@ void check_output(const fs::path& output, const Source& source, bool overwrite) 
   const bool wants_folder = source.recipe.mix().scheme != Scheme::gguf;
   if (wants_folder ? !fs::is_directory(output) : !fs::is_regular_file(output))
     fail("{} exists, and is not a {}", output.string(), wants_folder ? "folder" : "file");
-  for (const fs::path& file : wants_folder ? files_in(output) : std::vector{output}) {
+  for (const fs::path& file : wants_folder ? lasting_entries(output) : std::vector{output}) {
     if (is_read(file, source.checkpoint.path))
       fail("{} belongs to the checkpoint that is being read", file.string());
     if (!overwrite) fail("{} exists; pass --force to overwrite it", output.string());

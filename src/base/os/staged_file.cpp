@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <random>
 
 #include "base/error.h"
 
@@ -22,31 +21,24 @@ int open_nameless([[maybe_unused]] const std::filesystem::path& folder) {
 
 }  // namespace
 
-std::filesystem::path temporary_name(const std::filesystem::path& folder) {
-  return folder / fmt::format(".bitlens-{:08x}.tmp", std::random_device()());
-}
-
-bool is_temporary_name(const std::filesystem::path& path) {
-  return path.filename().string().starts_with(".bitlens-") && path.extension() == ".tmp";
-}
-
-std::filesystem::path final_path(const std::filesystem::path& path) {
-  std::error_code problem;
-  std::filesystem::path whole = std::filesystem::absolute(path, problem);
-  if (!problem) whole = std::filesystem::weakly_canonical(whole, problem);
-  if (problem) fail("cannot write {}: {}", path.string(), problem.message());
-  return whole.has_filename() ? whole : whole.parent_path();
-}
-
 StagedFile::StagedFile(const std::filesystem::path& target, std::filesystem::path folder)
     : name_(target), target_(final_path(target)) {
   if (folder.empty()) folder = target_.parent_path();
+  clear_abandoned(folder);
   temporary_ = temporary_name(folder);
   descriptor_ = open_nameless(folder);
-  if (descriptor_ >= 0) return;
-  descriptor_ = open(temporary_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (descriptor_ < 0) fail_to_write();
+  if (descriptor_ >= 0) {
+    try_to_claim(descriptor_);
+    return;
+  }
   has_temporary_name_ = true;
+  while ((descriptor_ = open(temporary_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) >=
+         0) {
+    if (try_to_claim(descriptor_) && is_open_as(temporary_, descriptor_)) return;
+    close(descriptor_);  // Another process took it for abandoned before it was claimed.
+    temporary_ = temporary_name(folder);
+  }
+  fail_to_write();
 }
 
 StagedFile::~StagedFile() {
@@ -79,12 +71,16 @@ void StagedFile::resize(uint64_t size) {
   size_ = size;
 }
 
+void StagedFile::flush() const {
+  if (fsync(descriptor_) != 0 && errno != EINVAL) fail_to_write();
+}
+
 std::filesystem::path StagedFile::staged_path() const {
   return has_temporary_name_ ? temporary_.string() : fmt::format("/proc/self/fd/{}", descriptor_);
 }
 
 void StagedFile::commit_as(const std::filesystem::path& place) {
-  if (fsync(descriptor_) != 0 && errno != EINVAL) fail_to_write();
+  flush();
   if (!has_temporary_name_ &&
       linkat(AT_FDCWD, staged_path().c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0)
     fail_to_write();

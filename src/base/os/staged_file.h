@@ -4,10 +4,12 @@
 #include <filesystem>
 #include <string_view>
 
+#include "base/os/staging.h"
+
 namespace bitlens {
 
 /// A file that appears whole, on commit(), or not at all. Where the file system allows, it has no
-/// name until then, so even a killed process leaves nothing.
+/// name until then, so even a killed process leaves nothing. Elsewhere the next one clears it.
 class StagedFile {
  public:
   /// It is staged in `folder`, or by default beside `target`. A link is followed, not replaced.
@@ -20,6 +22,9 @@ class StagedFile {
   void write_at(uint64_t offset, std::string_view bytes) const;
   void append(std::string_view bytes);
   void resize(uint64_t size);
+
+  /// Waits until the disk has it.
+  void flush() const;
 
   /// Where it can be read meanwhile.
   std::filesystem::path staged_path() const;
@@ -38,12 +43,5 @@ class StagedFile {
   int descriptor_ = -1;
   uint64_t size_ = 0;
 };
-
-/// A fresh hidden name in `folder`.
-std::filesystem::path temporary_name(const std::filesystem::path& folder);
-bool is_temporary_name(const std::filesystem::path& path);
-
-/// `path` made absolute, with links followed and no slash at its end.
-std::filesystem::path final_path(const std::filesystem::path& path);
 
 }  // namespace bitlens

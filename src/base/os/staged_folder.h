@@ -15,13 +15,11 @@ class StagedFolder {
 
   StagedFile& add(const std::string& name);
 
-  /// A new folder appears in one step. One that exists is kept, as it may be a mount point or
-  /// someone's working folder, and its files are exchanged.
+  /// Replaces the content in one step. A mount point, a folder in a read-only one, and a file
+  /// system that cannot swap folders get their files one by one, the first that was added last.
   void commit();
 
  private:
-  void exchange_files(const std::filesystem::path& fresh) const;
-
   std::filesystem::path name_;  ///< For messages.
   std::filesystem::path target_;
   std::filesystem::path staging_;
