@@ -54,5 +54,6 @@ Floats compute(const Work& work) {
 void bind_model(nb::module_& module);
 void bind_batch(nb::module_& module);
 void bind_matrix(nb::module_& module);
+void bind_stored_bytes(nb::module_& module);
 
 }  // namespace bitlens::python

@@ -35,4 +35,5 @@ NB_MODULE(_core, module) {
   bitlens::python::bind_model(module);
   bitlens::python::bind_batch(module);
   bitlens::python::bind_matrix(module);
+  bitlens::python::bind_stored_bytes(module);
 }

@@ -1,14 +1,15 @@
 """Runs quantized language models exactly as stored, with every activation open to hooks."""
 
+from bitlens import _old_paths
 from bitlens._core import Error
 from bitlens._core import version as __version__
-from bitlens.config import Config
+from bitlens.activations.hooks import HookPoint, UnknownHookError
 from bitlens.harvesting import Harvest, harvest
-from bitlens.hooks import HookPoint, UnknownHookError
+from bitlens.loading.config import Config
 from bitlens.matrix import QuantizedMatrix, TensorFile
 from bitlens.model import Model, load
 from bitlens.patching import Sweep, sweep
-from bitlens.plots import heat_map
+from bitlens.patching.plots import heat_map
 
 __all__ = [
     "Config",
@@ -26,3 +27,5 @@ __all__ = [
     "load",
     "sweep",
 ]
+
+_old_paths.register()

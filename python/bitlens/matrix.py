@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from bitlens import _core
-from bitlens.options import TORCH_DTYPES, Math, choose, dtype_name, resolve
+from bitlens.loading.options import TORCH_DTYPES, Math, choose, dtype_name, resolve
 
 
 class QuantizedMatrix:

@@ -9,18 +9,18 @@ import torch
 from torch import Tensor
 
 from bitlens import _core
-from bitlens.batch import Batch
-from bitlens.cache import Positions, recording_hooks, wrap_cache
-from bitlens.config import describe
-from bitlens.generation import Generation, Sampling
-from bitlens.hooks import Attachment, HookList, HookRegistry, NamesFilter, refuse_backward
-from bitlens.model_hooks import ModelHooks
-from bitlens.model_text import ModelText, Side, Text, Tokens, as_batch, texts_in
-from bitlens.model_weights import ModelWeights
-from bitlens.names import without_alias
-from bitlens.options import Math, Source, dtype_name, lasting_name
-from bitlens.tokenizer import Tokenizer
-from bitlens.weights import Processing, Weights
+from bitlens.activations.batch import Batch
+from bitlens.activations.cache import Positions, recording_hooks, wrap_cache
+from bitlens.activations.hooks import Attachment, HookList, NamesFilter, refuse_backward
+from bitlens.activations.model_hooks import ModelHooks
+from bitlens.activations.names import without_alias
+from bitlens.lens.model_weights import ModelWeights
+from bitlens.lens.weights import Processing, Weights
+from bitlens.loading.config import describe
+from bitlens.loading.fingerprint import load_with_fingerprint
+from bitlens.loading.options import Math, Source, dtype_name, lasting_name
+from bitlens.text.generation import Generation, Sampling
+from bitlens.text.model_text import ModelText, Side, Text, Tokens, as_batch, texts_in
 
 ReturnType = Literal["logits", "loss", "both"] | None
 
@@ -62,6 +62,10 @@ def load(
 
 def _load_again(source: Source, state: dict[str, Any]) -> "Model":
     model = Model(source)
+    if changed := model.fingerprint.differences(state.get("fingerprint", model.fingerprint)):
+        raise _core.Error(
+            f"{source.name} is not the model that was pickled: it has other {changed[0]}"
+        )
     vars(model.cfg).update(state["cfg"])
     model.weights = Weights(model.engine, state["processing"])
     model.compatibility_mode = state["compatibility_mode"]
@@ -74,11 +78,11 @@ class Model(ModelHooks, ModelText, ModelWeights):
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.engine = source.load()
-        self.cfg = describe(self.engine, source.name)
-        self.tokenizer = Tokenizer(self.engine)
-        self.weights = Weights(self.engine, Processing())
-        self.registry = HookRegistry(self.engine, self.cfg)
+        self.engine, self.fingerprint = load_with_fingerprint(source)
+        cfg = describe(self.engine, source.name)
+        ModelText.__init__(self, self.engine, cfg)
+        ModelHooks.__init__(self, self.engine, cfg)
+        ModelWeights.__init__(self, self.engine, cfg, self.hook_dict)
         self.compatibility_mode = False
 
     def __repr__(self) -> str:
@@ -89,10 +93,11 @@ class Model(ModelHooks, ModelText, ModelWeights):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds the model's name and settings, and loads the weights again."""
+        """A pickle holds the model's name, settings and fingerprint, and loads the files again."""
         if self.registry.attached:
             raise TypeError("a model cannot be pickled or sent to a worker with hooks attached")
         state = {
+            "fingerprint": self.fingerprint,
             "cfg": vars(self.cfg),
             "processing": self.weights.processing,
             "compatibility_mode": self.compatibility_mode,

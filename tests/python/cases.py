@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +37,16 @@ def path_of(case):
 
 def load_case(case, **options):
     return bitlens.load(path_of(case), **{"dtype": "f32"} | options)
+
+
+def copy_case(case, folder):
+    """The path of a copy of a case's model, which may be edited."""
+    shutil.copytree(FIXTURES / case, folder, copy_function=shutil.copyfile)
+    return folder / path_of(case).name
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
 def pinned(case):

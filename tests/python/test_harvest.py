@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import shutil
 import signal
 
 import pytest
@@ -8,7 +9,7 @@ import safetensors.torch
 import torch
 
 import bitlens
-from cases import load_case, path_of
+from cases import FIXTURES, copy_case, edit_json, load_case, path_of
 
 NAMES = ["blocks.1.hook_resid_post", "blocks.0.attn.hook_z"]
 SETTINGS = {"window": 24, "rows_per_shard": 100, "progress": False}
@@ -29,6 +30,11 @@ def assert_same_rows(result, expected):
     found, expected = read(result), read(expected)
     assert found.keys() == expected.keys()
     assert all(torch.equal(found[name], expected[name]) for name in found)
+
+
+def interrupted(texts):
+    yield from texts
+    raise KeyboardInterrupt
 
 
 def test_every_token_has_the_row_of_its_own_pass(model, tmp_path):
@@ -71,12 +77,8 @@ def test_a_file_in_another_encoding_is_refused(model, encoding, tmp_path):
 def test_an_interrupted_harvest_goes_on(model, tmp_path):
     texts = corpus(20)
 
-    def interrupted():
-        yield from texts[:12]
-        raise KeyboardInterrupt
-
     with pytest.raises(KeyboardInterrupt):
-        bitlens.harvest(model, interrupted(), NAMES, tmp_path / "a", **SETTINGS)
+        bitlens.harvest(model, interrupted(texts[:12]), NAMES, tmp_path / "a", **SETTINGS)
     written = {path: path.stat().st_mtime_ns for path in (tmp_path / "a").glob("shard*")}
     assert not json.loads((tmp_path / "a/manifest.json").read_text())["complete"]
 
@@ -115,6 +117,136 @@ def test_a_folder_is_never_mixed_with_another_harvest(model, tmp_path):
     first.shards[1].write_bytes(before[first.shards[1]][:-9])
     with pytest.raises(bitlens.Error, match="damaged"):
         bitlens.harvest(model, texts, NAMES, tmp_path, **SETTINGS)
+
+
+def flip_a_bit(file):
+    content = bytearray(file.read_bytes())
+    content[len(content) * 3 // 4 & ~3] ^= 1
+    file.write_bytes(content)
+
+
+def drop_a_merge(folder):
+    tokenizer = json.loads((folder / "tokenizer.json").read_text())
+    tokenizer["model"]["merges"].pop()
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+
+
+SHARDED = "models/qwen2-bf16-sharded"
+CHANGES = {
+    "a bit of a shard": (SHARDED, lambda at: flip_a_bit(max(at.glob("*.safetensors"))), "weights"),
+    "a bit of a GGUF file": ("models/llama-gguf-q4-k-m", flip_a_bit, "weights"),
+    "a setting": (SHARDED, lambda at: edit_json(at / "config.json", rms_norm_eps=0.1), "config"),
+    "a merge": (SHARDED, drop_a_merge, "tokenizer"),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_harvest_knows_its_model_as_loaded_and_not_its_path(change, tmp_path):
+    case, edit, part = CHANGES[change]
+    path = copy_case(case, tmp_path / "copy")
+    original = bitlens.load(path)
+    edit(path)
+
+    def harvest(model):
+        return bitlens.harvest(model, ["a cat"], NAMES, tmp_path / "out", **SETTINGS)
+
+    harvest(original)
+    with pytest.raises(bitlens.Error, match=f"other {part}"):
+        harvest(path)
+    assert harvest(path_of(case)).reused_shards == 1
+
+
+def test_a_fingerprint_ignores_how_a_checkpoint_was_saved(tmp_path):
+    folder = copy_case(SHARDED, tmp_path / "copy")
+    tensors = {}
+    for shard in list(folder.glob("*.safetensors")):
+        tensors |= safetensors.torch.load(shard.read_bytes())
+        shard.unlink()
+    (folder / "model.safetensors.index.json").unlink()
+    safetensors.torch.save_file(tensors, folder / "model.safetensors")
+    edit_json(folder / "config.json", _name_or_path="elsewhere")
+    assert bitlens.load(folder).fingerprint == load_case(SHARDED).fingerprint
+
+
+def test_no_setting_may_differ_or_change_on_the_way(tmp_path):
+    def harvest(model, texts=("a cat",), folder=tmp_path / "out"):
+        bitlens.harvest(model, texts, NAMES, folder, **SETTINGS)
+
+    model = load_case(SHARDED)
+    harvest(model)
+    for options in {"quantize": "q8_0"}, {"math": "fast"}, {"dtype": "bf16"}, {"kv_dtype": "f16"}:
+        with pytest.raises(bitlens.Error, match="other (quantize|numerics)"):
+            harvest(load_case(SHARDED, **options))
+
+    def changing():
+        yield from corpus(12)
+        model.enable_compatibility_mode()
+
+    with pytest.raises(bitlens.Error, match="changed while"):
+        harvest(model, changing(), tmp_path / "changing")
+    with pytest.raises(bitlens.Error, match="other processing"):
+        harvest(model)
+
+
+def test_a_folder_of_format_1_goes_on(tmp_path):
+    """Version 0.1 wrote the fixture, and was interrupted after four texts."""
+    folder = shutil.copytree(FIXTURES / "harvest/format-1", tmp_path / "old")
+    texts = [f"the cat {number} sat" for number in range(6)]
+
+    def harvest(path, folder=folder):
+        model = bitlens.load(path, dtype="f32")
+        options = {"dtype": "f16", "rows_per_shard": 8, "progress": False}
+        return bitlens.harvest(model, texts, "blocks.0.hook_resid_pre", folder, **options)
+
+    with pytest.raises(bitlens.Error, match="other weights"):
+        harvest(path_of("models/llama-mlx-mixed-4-8"))
+    copy = copy_case("models/llama-mlx-4bit", tmp_path / "copy")
+    with pytest.warns(UserWarning, match="weaker fingerprint"):
+        resumed = harvest(copy)
+    assert resumed.reused_shards == 3 < len(resumed.shards)
+    assert_same_rows(resumed, harvest(copy, tmp_path / "new"))
+    manifest = json.loads((folder / "manifest.json").read_text())
+    assert manifest["format"] == 1 and manifest["complete"]
+
+    edit_json(copy / "config.json", rms_norm_eps=0.1)
+    with pytest.raises(bitlens.Error, match="other config"):
+        harvest(copy)
+
+
+def test_the_fingerprints_of_format_1_stay_those_of_version_0_1():
+    expected = json.loads((FIXTURES / "harvest/format-1-fingerprints.json").read_text())
+    assert {case: load_case(case).weights.fingerprint() for case in expected} == expected
+
+
+def test_a_killed_harvests_worker_and_leavings_block_nothing(model, tmp_path):
+    texts = corpus(12)
+    parent_lives, parent_holds = os.pipe()
+
+    def start_a_worker_and_die():
+        if not os.fork():
+            os.close(parent_holds)
+            os.close(is_started)
+            os.read(parent_lives, 1)
+            os._exit(0)
+        os.kill(os.getpid(), signal.SIGKILL)
+        yield ""
+
+    has_started, is_started = os.pipe()
+    if not (writer := os.fork()):
+        try:
+            bitlens.harvest(model, start_a_worker_and_die(), NAMES, tmp_path, **SETTINGS)
+        finally:
+            os._exit(1)
+    os.close(is_started)
+    try:
+        assert os.waitstatus_to_exitcode(os.waitpid(writer, 0)[1]) == -signal.SIGKILL
+        os.read(has_started, 1)
+        (tmp_path / ".shard-000099.safetensors.partial").write_text("half")
+        assert bitlens.harvest(model, texts, NAMES, tmp_path, **SETTINGS).rows
+        assert not list(tmp_path.glob(".*"))
+    finally:
+        for descriptor in parent_lives, parent_holds, has_started:
+            os.close(descriptor)
 
 
 @pytest.fixture

@@ -10,10 +10,11 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from bitlens import _core, names
-from bitlens.cache import recording_hooks
+from bitlens import _core
+from bitlens.activations import names
+from bitlens.activations.cache import recording_hooks
+from bitlens.loading.options import TORCH_DTYPES
 from bitlens.model import Model
-from bitlens.options import TORCH_DTYPES
 
 
 class Window(NamedTuple):

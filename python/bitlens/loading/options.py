@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 import torch
-from tqdm.auto import tqdm
 
 from bitlens import _core
+from bitlens.progress import ProgressBar
 
 Math = Literal["exact", "fast"]
 Choice = TypeVar("Choice", bound=enum.Enum)
@@ -50,6 +50,11 @@ class Source:
 
     def load(self) -> _core.Model:
         """Loads the model, which is downloaded first if need be."""
+        options = self.load_options()
+        return _core.Model.load(resolve(self.name), options)
+
+    def load_options(self) -> _core.LoadOptions:
+        """The options, as the engine takes them."""
         options = _core.LoadOptions()
         if self.dtype != "auto":
             options.dtype = choose(_core.DType, self.dtype, "dtype")
@@ -60,7 +65,7 @@ class Source:
         options.device = self.device
         options.threads = self.threads
         options.context = self.context
-        return _core.Model.load(resolve(self.name), options)
+        return options
 
 
 def lasting_name(model: str | os.PathLike[str]) -> str:
@@ -70,7 +75,7 @@ def lasting_name(model: str | os.PathLike[str]) -> str:
 
 def resolve(name: str) -> Path:
     """The local path for a path or a hub name. A download shows a progress bar."""
-    with tqdm(unit="B", unit_scale=True, delay=1, leave=False, disable=None) as bar:
+    with ProgressBar(unit="B", unit_scale=True, delay=1, leave=False, disable=None) as bar:
 
         def show(file: str, done: int, total: int) -> None:
             bar.set_description(file, refresh=False)

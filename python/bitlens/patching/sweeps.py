@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 from torch import Tensor
-from tqdm.auto import tqdm
 
-from bitlens import names, plots
+from bitlens.activations import names
 from bitlens.model import Model
-from bitlens.model_text import Text, Tokens, texts_in
-from bitlens.patched_runs import Patch, PatchedRuns, by_position
+from bitlens.patching import plots
+from bitlens.patching.patched_runs import Patch, PatchedRuns, by_position
+from bitlens.progress import ProgressBar
+from bitlens.text.model_text import Text, Tokens, texts_in
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -118,7 +119,7 @@ def sweep(
     shape, patches = list_patches(runs, AXES[by], activation)
     values = torch.full((model.cfg.n_layers, *shape), torch.nan)
     baseline = runs.measure_baseline(metric)
-    with tqdm(total=len(patches), desc=activation, disable=not progress, leave=False) as bar:
+    with ProgressBar(total=len(patches), desc=activation, disable=not progress, leave=False) as bar:
         for patch, value in runs.measure(patches, metric, baseline):
             values[patch.place] = value
             bar.update()

@@ -4,30 +4,33 @@ Workers only return bytes, and a shard's are the same each time. So Ray may run 
 worker dies, and the cluster needs no shared disk for the results.
 """
 
+import importlib
 import pickle
 from collections.abc import Generator, Iterator
 from typing import Any
 
+from bitlens.harvesting.shards import Recipe, Shard
 from bitlens.model import Model
-from bitlens.shards import Recipe, Shard
-
-try:
-    import ray
-except ImportError as error:
-    raise ImportError('harvesting on a cluster needs Ray: pip install "bitlens[ray]"') from error
 
 # A shard that kills its worker this many times is not going to succeed.
 ATTEMPTS = 4
 
 
-class HarvestWorker:
-    """An actor that holds one copy of the model."""
+def import_ray() -> Any:
+    """Ray, which is an optional extra and slow to import."""
+    try:
+        return importlib.import_module("ray")
+    except ImportError as error:
+        message = 'harvesting on a cluster needs Ray: pip install "bitlens[ray]"'
+        raise ImportError(message) from error
 
-    def __init__(self, pickled_model: bytes, fingerprint: str, recipe: Recipe) -> None:
+
+class HarvestWorker:
+    """An actor that holds one copy of the model. Unpickling refuses other files of that name."""
+
+    def __init__(self, pickled_model: bytes, recipe: Recipe) -> None:
         self._model: Model = pickle.loads(pickled_model)
         self._recipe = recipe
-        if self._model.weights.fingerprint() != fingerprint:
-            raise RuntimeError(f"this node has other weights under {self._model.source.name}")
 
     def compute(self, shard: Shard) -> bytes:
         """See `Recipe.compute`."""
@@ -38,6 +41,7 @@ def compute_on_cluster(
     model: Model, recipe: Recipe, shards: Iterator[Shard], address: str, workers: int | None
 ) -> Generator[tuple[Shard, bytes], None, None]:
     """Each shard with its content, as they are finished. A connection that is open is used."""
+    ray = import_ray()
     if workers is not None and workers < 1:
         raise ValueError(f"expected 1 or more workers, found {workers}")
     pickled_model = pickle.dumps(model)
@@ -54,8 +58,7 @@ def compute_on_cluster(
         )
         # More would wait for a CPU for ever, each with a shard in hand.
         count = min(workers or nodes, int(ray.cluster_resources()["CPU"]))
-        fingerprint = model.weights.fingerprint()
-        actors = [kind.remote(pickled_model, fingerprint, recipe) for _ in range(count)]
+        actors = [kind.remote(pickled_model, recipe) for _ in range(count)]
         yield from hand_out(actors, shards)
     finally:
         for actor in actors:
@@ -66,6 +69,7 @@ def compute_on_cluster(
 
 def hand_out(actors: list[Any], shards: Iterator[Shard]) -> Iterator[tuple[Shard, bytes]]:
     """Gives each actor one shard at a time."""
+    ray = import_ray()
     running: dict[Any, tuple[Any, Shard]] = {}
 
     def start_next(actor: Any) -> None:

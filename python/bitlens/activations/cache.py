@@ -3,19 +3,23 @@
 import importlib
 import importlib.util
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
-from bitlens import names
-from bitlens.hooks import Attachment, HookPoint
-
-if TYPE_CHECKING:
-    from bitlens.model import Model
+from bitlens.activations import names
+from bitlens.activations.hooks import Attachment, HookPoint
+from bitlens.loading.config import Config
 
 # A tuple holds the arguments of a slice. The axis is always kept.
 Positions = int | slice | tuple[int, ...] | Sequence[int] | Tensor | None
+
+
+class Configured(Protocol):
+    """What a cache needs of its model."""
+
+    cfg: Config
 
 
 def select_positions(activation: Tensor, name: str, positions: Positions) -> Tensor:
@@ -53,7 +57,9 @@ def recording_hooks(
 class Cache(Mapping[Any, Tensor]):
     """Stands in for ActivationCache where transformer-lens is absent: its keys, but no analyses."""
 
-    def __init__(self, cache_dict: dict[str, Tensor], model: "Model", has_batch_dim: bool) -> None:
+    def __init__(
+        self, cache_dict: dict[str, Tensor], model: Configured, has_batch_dim: bool
+    ) -> None:
         self.cache_dict = cache_dict
         self.model = model
         self.has_batch_dim = has_batch_dim
@@ -78,7 +84,7 @@ class Cache(Mapping[Any, Tensor]):
         )
 
 
-def wrap_cache(record: dict[str, Tensor], model: "Model", has_batch_dim: bool) -> Any:
+def wrap_cache(record: dict[str, Tensor], model: Configured, has_batch_dim: bool) -> Any:
     """TransformerLens's own ActivationCache if it is installed, and otherwise a `Cache`."""
     if importlib.util.find_spec("transformer_lens") is None:
         return Cache(record, model, has_batch_dim)

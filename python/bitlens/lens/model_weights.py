@@ -1,19 +1,27 @@
-"""The part of `Model` that gives its components and weights."""
+"""An engine's components and weights, under TransformerLens's names."""
 
 import importlib
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from collections.abc import Mapping
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
 
 from bitlens import _core
-from bitlens.components import Block, Component, Embed, Norm, PosEmbed, Unembed, build_tree
-from bitlens.config import Config
-from bitlens.weights import Weights
-
-if TYPE_CHECKING:
-    from bitlens.model import Model
+from bitlens.activations.hooks import HookPoint
+from bitlens.lens.components import (
+    Block,
+    Component,
+    CurrentWeights,
+    Embed,
+    Norm,
+    PosEmbed,
+    Unembed,
+    build_tree,
+)
+from bitlens.lens.lazy import lazy_property
+from bitlens.lens.weights import Processing, Weights
+from bitlens.loading.config import Config
 
 
 class OutputTransform(NamedTuple):
@@ -38,19 +46,30 @@ class ModelWeights:
     Those of all layers take the memory of a dense model; `blocks[layer]` has one layer's.
     """
 
-    cfg: Config
-    weights: Weights
+    def __init__(self, engine: _core.Model, cfg: Config, points: Mapping[str, HookPoint]) -> None:
+        self.cfg = cfg
+        self._points = points
+        self._current = CurrentWeights(Weights(engine, Processing()))
+
+    @property
+    def weights(self) -> Weights:
+        """Every matrix and norm by name."""
+        return self._current.weights
+
+    @weights.setter
+    def weights(self, weights: Weights) -> None:
+        self._current.weights = weights
 
     @property
     def adapter(self) -> OutputTransform:
         """Where TransformerLens's analyses look for the scale and cap of the logits."""
         return OutputTransform(self.weights.traits.logit_scale, self.weights.traits.logit_cap)
 
-    @cached_property
+    @lazy_property
     def _tree(self) -> Component:
-        return build_tree(cast("Model", self))
+        return build_tree(self._current, self._points)
 
-    @cached_property
+    @lazy_property
     def blocks(self) -> list[Block]:
         """The layers."""
         return [self._tree.blocks[layer] for layer in range(self.cfg.n_layers)]
@@ -58,12 +77,12 @@ class ModelWeights:
     @property
     def embed(self) -> Embed:
         """The token embedding."""
-        return Embed(cast("Model", self), "embed")
+        return Embed(self._current, "embed")
 
     @property
     def pos_embed(self) -> PosEmbed:
         """The position embedding, where it is learned."""
-        return PosEmbed(cast("Model", self), "pos_embed")
+        return PosEmbed(self._current, "pos_embed")
 
     @property
     def ln_final(self) -> Norm:
@@ -172,7 +191,7 @@ class ModelWeights:
 
     @property
     def OV(self) -> Any:
-        """Every head's output-value circuit, likewise."""
+        """Every head's output-value circuit, as TransformerLens's FactoredMatrix."""
         return importlib.import_module("transformer_lens").FactoredMatrix(self.W_V, self.W_O)
 
     def accumulated_bias(

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from tqdm.auto import tqdm
 
 from bitlens import _core
-from bitlens.batch import Batch
+from bitlens.activations.batch import Batch
+from bitlens.progress import ProgressBar
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,9 @@ class Generation:
         is_finished = torch.zeros(len(tokens), dtype=torch.bool)
         stop_tokens = torch.tensor(self.stop_tokens, dtype=torch.long)
         fed = 0
-        for step in tqdm(range(self.max_new_tokens), disable=None if self.shows_progress else True):
+        for step in ProgressBar(
+            range(self.max_new_tokens), disable=None if self.shows_progress else True
+        ):
             if step > 0 and tokens.shape[1] > self.context:
                 warnings.warn(f"the context of {self.context} tokens is full", stacklevel=3)
                 break

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from bitlens import _core, names
-from bitlens.cache import recording_hooks
-from bitlens.config import Config
-from bitlens.hooks import Attachment, HookPoint
+from bitlens import _core
+from bitlens.activations import names
+from bitlens.activations.cache import recording_hooks
+from bitlens.activations.hooks import Attachment, HookPoint
+from bitlens.loading.config import Config
 from bitlens.model import Model
 
 HEAD_INPUTS = ("hook_q_input", "hook_k_input", "hook_v_input", "hook_attn_in")

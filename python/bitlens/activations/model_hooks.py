@@ -1,4 +1,4 @@
-"""The part of `Model` that attaches hooks, and turns on those behind flags."""
+"""Attaching hooks to an engine, and turning on the points behind flags."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,9 +7,9 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from bitlens.cache import Positions, recording_hooks
-from bitlens.config import Config
-from bitlens.hooks import (
+from bitlens import _core
+from bitlens.activations.cache import Positions, recording_hooks
+from bitlens.activations.hooks import (
     HookFunction,
     HookList,
     HookPoint,
@@ -18,13 +18,15 @@ from bitlens.hooks import (
     Selector,
     refuse_backward,
 )
+from bitlens.loading.config import Config
 
 
 class ModelHooks:
     """Hooks that outlast a call. Those of `run_with_hooks` belong to their call alone."""
 
-    cfg: Config
-    registry: HookRegistry
+    def __init__(self, engine: _core.Model, cfg: Config) -> None:
+        self.cfg = cfg
+        self.registry = HookRegistry(engine, cfg)
 
     @property
     def hook_dict(self) -> dict[str, HookPoint]:
@@ -34,7 +36,7 @@ class ModelHooks:
     mod_dict = hook_dict
 
     def hook_points(self) -> list[HookPoint]:
-        """The same, as a list."""
+        """Every hook point, in the order of a pass."""
         return list(self.registry.points.values())
 
     @property
@@ -75,7 +77,7 @@ class ModelHooks:
         record = {} if cache is None else cache
         points = self.registry.select(names_filter)
         hooks = recording_hooks(points, record, pos_slice, remove_batch_dim, device)
-        return record, [(hook.point.name, hook.function) for hook in hooks], []
+        return record, [(hook.name, hook.function) for hook in hooks], []
 
     def add_caching_hooks(self, *args: Any, **kwargs: Any) -> dict[str, Tensor]:
         """Attaches the hooks of `get_caching_hooks`, and returns their cache."""
@@ -106,8 +108,8 @@ class ModelHooks:
         """Attaches hooks for the length of a `with` block."""
         refuse_backward(bwd_hooks)
         hooks = self.registry.bind(fwd_hooks)
-        self.registry.attach(hooks)
         try:
+            self.registry.attach(hooks)
             yield self
         finally:
             if reset_hooks_end:

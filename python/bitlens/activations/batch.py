@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from bitlens import _core
-from bitlens.hooks import Attachment, HookPoint
+from bitlens.activations.hooks import Attachment, HookPoint
 
 Floats = NDArray[np.float32]
 
@@ -78,12 +78,14 @@ class Batch:
         capacity: int = 0,
     ) -> None:
         self._batch = _core.Batch(engine, options, adjustments, capacity)
+        self._points: list[HookPoint] = []  # Kept for the hooks, should the model go first.
 
     def set_hooks(self, hooks: Iterable[Attachment]) -> None:
         """Replaces the hooks."""
         by_name = defaultdict(list)
         for hook in hooks:
-            by_name[hook.point.name].append(hook)
+            by_name[hook.name].append(hook)
+        self._points = [own[0].point for own in by_name.values()]
         self._batch.clear_hooks()
         for name, own in by_name.items():
             edits = any(hook.edits for hook in own)

@@ -1,4 +1,4 @@
-"""The part of `Model` that goes between text and tokens."""
+"""Going between text and tokens, by TransformerLens's methods."""
 
 import warnings
 from collections.abc import Sequence
@@ -9,8 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from bitlens.config import Config
-from bitlens.tokenizer import Tokenizer
+from bitlens import _core
+from bitlens.loading.config import Config
+from bitlens.text.tokenizer import Tokenizer
 
 Text = str | Sequence[str]
 Tokens = Tensor | NDArray[np.integer[Any]] | Sequence[int] | Sequence[Sequence[int]]
@@ -37,8 +38,9 @@ def as_batch(values: Any, what: str) -> Tensor:
 class ModelText:
     """Where `prepend_bos` or `padding_side` is None, `cfg` or the tokenizer decides."""
 
-    cfg: Config
-    tokenizer: Tokenizer
+    def __init__(self, engine: _core.Model, cfg: Config) -> None:
+        self.cfg = cfg
+        self.tokenizer = Tokenizer(engine)
 
     def to_tokens(
         self,

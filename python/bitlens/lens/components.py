@@ -3,25 +3,35 @@
 A weight is decoded each time it is asked for, and editing it does not affect the model.
 """
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 from bitlens import _core
-from bitlens.inert_module import InertModule
-from bitlens.weights import Weights, centred
+from bitlens.activations.hooks import HookPoint
+from bitlens.activations.inert_module import InertModule
+from bitlens.lens.weights import Weights, centred
 
-if TYPE_CHECKING:
-    from bitlens.model import Model
+
+@dataclass
+class CurrentWeights:
+    """A model's weights as they are processed now, which its components share with it.
+
+    Components hold this and not their model, so that no cycle outlives `del model`.
+    """
+
+    weights: Weights
 
 
 class Component(InertModule):
     """A part of a model. Its own parts and hook points are attributes."""
 
-    def __init__(self, model: "Model", name: str) -> None:
+    def __init__(self, current: CurrentWeights, name: str) -> None:
         super().__init__(name)
-        self._model = model
+        self._current = current
 
     def __getattr__(self, name: str) -> Any:
         return super().__getattr__(name)
@@ -34,7 +44,25 @@ class Component(InertModule):
 
     @property
     def _weights(self) -> Weights:
-        return self._model.weights
+        return self._current.weights
+
+    @property
+    def _d_model(self) -> int:
+        return self._weights.modules["embed"].columns
+
+
+class Linear(Component):
+    """Any matrix of a model, as the checkpoint has it."""
+
+    @property
+    def weight(self) -> Tensor:
+        """`[outputs, inputs]`"""
+        return self._weights.stored(self.name)
+
+    @property
+    def bias(self) -> Tensor:
+        """`[outputs]`, or zeros."""
+        return self._weights.stored_bias(self.name)
 
 
 class Norm(Component):
@@ -135,7 +163,7 @@ class Attention(Component):
 
 
 class Mlp(Component):
-    """The weights are those of a layer's dense MLP; `model.weights.stored` has an expert's."""
+    """The weights are those of a layer's dense MLP; `experts[number]` has an expert's."""
 
     @property
     def W_gate(self) -> Tensor:
@@ -161,12 +189,12 @@ class Mlp(Component):
     def b_out(self) -> Tensor:
         """`[d_model]`. Experts have no biases."""
         if f"{self.name}.out" not in self._weights.modules:
-            return torch.zeros(self._model.cfg.d_model)
+            return torch.zeros(self._d_model)
         return self._weights.writer_bias(f"{self.name}.out")
 
 
 class Block(Component):
-    """A layer: `ln1`, `attn` or `mamba`, `ln2` and `mlp`, as far as it has them."""
+    """A layer: `ln1`, a mixer such as `attn`, `ln2` and `mlp`, as far as it has them."""
 
     @property
     def mlp_input_includes_attn(self) -> bool:
@@ -175,9 +203,20 @@ class Block(Component):
 
     @property
     def mixer_bias(self) -> Tensor:
-        """The bias that attention or Mamba adds to the residual."""
-        output = "attn.o" if "attn" in self._modules else "mamba.out"
-        return self._weights.writer_bias(f"{self.name}.{output}")
+        """The bias that the layer's mixer adds to the residual."""
+        matrices = [
+            module
+            for name, module in self._weights.modules.items()
+            if name.startswith(f"{self.name}.") and module.kind == _core.ModuleKind.matrix
+        ]
+        # Modules come in the order of a pass: the mixer's are first, and end with its output.
+        parts = [module.name.split(".")[2] for module in matrices]
+        outputs = [
+            module.name
+            for module, part in zip(matrices, parts, strict=True)
+            if part == parts[0] != "mlp" and module.rows == self._d_model
+        ]
+        return self._weights.writer_bias(outputs[-1]) if outputs else torch.zeros(self._d_model)
 
 
 class Embed(Component):
@@ -220,24 +259,45 @@ class Unembed(Component):
         return normalized @ self.W_U + self.b_U
 
 
-def build_tree(model: "Model") -> Component:
-    """The root of a model's components, as the names of its hook points lay them out."""
-    root = Component(model, "model")
+KINDS_BY_LAST_WORD: dict[str, type[Component]] = {"attn": Attention, "mlp": Mlp}
+KINDS_BY_NAME: dict[str, type[Component]] = {
+    "embed": Embed,
+    "pos_embed": PosEmbed,
+    "unembed": Unembed,
+}
 
-    def kind_of(path: list[str]) -> type[Component]:
-        module = model.weights.modules.get(".".join(path))
-        if module is not None and module.kind != _core.ModuleKind.matrix:
-            return Norm
-        if len(path) == 2 and path[0] == "blocks":
-            return Block
-        return {"attn": Attention, "mlp": Mlp, "unembed": Unembed}.get(path[-1], Component)
 
-    for name, point in model.hook_dict.items():
-        *path, last = name.split(".")
+def kind_of(name: str, weights: Weights) -> type[Component]:
+    """The class of the component that has this name."""
+    if name in KINDS_BY_NAME:
+        return KINDS_BY_NAME[name]
+    if (module := weights.modules.get(name)) is not None:
+        return Linear if module.kind == _core.ModuleKind.matrix else Norm
+    words = name.split(".")
+    if len(words) == 2 and words[0] == "blocks":
+        return Block
+    return KINDS_BY_LAST_WORD.get(words[-1], Component)
+
+
+def build_tree(current: CurrentWeights, points: Mapping[str, HookPoint]) -> Component:
+    """The root of a model's components, as the names of its hook points and modules lay them out.
+
+    So a new kind of block appears here, with its points, matrices and norms, by its names alone.
+    """
+    root = Component(current, "model")
+
+    def reach(path: list[str]) -> Component:
         node = root
         for depth, word in enumerate(path, start=1):
             if word not in node._modules:
-                node._modules[word] = kind_of(path[:depth])(model, ".".join(path[:depth]))
-            node = getattr(node, word)
-        node._modules[last] = point
+                name = ".".join(path[:depth])
+                node._modules[word] = kind_of(name, current.weights)(current, name)
+            node = cast(Component, node._modules[word])
+        return node
+
+    for name, point in points.items():
+        *path, last = name.split(".")
+        reach(path)._modules[last] = point
+    for name in current.weights.modules:
+        reach(name.split("."))
     return root

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from bitlens import _core
-from bitlens.options import TORCH_DTYPES
+from bitlens.loading.options import TORCH_DTYPES
 
 ACTIVATION_NAMES = {"gelu_tanh": "gelu_new", "gelu_erf": "gelu"}
 # These were trained with no token before the text, and TransformerLens gives them none.
@@ -44,8 +44,8 @@ class Config:
     positional_embedding_type: str
     rotary_dim: int | None
     attn_scale: float  # Scores are divided by this.
-    attn_scores_soft_cap: float  # -1: none, as for the next.
-    output_logits_soft_cap: float
+    attn_scores_soft_cap: float  # -1: none.
+    output_logits_soft_cap: float  # -1: none.
     logit_scale: float  # Multiplies the logits. W_U does not include it.
     dtype: torch.dtype  # Of the engine's activations. Tensors are always float32.
     attn_only: bool = False

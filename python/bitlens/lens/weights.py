@@ -5,16 +5,21 @@ the forward pass gets the adjustments that have the same effect on every activat
 """
 
 import hashlib
+import re
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from bitlens import _core
-from bitlens.batch import as_token_ids
+from bitlens.activations.batch import as_token_ids
+from bitlens.lens.lazy import lazy_property
 
 ROWS_AT_ONCE = 4096
+# The norms that `Weights.fingerprint` samples. Stored harvests depend on this very set.
+SAMPLED_NORMS = re.compile(
+    r"ln_final|layer_inputs\.norm|blocks\.\d+\.(ln[12](_post)?|attn\.[qkv]_norm|layer_input\.norm)"
+)
 
 
 @dataclass(frozen=True)
@@ -58,10 +63,15 @@ class Weights:
         return torch.from_numpy(self._engine.bias(name))
 
     def fingerprint(self) -> str:
-        """A hash of two rows of every module, which tells models apart wherever they lie."""
+        """What harvests of format 1 hold: a hash of two rows of each matrix, and of most norms.
+
+        It misses most changes to a model; `Model.fingerprint` does not.
+        """
         sample = hashlib.sha256()
         for name, module in self.modules.items():
-            sample.update(self.stored(name, torch.tensor([0, module.rows - 1])).numpy().tobytes())
+            if module.kind == _core.ModuleKind.matrix or SAMPLED_NORMS.fullmatch(name):
+                rows = self.stored(name, torch.tensor([0, module.rows - 1]))
+                sample.update(rows.numpy().tobytes())
         return sample.hexdigest()
 
     def norm(self, name: str) -> tuple[Tensor, Tensor]:
@@ -89,7 +99,7 @@ class Weights:
         return centred(matrix) if self._has_layer_norms else matrix
 
     def reader_bias(self, name: str) -> Tensor:
-        """The bias of such a matrix."""
+        """The bias of a matrix that reads the residual."""
         bias = self._bias_with_norms(name)
         if name == "unembed" and self.processing.center_unembed:
             return centred(bias)
@@ -103,11 +113,11 @@ class Weights:
         return centred(matrix.T).T if self.processing.center_writing_weights else matrix
 
     def writer_bias(self, name: str) -> Tensor:
-        """The bias of such a matrix."""
+        """The bias of a matrix that writes to the residual."""
         bias = self._moved_biases.get(name, self.stored_bias(name)).clone()
         return centred(bias) if self.processing.center_writing_weights else bias
 
-    @cached_property
+    @lazy_property
     def adjustments(self) -> _core.Adjustments:
         """What makes the forward pass that of the processed weights."""
         adjustments = _core.Adjustments()
@@ -140,7 +150,7 @@ class Weights:
         has_bias = values.has_bias or self._folds_a_norm_bias(values.name)
         return self.processing.fold_value_biases and has_bias
 
-    @cached_property
+    @lazy_property
     def _moved_biases(self) -> dict[str, Tensor]:
         """A pattern sums to one, so the constant part of the values can move to the output."""
         biases = {}
@@ -162,7 +172,7 @@ class Weights:
     def _times(self, name: str, vector: Tensor) -> Tensor:
         return torch.cat([self.stored(name, rows) @ vector for rows in self._bands(name)])
 
-    @cached_property
+    @lazy_property
     def _mean_unembedding(self) -> Tensor:
         sums = [self.stored("unembed", rows).sum(dim=0) for rows in self._bands("unembed")]
         return torch.stack(sums).sum(dim=0) / self.modules["unembed"].rows

@@ -1,15 +1,16 @@
 """Hook points, and the hooks that stay attached to a model between calls."""
 
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor
 
-from bitlens import _core, names
-from bitlens.config import Config
-from bitlens.inert_module import InertModule
+from bitlens import _core
+from bitlens.activations import names
+from bitlens.activations.inert_module import InertModule
+from bitlens.loading.config import Config
 
 # Called as `hook(activation, hook=point)`. It may edit in place, or return a replacement.
 HookFunction = Callable[..., Tensor | None]
@@ -31,23 +32,69 @@ def refuse_backward(is_wanted: object) -> None:
         raise NotImplementedError("backward hooks are not supported: bitlens has no gradients")
 
 
-@dataclass(eq=False)
 class Attachment:
     """One hook on one point."""
 
-    point: "HookPoint"
-    function: HookFunction
-    is_permanent: bool = False
-    edits: bool = True
+    def __init__(
+        self,
+        point: "HookPoint",
+        function: HookFunction,
+        is_permanent: bool = False,
+        edits: bool = True,
+    ) -> None:
+        self.name = point.name
+        self.function = function
+        self.is_permanent = is_permanent
+        self.edits = edits
+        # A point owns the attached hooks, and a cycle would keep the engine past `del model`.
+        self._point = weakref.ref(point)
+
+    @property
+    def point(self) -> "HookPoint":
+        """The point, which lives as long as its model."""
+        if (point := self._point()) is None:
+            raise _core.Error(f"the model of the hook on {self.name} has been freed")
+        return point
+
+
+class AttachedHooks:
+    """A model's attached hooks, in the order in which they are called. Its points share them."""
+
+    def __init__(self, engine: _core.Model, cfg: Config) -> None:
+        self.hooks: list[Attachment] = []
+        self._engine = engine
+        self._cfg = cfg
+
+    def check_name(self, name: str, options: _core.HookOptions | None = None) -> None:
+        """Raises unless the model has that point, and the flags allow it."""
+        try:
+            self._engine.check_hook_name(name, options or self._cfg.hook_options())
+        except _core.Error as error:
+            raise UnknownHookError(str(error)) from None
+
+    def attach(self, hooks: list[Attachment], prepend: bool = False) -> None:
+        """Makes hooks run in every later call."""
+        self.hooks = hooks + self.hooks if prepend else self.hooks + hooks
+
+    def detach(self, hooks: Iterable[Attachment], including_permanent: bool = False) -> None:
+        """Undoes `attach`."""
+        leaving = {hook for hook in hooks if including_permanent or not hook.is_permanent}
+        self.hooks = [hook for hook in self.hooks if hook not in leaving]
+
+
+def check_callable(function: object, selector: Selector) -> None:
+    """Raises unless `function` can be a hook."""
+    if not callable(function):
+        raise TypeError(f"expected a function to hook {selector}, found {function!r}")
 
 
 class HookPoint(InertModule):
     """One activation of a model. `ctx` is for hooks to keep things in."""
 
-    def __init__(self, name: str, registry: "HookRegistry") -> None:
+    def __init__(self, name: str, attached: AttachedHooks) -> None:
         super().__init__(name)
         self.ctx: dict[str, Any] = {}
-        self._registry = registry
+        self._attached = attached
 
     def __repr__(self) -> str:
         return f"HookPoint(name={self.name!r})"
@@ -55,7 +102,7 @@ class HookPoint(InertModule):
     @property
     def fwd_hooks(self) -> list[Attachment]:
         """The hooks attached here."""
-        return [hook for hook in self._registry.attached if hook.point is self]
+        return [hook for hook in self._attached.hooks if hook.name == self.name]
 
     def layer(self) -> int:
         """The layer that the activation is in."""
@@ -73,32 +120,36 @@ class HookPoint(InertModule):
     ) -> None:
         """See `Model.add_hook`."""
         refuse_backward(dir != "fwd")
-        self._registry.attach(self._registry.bind([(self.name, hook)], is_permanent), prepend)
+        check_callable(hook, self.name)
+        self._attached.check_name(self.name)
+        self._attached.attach([Attachment(self, hook, is_permanent)], prepend)
 
     def remove_hooks(self, dir: str = "fwd", including_permanent: bool = False) -> None:
         """Detaches the hooks of this point."""
         if dir != "bwd":
-            self._registry.detach(self.fwd_hooks, including_permanent)
+            self._attached.detach(self.fwd_hooks, including_permanent)
 
 
 class HookRegistry:
-    """A model's hook points, and its attached hooks in the order in which they are called."""
+    """A model's hook points, and the hooks that are attached to them."""
 
     def __init__(self, engine: _core.Model, cfg: Config) -> None:
+        self._attached = AttachedHooks(engine, cfg)
         self._engine = engine
         self._cfg = cfg
         every = _core.HookOptions()
         every.split_qkv_input = every.attn_in = every.attn_result = every.mlp_in = True
-        self.points = {name: HookPoint(name, self) for name in engine.hook_names(every)}
-        self.attached: list[Attachment] = []
+        self.points = {name: HookPoint(name, self._attached) for name in engine.hook_names(every)}
+
+    @property
+    def attached(self) -> list[Attachment]:
+        """The hooks that outlast a call, in the order in which they are called."""
+        return self._attached.hooks
 
     def find(self, name: str, options: _core.HookOptions | None = None) -> HookPoint:
         """The point of that name, if the flags allow it."""
         name = names.without_alias(name)
-        try:
-            self._engine.check_hook_name(name, options or self._cfg.hook_options())
-        except _core.Error as error:
-            raise UnknownHookError(str(error)) from None
+        self._attached.check_name(name, options)
         return self.points[name]
 
     def select(self, wanted: NamesFilter) -> list[HookPoint]:
@@ -114,26 +165,24 @@ class HookRegistry:
         """Pairs hooks with their points, without attaching them."""
         bound = []
         for selector, function in hooks:
-            if not callable(function):
-                raise TypeError(f"expected a function to hook {selector}, found {function!r}")
+            check_callable(function, selector)
             bound += [Attachment(point, function, is_permanent) for point in self.select(selector)]
         return bound
 
     def attach(self, hooks: list[Attachment], prepend: bool = False) -> None:
         """Makes hooks run in every later call."""
-        self.attached = hooks + self.attached if prepend else self.attached + hooks
+        self._attached.attach(hooks, prepend)
 
     def detach(self, hooks: Iterable[Attachment], including_permanent: bool = False) -> None:
         """Undoes `attach`."""
-        leaving = {hook for hook in hooks if including_permanent or not hook.is_permanent}
-        self.attached = [hook for hook in self.attached if hook not in leaving]
+        self._attached.detach(hooks, including_permanent)
 
     def active(self) -> list[Attachment]:
         """The attached hooks, less those whose flag has been turned off since."""
         if not self.attached:
             return []
         allowed = set(self._engine.hook_names(self._cfg.hook_options()))
-        return [hook for hook in self.attached if hook.point.name in allowed]
+        return [hook for hook in self.attached if hook.name in allowed]
 
     @contextmanager
     def ending(self, hooks: list[Attachment], keep: bool, clear_contexts: bool) -> Iterator[None]:

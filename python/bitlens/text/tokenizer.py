@@ -1,7 +1,6 @@
 """`model.tokenizer`: the engine's tokenizer, with the commonest parts of a Hugging Face one."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from typing import Any
 
 import torch
@@ -11,15 +10,19 @@ from bitlens import _core
 
 
 class Tokenizer:
-    """Reads the vocabulary on first use. As in TransformerLens, EOS pads, and is BOS if none is."""
+    """The vocabulary that the model was loaded with. EOS pads, and is BOS if none is."""
 
     def __init__(self, engine: _core.Model) -> None:
         self._engine = engine
+        self._found: _core.Tokenizer | None = None
         self.padding_side = "right"
 
-    @cached_property
+    @property
     def _native(self) -> _core.Tokenizer:
-        return self._engine.tokenizer()
+        """Raises if the model has no vocabulary."""
+        if self._found is None:
+            self._found = self._engine.tokenizer()
+        return self._found
 
     def __len__(self) -> int:
         return self._native.size

@@ -1,0 +1,1 @@
+"""A model's components and weights, as TransformerLens shows and processes them."""

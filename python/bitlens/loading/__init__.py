@@ -1,0 +1,1 @@
+"""From a name and options to a loaded engine, its configuration and its fingerprint."""
