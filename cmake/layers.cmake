@@ -40,7 +40,7 @@ bitlens_precompile(bitlens_headers)
 
 # bitlens_library(TARGET TYPE [FOLDERS folder...] [USES library...]) makes a library from the sources
 # in the current folder and in those below it that are named. They may include headers only from
-# the libraries in USES and from what those use, which tools/check_layers.py checks.
+# base and the libraries in USES, which tools/check_layers.py checks.
 function(bitlens_library target type)
   cmake_parse_arguments(PARSE_ARGV 2 library "" "" "FOLDERS;USES")
   list(TRANSFORM library_FOLDERS APPEND /*.cpp)

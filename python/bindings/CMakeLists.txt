@@ -6,7 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${sources})
 bitlens_configure(_core)
-target_link_libraries(_core PRIVATE bitlens_generate bitlens_hub)
+target_link_libraries(_core PRIVATE bitlens)
 target_compile_definitions(_core PRIVATE BITLENS_VERSION="${PROJECT_VERSION}")
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   # Other extensions bring their own copies of fmt and nlohmann-json.

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/text/stop_filter.h"
 #include "bitlens/generate.h"
-#include "generate/stop_filter.h"
 #include "grammar/automaton.h"
 
 namespace bitlens {

@@ -1,1 +1,1 @@
-bitlens_layer(model USES bitlens_backends bitlens_checkpoint)
+bitlens_layer(model USES bitlens_encodings bitlens_checkpoint bitlens_backends)

@@ -5,4 +5,4 @@ if(NOT httplib_FOUND)
   add_library(httplib::httplib ALIAS PkgConfig::httplib)
 endif()
 
-bitlens_library(bitlens_server STATIC FOLDERS http openai USES bitlens_generate httplib::httplib)
+bitlens_library(bitlens_server STATIC FOLDERS http openai USES bitlens bitlens_grammar httplib::httplib)

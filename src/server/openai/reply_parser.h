@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "generate/stop_filter.h"
+#include "base/text/stop_filter.h"
 #include "server/served_model.h"
 
 namespace bitlens::server {

@@ -1,4 +1,4 @@
-#include "generate/stop_filter.h"
+#include "base/text/stop_filter.h"
 
 #include <algorithm>
 #include <utility>
