@@ -55,9 +55,9 @@ struct PreparedInput {
   std::byte* data = nullptr;
   int64_t capacity = 0;
   int64_t first_token = 0;
-  /// Bytes only. With 2, each token is followed by what rounding it left over, as a token of its
-  /// own; `capacity` and `first_token` count those too.
-  int64_t digits = 1;
+  /// Passes of quantization, for InputForm::bytes. A second pass quantizes the residual of the
+  /// first, and follows it as a token of its own, which `capacity` and `first_token` count too.
+  int64_t passes = 1;
 };
 
 /// One panel times some tokens.
@@ -131,8 +131,9 @@ struct Kernels {
   /// Replaces x by softmax(scale · x).
   void (*softmax)(float* values, int64_t count, float scale);
 
-  /// These two do the channels from `first`, a multiple of 16, to `end`.
+  /// Convolves the channels from `first`, a multiple of 16, to `end`.
   void (*convolve)(const Convolution& convolution, int64_t first, int64_t end);
+  /// Scans the channels from `first`, a multiple of 16, to `end`.
   void (*scan)(const Scan& scan, int64_t first, int64_t end);
 
   /// Writes one token, `to.first_token`, of a prepared input.
@@ -142,10 +143,10 @@ struct Kernels {
   void (*multiply_floats)(const FloatProduct& product);
   void (*finish)(const Epilogue& epilogue);
 
-  /// The ceilings that `bench` reports. The first two return the multiply-adds that they did in
-  /// registers; the third reads memory and returns a checksum.
-  int64_t (*spin_bytes)(int64_t rounds);
-  int64_t (*spin_floats)(int64_t rounds);
+  // The ceilings that `bench` reports.
+  int64_t (*spin_bytes)(int64_t rounds);   ///< Returns the int8 multiply-adds done in registers.
+  int64_t (*spin_floats)(int64_t rounds);  ///< Returns the f32 multiply-adds done in registers.
+  /// Reads the memory, and returns a checksum.
   uint32_t (*stream)(const std::byte* memory, int64_t bytes);
 };
 

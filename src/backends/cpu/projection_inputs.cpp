@@ -51,18 +51,18 @@ size_t ProjectionInputs::require(const PackedMatrix& matrix, int64_t first_slot,
         *form.column_order == *wanted.column_order)
       return index;
   }
-  if (wanted.form == InputForm::bytes && projection_->needs_fine_input) wanted.digits = kMostDigits;
+  if (wanted.form == InputForm::bytes && projection_->needs_fine_input) wanted.passes = kMostPasses;
   wanted.offset = bytes_;
   const int64_t token_bytes = prepared_bytes_per_token(wanted.form, matrix.columns());
-  bytes_ += round_up(wanted.slots * wanted.digits * token_bytes, 64);
+  bytes_ += round_up(wanted.slots * wanted.passes * token_bytes, 64);
   forms_.push_back(wanted);
   return forms_.size() - 1;
 }
 
 PreparedInput ProjectionInputs::view(size_t form, int64_t slot, std::byte* memory) const {
   const Form& own = forms_[form];
-  return {own.form, memory + own.offset, own.slots * own.digits,
-          (slot - own.first_slot) * own.digits, own.digits};
+  return {own.form, memory + own.offset, own.slots * own.passes,
+          (slot - own.first_slot) * own.passes, own.passes};
 }
 
 void ProjectionInputs::prepare(int64_t token, std::span<const int32_t> slots, std::byte* memory,

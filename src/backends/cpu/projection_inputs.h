@@ -7,7 +7,8 @@
 
 namespace bitlens::cpu {
 
-constexpr int64_t kMostDigits = 2;
+/// The most passes of activation quantization; see PreparedInput::passes.
+constexpr int64_t kMostPasses = 2;
 
 /// The forms in which a projection's planes read its input, and where each lies in a block of
 /// memory. Planes that read the same form share it. A slot is a row of these forms.
@@ -37,7 +38,7 @@ class ProjectionInputs {
     const std::vector<int32_t>* column_order;
     int64_t first_slot;
     int64_t slots;
-    int64_t digits = 1;
+    int64_t passes = 1;
     int64_t offset = 0;
   };
 

@@ -21,13 +21,13 @@ void check_shape(const Tensor& input, const Matrix& weights, const Tensor& outpu
   }
 }
 
-/// Turns `[token][digit][row]` sums into `[token][row]`.
-void add_digits(float* sums, int64_t tokens) {
+/// Turns `[token][pass][row]` sums into `[token][row]`.
+void add_passes(float* sums, int64_t tokens) {
   for (int64_t token = 0; token < tokens; ++token) {
-    const float* digits = sums + token * kMostDigits * kPanelRows;
+    const float* terms = sums + token * kMostPasses * kPanelRows;
     std::array<float, kPanelRows> total{};
     for (int64_t row = 0; row < kPanelRows; ++row)
-      total[row] = digits[row] + digits[kPanelRows + row];
+      total[row] = terms[row] + terms[kPanelRows + row];
     std::ranges::copy(total, sums + token * kPanelRows);
   }
 }
@@ -180,7 +180,7 @@ void Projector::run_task(const Projection& projection, const Task& task, std::by
       .output = {output.at(task.first_token, task.output_column), output.dtype, task.rows},
       .output_stride_bytes = output.columns * size_of(output.dtype)};
 
-  auto* sums = own.sums.take<float>(part.plane_count * kMostDigits * task.tokens * kPanelRows);
+  auto* sums = own.sums.take<float>(part.plane_count * kMostPasses * task.tokens * kPanelRows);
   for (size_t i = 0; i < part.plane_count; ++i, sums += task.tokens * kPanelRows) {
     const Plane& plane = part.planes[i];
     multiply(plane, task, inputs_.view(part.inputs[i], task.first_slot, inputs), sums, own);
@@ -194,13 +194,13 @@ void Projector::multiply(const Plane& plane, const Task& task, const PreparedInp
                          float* sums, ThreadState& own) {
   const PackedMatrix& matrix = packed(plane);
   const int64_t panel = task.first_row / kPanelRows;
-  own.multiply_adds += task.tokens * input.digits * kPanelRows * matrix.columns();
-  PanelProduct product{&matrix.format(), matrix.panel(panel), input, task.tokens * input.digits,
+  own.multiply_adds += task.tokens * input.passes * kPanelRows * matrix.columns();
+  PanelProduct product{&matrix.format(), matrix.panel(panel), input, task.tokens * input.passes,
                        sums};
 
   if (input.form == InputForm::bytes || input.form == InputForm::words) {
     workers_.kernels.multiply_integers(product);
-    if (input.digits > 1) add_digits(sums, task.tokens);
+    if (input.passes > 1) add_passes(sums, task.tokens);
   } else if (matrix.format().layout.kind != Layout::Kind::opaque) {
     workers_.kernels.multiply_decoded(product);
   } else {

@@ -12,7 +12,7 @@ float load_or_zero(Rows rows, int row, int column, int row_count, int column_cou
 }
 
 void multiply_matrices(ProductJob job) {
-  const int row_tiles = whole_parts(job.rows, kTileSide);
+  const int row_tiles = ceil_div(job.rows, kTileSide);
   const int first_token = block_index() / row_tiles * kTileSide;
   const int first_row = block_index() % row_tiles * kTileSide;
   const int own_token = thread_index() / 8 * 2;

@@ -70,8 +70,7 @@ struct alignas(64) ChunkBytes {
 PackedCodes<8> unpack_bytes(int bits, const std::byte* codes, int64_t blocks, ChunkBytes& scratch,
                             Prefetcher& prefetcher);
 
-/// The same for a codebook, with or without a grid: its codes, each replaced by its byte in
-/// `table`.
+/// A codebook's codes, with or without a grid, each replaced by its byte in `table`, in `scratch`.
 PackedCodes<8> unpack_entries(const Layout& layout, const ChunkShape& shape, const std::byte* chunk,
                               const uint8_t* table, ChunkBytes& scratch, Prefetcher& prefetcher);
 

@@ -10,7 +10,7 @@ constexpr float kSmallestRange = 1e-30F;  // Its inverse must be finite.
 
 using BlockValues = Floats[kBlockVectors];
 
-/// Leaves in `values` what the codes miss.
+/// Leaves the residual of the rounding in `values`.
 [[gnu::always_inline]] inline void quantize(BlockValues& values, ByteBlock& block) {
   Floats range = broadcast(kSmallestRange);
   BITLENS_UNROLL
@@ -74,8 +74,7 @@ void quantize_row(Row input, const PreparedInput& to) {
       values[i] = read(input, block * kBlockColumns + i * kLanes);
     }
     Block* place = blocks + block / kChunkBlocks * chunk_stride + block % kChunkBlocks;
-    for (int64_t digit = 0; digit < to.digits; ++digit)
-      quantize(values, place[digit * kChunkBlocks]);
+    for (int64_t pass = 0; pass < to.passes; ++pass) quantize(values, place[pass * kChunkBlocks]);
   }
 }
 

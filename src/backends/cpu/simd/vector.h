@@ -55,7 +55,7 @@ constexpr int partner_lane(int lane) {
   return lane ^ kDistance;
 }
 
-/// These two leave their result in every lane.
+/// The sum, in every lane.
 template <int kDistance = kLanes / 2>
 Floats sum_of_lanes(Floats values) {
   values += permute<partner_lane<kDistance>>(values);
@@ -63,6 +63,7 @@ Floats sum_of_lanes(Floats values) {
   return values;
 }
 
+/// The maximum, in every lane.
 template <int kDistance = kLanes / 2>
 Floats largest_of_lanes(Floats values) {
   values = maximum(values, permute<partner_lane<kDistance>>(values));

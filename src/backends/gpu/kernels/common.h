@@ -4,7 +4,7 @@ DEVICE float minus_infinity() { return float_from_bits(0xff800000U); }
 DEVICE float not_a_number() { return float_from_bits(0x7fc00000U); }
 DEVICE bool is_nan(float x) { return (bits_of_float(x) & 0x7fffffffU) > 0x7f800000U; }
 DEVICE bool is_infinite(float x) { return (bits_of_float(x) & 0x7fffffffU) == 0x7f800000U; }
-DEVICE int whole_parts(int count, int size) { return (count + size - 1) / size; }
+DEVICE int ceil_div(int count, int size) { return (count + size - 1) / size; }
 
 DEVICE uint bf16_from_float(float x) {
   const uint bits = bits_of_float(x);
@@ -71,7 +71,7 @@ struct Place {
 };
 
 DEVICE Place own_place(int columns) {
-  const int blocks = whole_parts(columns, kBlockThreads);
+  const int blocks = ceil_div(columns, kBlockThreads);
   Place place;
   place.row = block_index() / blocks;
   place.column = block_index() % blocks * kBlockThreads + thread_index();
@@ -125,8 +125,8 @@ DEVICE float soft_plus(float x) {
   return (x < 0.0F ? 0.0F : x) + 2.0F * z * series;
 }
 
-/// From Abramowitz and Stegun's erf, 7.1.26.
-DEVICE float normal_share(float x) {
+/// The standard normal CDF, from Abramowitz and Stegun's erf, 7.1.26.
+DEVICE float normal_cdf(float x) {
   const float z = (x < 0.0F ? -x : x) * 0.70710678F;
   const float t = 1.0F / (1.0F + 0.3275911F * z);
   const float series =
@@ -139,7 +139,7 @@ DEVICE float normal_share(float x) {
 DEVICE float activated(int nonlinearity, float x) {
   if (nonlinearity == kSilu) return x * logistic(x);
   if (nonlinearity == kGeluTanh) return x * logistic(1.59576912F * (x + 0.044715F * x * x * x));
-  if (nonlinearity == kGeluErf) return x * normal_share(x);
+  if (nonlinearity == kGeluErf) return x * normal_cdf(x);
   if (nonlinearity == kRelu) return x < 0.0F ? 0.0F : x;
   return logistic(x);
 }

@@ -29,7 +29,7 @@ FOR_EACH_DTYPE DEVICE void multiply_vectors(VectorJob job) {
 
   const int task = ((block - plane.first_block) * kBlockThreads + thread_index()) / job.team;
   const int member = thread_index() % job.team;
-  const int head_tasks = whole_parts(plane.head_width, kTeamRows);
+  const int head_tasks = ceil_div(plane.head_width, kTeamRows);
   const int head = task / head_tasks;
   const int first_in_head = task % head_tasks * kTeamRows;
   const int first_row = head / plane.group * plane.head_width + first_in_head;
@@ -49,7 +49,7 @@ FOR_EACH_DTYPE DEVICE void multiply_vectors(VectorJob job) {
   float sums[kTeamRows];
   UNROLL
   for (int row = 0; row < kTeamRows; ++row) sums[row] = 0.0F;
-  const int runs = rows > 0 ? whole_parts(matrix.columns, kRunColumns) : 0;
+  const int runs = rows > 0 ? ceil_div(matrix.columns, kRunColumns) : 0;
   for (int index = member; index < runs; index += job.team) {
     const Run x = load_input_run(from, kDtype, matrix, index);
     float total = 0.0F;
