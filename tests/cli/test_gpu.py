@@ -3,13 +3,14 @@
 import os
 import re
 import subprocess
+from array import array
 from pathlib import Path
 
 import pytest
 from support import BINARY, MIXED
 
 BUILD = Path(BINARY).parent
-SHADERS = sorted(BUILD.glob("src/backends/vulkan/*.spv"))
+SHADERS = sorted(BUILD.glob("src/backends/vulkan/shaders/*.inc"))
 
 
 def logits(device, tmp_path, **environment):
@@ -55,8 +56,10 @@ def test_the_validation_layers_load_and_find_nothing(tmp_path):
 
 
 @pytest.mark.parametrize("shader", SHADERS, ids=lambda path: path.stem)
-def test_a_shader_translates_to_metal_and_assumes_no_subgroup(shader):
-    command = ["spirv-cross", shader, "--msl", "--msl-version", "30000"]
+def test_a_shader_translates_to_metal_and_assumes_no_subgroup(shader, tmp_path):
+    words = array("I", (int(word, 16) for word in re.findall(r"0x\w+", shader.read_text())))
+    (tmp_path / "shader.spv").write_bytes(words)
+    command = ["spirv-cross", tmp_path / "shader.spv", "--msl", "--msl-version", "30000"]
     metal = subprocess.check_output(command, text=True)
     assert "kernel void main0" in metal
     assert not re.search(r"simd_|\bdouble\b|unknown", metal)

@@ -3,20 +3,20 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ../gpu/kernel_lis
 string(REGEX MATCHALL "[a-z_]+, [A-Za-z]+Job" kernels "${entries}")
 file(GLOB sources CONFIGURE_DEPENDS *.comp *.glsl ../gpu/kernels/*.h)
 
-# Each shader is kept as a file for the tests, and as a list of words for shaders.cpp.
+# Each shader becomes a list of SPIR-V words, which shaders.cpp includes.
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/shaders)
 set(includes "")
 foreach(kernel ${kernels} "multiply_matrices, ProductJob")
   string(REGEX MATCH "(.+), (.+)" kernel ${kernel})
-  set(shader ${CMAKE_CURRENT_BINARY_DIR}/${CMAKE_MATCH_1})
-  set(compile ${BITLENS_GLSLC} -O -Werror --target-env=vulkan1.2 -I${PROJECT_SOURCE_DIR}/src
-              -DKERNEL=${CMAKE_MATCH_1} -DJOB=${CMAKE_MATCH_2} ${CMAKE_CURRENT_SOURCE_DIR}/kernel.comp)
-  add_custom_command(OUTPUT ${shader}.spv ${shader}.inc
-                     COMMAND ${compile} -o ${shader}.spv
-                     COMMAND ${compile} -mfmt=c -o ${shader}.inc
+  set(shader ${CMAKE_CURRENT_BINARY_DIR}/shaders/${CMAKE_MATCH_1})
+  add_custom_command(OUTPUT ${shader}.inc
+                     COMMAND ${BITLENS_GLSLC} -O -Werror --target-env=vulkan1.2 -mfmt=c
+                             -I${PROJECT_SOURCE_DIR}/src -DKERNEL=${CMAKE_MATCH_1} -DJOB=${CMAKE_MATCH_2}
+                             ${CMAKE_CURRENT_SOURCE_DIR}/kernel.comp -o ${shader}.inc
                      DEPENDS ${sources} COMMENT "Building the shader ${CMAKE_MATCH_1}" VERBATIM)
   list(APPEND shaders ${shader}.inc)
   string(APPEND includes "const uint32_t ${CMAKE_MATCH_1}_words[] =\n"
-                         "#include \"${CMAKE_MATCH_1}.inc\"\n;\n")
+                         "#include \"shaders/${CMAKE_MATCH_1}.inc\"\n;\n")
 endforeach()
 file(CONFIGURE OUTPUT shader_words.inc CONTENT "${includes}")
 add_custom_target(bitlens_shaders DEPENDS ${shaders})

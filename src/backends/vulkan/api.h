@@ -30,7 +30,8 @@ namespace bitlens::vulkan {
 // clang-format on
 
 /// A Vulkan instance and its functions. The loader is opened at run time, so that a machine without
-/// it can still run on the CPU.
+/// it can still run on the CPU. The pointers are members, because globals with Vulkan's names, such
+/// as volk's, would capture the calls of a program that links both this library and the loader.
 struct Api {
   /// Throws if there is no loader or no driver.
   Api();
