@@ -10,18 +10,24 @@ bitlens_precompile(bitlens_test_headers <gmock/gmock.h> <gtest/gtest.h>)
 target_compile_options(bitlens_test_headers PRIVATE -O0)
 target_link_libraries(bitlens_test_headers PRIVATE GTest::gmock)
 
+add_library(bitlens_test_main OBJECT support/main.cpp)
+bitlens_configure(bitlens_test_main)
+target_include_directories(bitlens_test_main PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_compile_options(bitlens_test_main PRIVATE -O0)
+target_precompile_headers(bitlens_test_main REUSE_FROM bitlens_test_headers)
+target_link_libraries(bitlens_test_main PUBLIC bitlens_base GTest::gmock)
+
 # bitlens_tests(NAME [USES library...]) makes NAME_tests from the sources in the current folder.
 function(bitlens_tests name)
   cmake_parse_arguments(PARSE_ARGV 1 suite "" "" USES)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(${name}_tests ${sources})
   bitlens_configure(${name}_tests)
-  target_include_directories(${name}_tests PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_compile_definitions(${name}_tests
                              PRIVATE BITLENS_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
   target_compile_options(${name}_tests PRIVATE -O0)
   target_precompile_headers(${name}_tests REUSE_FROM bitlens_test_headers)
-  target_link_libraries(${name}_tests PRIVATE ${suite_USES} GTest::gmock GTest::gtest_main)
+  target_link_libraries(${name}_tests PRIVATE ${suite_USES} bitlens_test_main)
   gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                        PROPERTIES FAIL_REGULAR_EXPRESSION "Validation (Error|Warning)")
 endfunction()

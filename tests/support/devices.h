@@ -7,6 +7,7 @@
 
 #include "backends/gpu/gpu_backend.h"
 #include "base/error.h"
+#include "support/skips.h"
 
 namespace bitlens::emulated_cuda {
 std::unique_ptr<gpu::Device> open_device();
@@ -29,7 +30,7 @@ inline void need_device(const std::string& name) {
     const char* needed = std::getenv("BITLENS_TEST_DEVICES");
     if (needed != nullptr && std::string_view(needed).find(name) != std::string_view::npos)
       FAIL() << error.what();
-    GTEST_SKIP() << error.what();
+    GTEST_SKIP() << kAbsentHardware << error.what();
   }
 }
 
