@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Runs tests on CPUs that this machine is not, under QEMU. Run through ./dev, which builds first.
+# With the argument `build`, it only builds for the other architecture.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source tools/packages.sh
@@ -10,11 +11,11 @@ if [[ $(uname -m) == x86_64 ]]; then
 else
   other=x86_64 debian_name=amd64
 fi
-need_packages qemu-user "g++-${other//_/-}-linux-gnu"
+need_packages "${emulation_packages[@]}"
 
 # The other architecture's libraries are unpacked into a folder, which leaves the system alone.
 sysroot=$PWD/build/sysroot-$other
-if [[ ! -f $sysroot/complete ]]; then
+if ! cmp -s tools/packages.sh "$sysroot/packages.sh"; then
   mkdir -p "$sysroot"/apt/{lists,archives}/partial
   touch "$sysroot/apt/status"
   apt=(apt-get -qq -o "APT::Architecture=$debian_name" -o "APT::Architectures=$debian_name"
@@ -26,15 +27,17 @@ if [[ ! -f $sysroot/complete ]]; then
   for package in "$sysroot"/apt/archives/*.deb; do dpkg-deb --extract "$package" "$sysroot"; done
   find "$sysroot" -lname '/*' -exec sh -c 'ln -sfn "$0$(readlink "$1")" "$1"' "$sysroot" {} \;
   rm -r "$sysroot/apt"
-  touch "$sysroot/complete"
+  cp tools/packages.sh "$sysroot"
 fi
 
+# The kernels, which are what differs there, are optimized in every build.
 PKG_CONFIG_SYSROOT_DIR=$sysroot PKG_CONFIG_LIBDIR=$sysroot/usr/lib/$other-linux-gnu/pkgconfig \
   cmake --preset release -B "build/$other" --log-level=WARNING -DBITLENS_BUILD_TESTS=ON \
   -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=$other -DCMAKE_SYSROOT="$sysroot" \
-  -DCMAKE_CXX_COMPILER=$other-linux-gnu-g++ -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 \
-  -DBITLENS_WITH_CUDA=OFF -DBITLENS_WITH_VULKAN=OFF -DCMAKE_CXX_FLAGS_RELEASE=-Og >/dev/null
+  -DCMAKE_CXX_COMPILER=$other-linux-gnu-g++ -DBITLENS_WITH_CUDA=OFF -DBITLENS_WITH_VULKAN=OFF \
+  -DCMAKE_CXX_FLAGS_RELEASE=-O0 >/dev/null
 cmake --build "build/$other" --parallel "$(getconf _NPROCESSORS_ONLN)" --target bitlens_cli backends_tests
+[[ ${1:-} != build ]] || exit 0
 
 builds=([$(uname -m)]=build/release [$other]=build/$other)
 emulators=([$(uname -m)]="qemu-$(uname -m)" [$other]="qemu-$other -L $sysroot")
@@ -46,6 +49,8 @@ check_cpu() {
     --gtest_filter="Dispatch.*:*/$kernels"
   if [[ -x ../shared/conformance/check ]]; then
     ../shared/conformance/check "$emulator $build/bitlens" --group core --only "$cases"
+  else
+    echo "../shared/conformance is absent, so its cases did not run"
   fi
   echo "$1 $2: the $kernels kernels pass"
 }

@@ -3,7 +3,7 @@
 build_packages=(
   g++ cmake ninja-build ccache pkg-config ca-certificates libfmt-dev nlohmann-json3-dev libcli11-dev
   libpcre2-dev libutf8proc-dev libcurl4-openssl-dev libssl-dev libvulkan-dev glslc
-  libcpp-httplib-dev zlib1g-dev libbrotli-dev libprotozero-dev
+  libcpp-httplib-dev zlib1g-dev libbrotli-dev libprotozero-dev libfast-float-dev
 )
 cpp_test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev)
 test_packages=(
@@ -11,6 +11,11 @@ test_packages=(
   vulkan-validationlayers spirv-cross strace
 )
 lint_packages=(clang-format clang-tidy git)
+if [[ $(uname -m) == x86_64 ]]; then
+  emulation_packages=(qemu-user g++-aarch64-linux-gnu)
+else
+  emulation_packages=(qemu-user g++-x86-64-linux-gnu)
+fi
 
 # Debian's Python, which sees the packages above even when another one comes first on the PATH.
 system_python=python3

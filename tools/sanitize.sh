@@ -6,13 +6,13 @@ cd "$(dirname "$0")/.."
 source tools/packages.sh
 source tools/python_environment.sh
 need_packages "${build_packages[@]}" "${test_packages[@]}"
-need_python_packages
 
 suites=(backends base chat encodings generate hub model tokenizer)
 cmake --preset sanitize --log-level=WARNING >/dev/null
 cmake --build build/sanitize --parallel "$(getconf _NPROCESSORS_ONLN)" \
   --target bitlens_cli "${suites[@]/%/_tests}"
 [[ ${1:-} != build ]] || exit 0
+need_python_packages
 
 # A report must not pass for the status of a refusal, which is 1.
 export ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99:print_stacktrace=1
