@@ -2,7 +2,7 @@
 //
 // Usage: bitlens_gpu_bench DEVICE [--tiny]
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <chrono>
 

@@ -1,7 +1,7 @@
 // What a projection of per-head inputs costs, at the sizes of a 7B model: memory beyond its input
 // and output, multiply-adds and time, each beside an ordinary projection's.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <chrono>

@@ -26,4 +26,6 @@ MYPYPATH=python $linters/bin/mypy --python-executable $venv/bin/python --cache-d
 
 cmake --preset lint --log-level=WARNING >/dev/null
 cmake --build build/lint --target bitlens_shaders >/dev/null
+need_portability_tools
+"$system_python" tools/check_portability.py build/lint $portability
 "$system_python" tools/tidy.py build/lint

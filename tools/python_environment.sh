@@ -4,6 +4,7 @@
 linters=build/linters
 venv=build/venv
 hooked_transformer=build/transformer-lens-3
+portability=build/portability
 
 need_linters() {
   cmp -s tools/linters.txt $linters/linters.txt && return
@@ -21,6 +22,20 @@ need_python_packages() {
   install_python_packages --requirement tools/python.txt
   install_python_packages --no-deps --target $hooked_transformer transformer-lens==3.9.0 better-abc
   cp tools/python.txt $venv/
+}
+
+# Zig carries Clang, libc++ and the headers of macOS. conda-forge has newer libraries than Debian.
+need_portability_tools() {
+  cmp -s tools/python_environment.sh $portability/python_environment.sh && return
+  if ! command -v micromamba >/dev/null; then
+    echo "micromamba must be installed, to fetch current versions of fmt and cpp-httplib" >&2
+    return 1
+  fi
+  need_python_packages
+  install_python_packages --target $portability ziglang==0.17.1
+  micromamba create --quiet --yes --prefix "$PWD/$portability/libraries" --channel conda-forge \
+    --no-deps 'fmt>=12.2' 'cpp-httplib>=0.43'
+  cp tools/python_environment.sh $portability/
 }
 
 install_python_packages() {

@@ -2,6 +2,8 @@
 
 #include "cli/options.h"
 
+#include <fmt/ranges.h>
+
 #include <sstream>
 
 #include "cli/commands/completion.h"

@@ -1,7 +1,7 @@
 // The other model runs three times over the sample: as it is; with each layer given the
 // reference's input; and with each projection given the reference's input.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -54,7 +54,7 @@ void check_same_pieces(const Tokenizer& tokenizer, const Model& other,
 std::vector<Window> take_sample(const ScoredText& text, int64_t size, int64_t longest) {
   const int64_t length = std::min({kSampleWindow, size, longest});
   const std::vector<Window> all = cut_windows(text.tokens, text.bos, length);
-  const int64_t count = std::min(std::ssize(all), divide_up(size, length));
+  const int64_t count = std::min<int64_t>(std::ssize(all), divide_up(size, length));
   std::vector<Window> sample;
   for (int64_t index = 0; index < count; ++index)
     sample.push_back(all[index * std::ssize(all) / count]);

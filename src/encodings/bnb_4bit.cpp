@@ -3,7 +3,7 @@
 
 #include "encodings/bnb_4bit.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 

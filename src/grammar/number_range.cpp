@@ -1,6 +1,6 @@
 #include "grammar/number_range.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <string>

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "base/text/numbers.h"
 #include "jinja/sandbox.h"
 
 namespace bitlens::jinja {
@@ -244,14 +245,15 @@ ExpressionPtr ExpressionParser::parse_name() {
 
 ExpressionPtr ExpressionParser::parse_number() {
   const Token& token = tokens_.next();
-  const auto convert = [&](auto number) {
+  if (token.kind == Token::Kind::integer) {
+    int64_t integer = 0;
     const char* const digits = token.text.data();
-    if (std::from_chars(digits, digits + token.text.size(), number).ec != std::errc()) {
-      fail("{} does not fit in 64 bits", token.text);
-    }
-    return make_constant(number);
-  };
-  return token.kind == Token::Kind::integer ? convert(int64_t{0}) : convert(0.0);
+    if (std::from_chars(digits, digits + token.text.size(), integer).ec == std::errc())
+      return make_constant(integer);
+  } else if (const std::optional<double> real = parse_double(token.text)) {
+    return make_constant(*real);
+  }
+  fail("{} does not fit in 64 bits", token.text);
 }
 
 ExpressionPtr ExpressionParser::parse_list_or_dict() {

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "base/error.h"
+#include "base/text/numbers.h"
 #include "jinja/formatting.h"
 #include "jinja/operators.h"
 #include "jinja/printing.h"
@@ -44,15 +45,19 @@ int64_t count_words(std::string_view text) {
   return count;
 }
 
-/// The number that is the whole of `text` but for white space, if there is one.
-template <class Number, class... Base>
-std::optional<Number> parse_whole_number(std::string_view text, Base... base) {
+/// `text` without the white space and the plus sign that Python allows around a number.
+std::string_view bare_number(std::string_view text) {
   Sandbox::spend(text.size());
   text = strip(text, Ends::both);
   if (text.starts_with('+')) text.remove_prefix(1);
-  Number number{};
+  return text;
+}
+
+/// The integer that is the whole of `text`, if there is one.
+std::optional<int64_t> parse_integer(std::string_view text, int base) {
+  int64_t number = 0;
   const char* const end = text.data() + text.size();
-  const std::from_chars_result result = std::from_chars(text.data(), end, number, base...);
+  const std::from_chars_result result = std::from_chars(text.data(), end, number, base);
   if (result.ec != std::errc() || result.ptr != end) return std::nullopt;
   return number;
 }
@@ -60,7 +65,7 @@ std::optional<Number> parse_whole_number(std::string_view text, Base... base) {
 std::optional<double> convert_to_real(const Value& value) {
   value.require_defined();
   if (value.is_number()) return value.real();
-  return value.is_string() ? parse_whole_number<double>(value.string()) : std::nullopt;
+  return value.is_string() ? parse_double(bare_number(value.string())) : std::nullopt;
 }
 
 /// An indentation given as a string or as a number of spaces.
@@ -119,7 +124,7 @@ Value filter_int(const Value& subject, const Arguments& arguments) {
   if (subject.is_string()) {
     const int64_t base = given[1].integer();
     if (base < 2 || base > 36) fail("expected a base from 2 to 36, found {}", base);
-    const auto number = parse_whole_number<int64_t>(subject.string(), static_cast<int>(base));
+    const auto number = parse_integer(bare_number(subject.string()), static_cast<int>(base));
     if (number) return *number;
   }
   const std::optional<double> number = convert_to_real(subject);
@@ -148,7 +153,7 @@ Value filter_round(const Value& subject, const Arguments& arguments) {
   if (subject.is_integer()) return subject.integer();
   // Printing rounds the exact binary value, as Python does; scaling first would round twice.
   const std::string decimal = fmt::format("{:.{}f}", subject.real(), digits);
-  return parse_whole_number<double>(decimal).value_or(subject.real());
+  return parse_double(bare_number(decimal)).value_or(subject.real());
 }
 
 Value filter_string(const Value& subject, const Arguments& arguments) {

@@ -1,6 +1,6 @@
 #include "jinja/scope.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "jinja/globals.h"
 #include "jinja/sandbox.h"

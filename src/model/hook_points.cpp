@@ -1,6 +1,7 @@
 #include "model/hook_points.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/error.h"
 #include "base/text/nearest.h"

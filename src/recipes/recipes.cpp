@@ -1,6 +1,7 @@
 #include "recipes/recipes.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <fnmatch.h>
 
 #include <charconv>

@@ -1,6 +1,6 @@
 #include "bitlens/grammar.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <random>

@@ -1,6 +1,6 @@
 #include "hub/mock_hub.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <httplib.h>
 #include <openssl/evp.h>
 

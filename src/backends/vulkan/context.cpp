@@ -1,6 +1,7 @@
 #include "backends/vulkan/context.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cstdlib>

@@ -1,6 +1,6 @@
 #include "base/text/printable.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdint>
 

@@ -1,6 +1,7 @@
 #include "checkpoint/containers/shapes.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/error.h"
 #include "base/limits.h"

@@ -1,6 +1,7 @@
 #include "cli/commands/completion.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/text/utf8.h"
 

@@ -1,6 +1,7 @@
 #include "bitlens/inspect.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>

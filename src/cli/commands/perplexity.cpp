@@ -1,6 +1,6 @@
 #include "bitlens/perplexity.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/commands/commands.h"
 #include "cli/models.h"

@@ -1,6 +1,6 @@
 #include "cli/reports/compare_report.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text/printable.h"
 #include "base/text/utf8.h"

@@ -1,6 +1,6 @@
 #include "cli/terminal/conversation.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

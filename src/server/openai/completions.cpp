@@ -1,6 +1,6 @@
 // /v1/completions
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #include "server/openai/exchange.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <charconv>
 

@@ -1,6 +1,6 @@
 #include "server/openai/fields.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "server/openai/api_error.h"
 

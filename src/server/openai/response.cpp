@@ -1,6 +1,6 @@
 #include "server/openai/response.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <ctime>
 #include <random>

@@ -1,6 +1,6 @@
 #include "tokenizer/models/word_model.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace bitlens {
 
