@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "bitlens/types.h"
@@ -48,5 +50,15 @@ struct CheckpointInfo {
 
 /// Describes the checkpoint in a file or folder without loading its weights.
 CheckpointInfo inspect(const std::filesystem::path& model);
+
+/// The GGUF file or model folder that `path` means: a folder that holds one GGUF file means that
+/// file, a part of a split one means its first part, and a file inside a safetensors model means
+/// its folder.
+std::filesystem::path locate_checkpoint(const std::filesystem::path& path);
+
+/// Passes `read` all that a checkpoint stores of its weights, for a hash: a label for each GGUF
+/// file or safetensors tensor, and then its bytes in pieces, of which few are resident at a time.
+void read_stored_weights(const std::filesystem::path& model,
+                         const std::function<void(std::string_view)>& read);
 
 }  // namespace bitlens

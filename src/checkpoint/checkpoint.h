@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "bitlens/inspect.h"
 #include "checkpoint/config.h"
 #include "encodings/stored_matrix.h"
 
@@ -47,11 +48,6 @@ struct Checkpoint {
   /// By name, less wrappers such as "model." and "transformer.".
   StoredTensors tensors;
 };
-
-/// The GGUF file or model folder that `path` means: a folder that holds one GGUF file means that
-/// file, a part of a split one means its first part, and a file inside a safetensors model means
-/// its folder.
-std::filesystem::path locate_checkpoint(const std::filesystem::path& path);
 
 /// Reads the headers of the checkpoint at `path`. No weights are read.
 Checkpoint open_checkpoint(const std::filesystem::path& path);
