@@ -55,12 +55,12 @@ fs::path locate_checkpoint(const fs::path& path) {
   return *gguf_files.begin();
 }
 
-Checkpoint open_checkpoint(const fs::path& path) {
+RawCheckpoint read_checkpoint(const fs::path& path) {
   try {
     const fs::path located = locate_checkpoint(path);
-    if (!fs::is_directory(located)) return open_gguf_checkpoint(located);
+    if (!fs::is_directory(located)) return read_gguf_checkpoint(located);
     const bool names_weights = path.extension() == ".safetensors" && !fs::is_directory(path);
-    return open_safetensors_checkpoint(located, names_weights ? path : fs::path());
+    return read_safetensors_checkpoint(located, names_weights ? path : fs::path());
   } catch (const fs::filesystem_error& error) {
     fail("cannot read {}: {}", error.path1().string(), error.code().message());
   }

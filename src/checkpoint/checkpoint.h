@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -31,7 +32,8 @@ struct StoredTensor {
 
 using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;
 
-/// The one form in which every container and scheme ends: a config and named tensors.
+/// The one form in which every container and scheme ends: a config and named tensors. The
+/// families make it from a RawCheckpoint.
 struct Checkpoint {
   /// Whose tensor names the checkpoint uses.
   enum class Naming { transformers, gguf };
@@ -47,9 +49,8 @@ struct Checkpoint {
   Config config;
   /// By name, less wrappers such as "model." and "transformer.".
   StoredTensors tensors;
+  /// The first words of the names of the tensors of vision and audio encoders.
+  std::set<std::string_view> encoder_prefixes;
 };
-
-/// Reads the headers of the checkpoint at `path`. No weights are read.
-Checkpoint open_checkpoint(const std::filesystem::path& path);
 
 }  // namespace bitlens

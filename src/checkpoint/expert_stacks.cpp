@@ -34,7 +34,7 @@ const std::vector<StackSpelling>& stack_spellings() {
   return spellings;
 }
 
-/// Qwen3-VL keeps `[experts, in, out]`. Either shape alone may be square, but never both.
+/// Whether a block's stacks are `[experts, in, out]`. Either of its two may be square, never both.
 bool is_transposed(const std::string& block, const StoredTensors& tensors) {
   const auto gate_up = tensors.find(block + "experts.gate_up_proj");
   const auto down = tensors.find(block + "experts.down_proj");

@@ -22,7 +22,7 @@ struct BoundModel {
     if (model.options.quantize.empty()) return;
     const Recipe recipe(model.options.quantize);
     recipe.apply(spec, weights);
-    scheme = recipe.mix().scheme;
+    scheme = recipe.preset().scheme;
   }
 
   const StoredMatrixPtr& matrix(const LinearSpec* linear) const {

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/os/fork.h"
 #include "engine/tensor_list.h"
+#include "families/registry.h"
 #include "model/workspace.h"
 
 namespace bitlens {

@@ -34,7 +34,7 @@ DType default_kv_dtype(DType dtype, Math math) {
 
 std::vector<std::string> quantize_recipes() {
   std::vector<std::string> names;
-  for (const Mix& mix : mixes()) names.emplace_back(mix.name);
+  for (const Preset& preset : presets()) names.emplace_back(preset.name);
   return names;
 }
 

@@ -8,8 +8,8 @@
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/containers/safetensors_file.h"
 #include "checkpoint/containers/shapes.h"
-#include "checkpoint/gguf/gguf_checkpoint.h"
 #include "checkpoint/safetensors/safetensors_checkpoint.h"
+#include "families/gguf/reading.h"
 
 namespace bitlens {
 namespace {

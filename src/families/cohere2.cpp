@@ -2,10 +2,11 @@
 // only those encode positions.
 
 #include "base/error.h"
+#include "families/family.h"
 #include "families/parts.h"
-#include "families/registry.h"
 
 namespace bitlens {
+namespace {
 
 ModelSpec describe_cohere2(const Config& given) {
   const Config config = given.with_defaults(R"({
@@ -28,6 +29,18 @@ ModelSpec describe_cohere2(const Config& given) {
       });
   spec.logit_scale = static_cast<float>(config.positive("logit_scale", 0.0625));
   return spec;
+}
+
+}  // namespace
+
+Family cohere2_family() {
+  Family family{"cohere2", describe_cohere2};
+  family.gguf.keys = {
+      {"logit_scale", "/logit_scale",
+       [](const ModelOutline& model) -> GgufValue { return model.spec.logit_scale; }},
+      {.name = "attention.sliding_window_pattern", .value = sliding_period},
+  };
+  return family;
 }
 
 }  // namespace bitlens

@@ -1,7 +1,10 @@
 // Cohere 2 MoE: Cohere 2 with a few dense layers first, and then experts beside a shared MLP.
 
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "families/family.h"
 #include "families/parts.h"
-#include "families/registry.h"
 
 namespace bitlens {
 namespace {
@@ -55,8 +58,6 @@ LayerSpec cohere2_moe_layer(const LayerParts& parts) {
   return layer;
 }
 
-}  // namespace
-
 ModelSpec describe_cohere2_moe(const Config& given) {
   const Config config = given.with_defaults(R"({
     "head_dim": 128, "max_position_embeddings": 8192, "sliding_window": 4096,
@@ -67,6 +68,57 @@ ModelSpec describe_cohere2_moe(const Config& given) {
   ModelSpec spec = stack_layers(config, norm, cohere2_moe_layer);
   spec.logit_scale = static_cast<float>(config.positive("logit_scale", 0.0625));
   return spec;
+}
+
+// GGUF's numbers for the function that turns a router's logits into weights. 0 is the default.
+constexpr int64_t kSoftmaxGating = 1;
+constexpr int64_t kSigmoidGating = 2;
+
+void complete_cohere2_moe_config(Json& config, const StoredTensors& /*tensors*/) {
+  const Config read(config);
+  const int64_t gating = read.integer("expert_selection_fn", 0);
+  if (gating < 0 || gating > kSigmoidGating) fail("unknown expert gating function {}", gating);
+  config["expert_selection_fn"] = gating == kSoftmaxGating ? "softmax" : "sigmoid";
+  config["prefix_dense_intermediate_size"] = read.size("intermediate_size");
+  config["intermediate_size"] = read.size("moe_intermediate_size");
+}
+
+GgufValue cohere_gating(const ModelOutline& model) {
+  if (!model.has_experts()) return {};
+  return model.sparse.experts->gating == Gating::softmax ? kSoftmaxGating : kSigmoidGating;
+}
+
+}  // namespace
+
+Family cohere2_moe_family() {
+  Family family{"cohere2_moe", describe_cohere2_moe};
+  family.gguf.architecture = "cohere2moe";
+  family.gguf.defaults = R"({"norm_topk_prob": false})";
+  family.gguf.complete_config = complete_cohere2_moe_config;
+  family.gguf.keys = {
+      {"logit_scale", "/logit_scale",
+       [](const ModelOutline& model) -> GgufValue { return model.spec.logit_scale; }},
+      {.name = "attention.sliding_window_pattern", .value = sliding_layers},
+      {"expert_gating_func", "/expert_selection_fn", cohere_gating},
+      {.name = "leading_dense_block_count",
+       .value = [](const ModelOutline& model) -> GgufValue {
+         return written_if(model.has_experts(), model.leading_dense_layers);
+       }},
+      {.name = "expert_weights_norm",
+       .value = [](const ModelOutline& model) -> GgufValue {
+         return model.has_experts() ? model.sparse.experts->renormalizes : GgufValue();
+       }},
+      {"expert_shared_count", "/num_shared_experts",
+       [](const ModelOutline& model) -> GgufValue {
+         return model.sparse.mlp != nullptr ? model.sparse.mlp->up.rows / model.expert_width
+                                            : GgufValue();
+       }},
+      {.name = "expert_shared_feed_forward_length",
+       .value = [](const ModelOutline& model) -> GgufValue {
+         return model.sparse.mlp != nullptr ? model.sparse.mlp->up.rows : GgufValue();
+       }},
+  };
+  return family;
 }
 
 }  // namespace bitlens

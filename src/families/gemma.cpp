@@ -1,11 +1,12 @@
 // Gemma: Llama with GELU, norm gains of 1 + w, and a scaled, tied embedding.
 
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "families/family.h"
 #include "families/gemma.h"
 #include "families/parts.h"
-#include "families/registry.h"
 
 namespace bitlens {
 
@@ -41,6 +42,15 @@ ModelSpec stack_gemma_layers(const Config& given, const NormSpec& norm_kind,
   return spec;
 }
 
+void infer_gemma_attention_scale(Json& config, int64_t layers_of_27b) {
+  const Config read(config);
+  const int64_t even_share = read.size("hidden_size") / read.size("num_attention_heads");
+  const bool is_27b = read.size("num_hidden_layers") == layers_of_27b;
+  config["query_pre_attn_scalar"] = is_27b ? even_share : read.size("head_dim", even_share);
+}
+
+namespace {
+
 ModelSpec describe_gemma(const Config& config) {
   const bool has_bias = config.flag("attention_bias", false);
   return stack_gemma_layers(config, gemma_norm(config), [&](const LayerParts& parts) {
@@ -51,5 +61,9 @@ ModelSpec describe_gemma(const Config& config) {
     return layer;
   });
 }
+
+}  // namespace
+
+Family gemma_family() { return {"gemma", describe_gemma}; }
 
 }  // namespace bitlens

@@ -16,4 +16,8 @@ LayerSpec gemma_sandwich_layer(const LayerParts& parts, const LlamaVariant& vari
 ModelSpec stack_gemma_layers(const Config& given, const NormSpec& norm_kind,
                              const std::function<LayerSpec(LayerParts)>& describe_layer);
 
+/// GGUF does not store attention's scale. Only the 27B models, known by their depth, have an
+/// unusual one.
+void infer_gemma_attention_scale(Json& config, int64_t layers_of_27b);
+
 }  // namespace bitlens

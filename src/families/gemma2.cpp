@@ -2,11 +2,12 @@
 
 #include <cmath>
 
+#include "families/family.h"
 #include "families/gemma.h"
 #include "families/parts.h"
-#include "families/registry.h"
 
 namespace bitlens {
+namespace {
 
 ModelSpec describe_gemma2(const Config& given) {
   const Config config = given.with_defaults(R"({
@@ -22,6 +23,24 @@ ModelSpec describe_gemma2(const Config& given) {
     layer.attention->cap = static_cast<float>(config.number("attn_logit_softcapping", 0));
     return layer;
   });
+}
+
+}  // namespace
+
+Family gemma2_family() {
+  Family family{"gemma2", describe_gemma2};
+  family.gguf.complete_config = [](Json& config, const StoredTensors& /*tensors*/) {
+    constexpr int64_t kLayersOf27B = 46;
+    infer_gemma_attention_scale(config, kLayersOf27B);
+  };
+  family.gguf.keys = {
+      {"attn_logit_softcapping", "/attn_logit_softcapping",
+       [](const ModelOutline& model) -> GgufValue { return model.full->cap; }},
+      // An absent cap would be read as 30, so a cap of 0 is written too.
+      {.name = "final_logit_softcapping",
+       .value = [](const ModelOutline& model) -> GgufValue { return model.spec.logit_cap; }},
+  };
+  return family;
 }
 
 }  // namespace bitlens

@@ -3,11 +3,12 @@
 
 #include <cmath>
 
+#include "families/family.h"
 #include "families/gemma.h"
 #include "families/parts.h"
-#include "families/registry.h"
 
 namespace bitlens {
+namespace {
 
 ModelSpec describe_gemma3(const Config& given) {
   // The multimodal models' configs leave out whatever equals these.
@@ -28,6 +29,23 @@ ModelSpec describe_gemma3(const Config& given) {
         static_cast<float>(1 / std::sqrt(config.positive("query_pre_attn_scalar")));
     return layer;
   });
+}
+
+}  // namespace
+
+Family gemma3_family() {
+  Family family{"gemma3", describe_gemma3};
+  family.gguf.defaults = R"({"sliding_window": null})";
+  family.gguf.complete_config = [](Json& config, const StoredTensors& /*tensors*/) {
+    constexpr int64_t kLayersOf27B = 62;
+    infer_gemma_attention_scale(config, kLayersOf27B);
+  };
+  family.gguf.keys = {
+      {.name = "attention.sliding_window_pattern", .value = sliding_period},
+      {"rope.freq_base_swa", "/rope_local_base_freq",
+       [](const ModelOutline& model) -> GgufValue { return model.sliding->rope->base; }},
+  };
+  return family;
 }
 
 }  // namespace bitlens

@@ -2,11 +2,12 @@
 // and values, an input for each layer, and experts beside the MLP.
 
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "families/family.h"
 #include "families/gemma.h"
 #include "families/parts.h"
-#include "families/registry.h"
 
 namespace bitlens {
 namespace {
@@ -93,8 +94,6 @@ void share_keys(ModelSpec& spec, int64_t layer, int64_t first_shared) {
     spec.ignored_tensors.push_back(fmt::format("blk.{}.attn_{}.weight", layer, unused));
 }
 
-}  // namespace
-
 ModelSpec describe_gemma4(const Config& given) {
   const Config config = given.with_defaults(R"({
     "max_position_embeddings": 131072, "sliding_window": 512, "hidden_size_per_layer_input": 256,
@@ -122,6 +121,68 @@ ModelSpec describe_gemma4(const Config& given) {
                                   spec.final_norm.epsilon}};
   }
   return spec;
+}
+
+/// GGUF has one set of head widths for sliding layers and one for full layers, and only its tensors
+/// tell of experts and of values that are the keys.
+void complete_gemma4_config(Json& config, const StoredTensors& tensors) {
+  const Config read(config);
+  const std::vector<std::string> types = read.texts("layer_types");
+  for (size_t layer = 0; layer < types.size(); ++layer) {
+    const bool slides = types[layer] == "sliding_attention";
+    for (const std::string key : {"head_dim", "v_head_dim", "rotary_dim"}) {
+      config["per_layer_config"][std::to_string(layer)][key] =
+          read.size(slides ? "sliding_" + key : key);
+    }
+    const auto has = [&](const char* name) {
+      return tensors.contains(fmt::format("blk.{}.{}.weight", layer, name));
+    };
+    if (has("attn_k") && !has("attn_v")) config["attention_k_eq_v"] = true;
+    if (has("ffn_gate_inp")) config["enable_moe_block"] = true;
+  }
+  config["top_k_experts"] = config["num_experts_per_tok"];
+}
+
+GgufValue sliding_head_width(const ModelOutline& model) { return model.sliding->head_width; }
+
+/// The MLP beside the experts counts as a dense one, and not as a shared expert.
+GgufValue gemma4_mlp_widths(const ModelOutline& model) {
+  return count_per_layer(model.sizes([](const LayerOutline& layer) { return layer.mlp->up.rows; }));
+}
+
+}  // namespace
+
+Family gemma4_family() {
+  Family family{"gemma4", describe_gemma4};
+  family.wrappers.encoders = {"embed_audio", "embed_vision"};
+  family.mlx.renamings = {{"experts.0.", "experts.switch_glu."}};
+  // Under the older keys, the full layers' RoPE would pass for that of all layers.
+  family.mlx.reads_older_config = false;
+
+  family.gguf.bare_tensors = {".scale"};
+  family.gguf.merging_tokenizer = "gemma4";
+  family.gguf.complete_config = complete_gemma4_config;
+  family.gguf.rope_divisors = [](const ModelOutline& model) {
+    return std::vector<RopeDivisors>{{"rope_freqs.weight", model.rope.frequencies}};
+  };
+  family.gguf.keys = {
+      {.name = "feed_forward_length", .value = gemma4_mlp_widths},
+      {.name = "attention.sliding_window_pattern", .value = sliding_layers},
+      {"attention.key_length_swa", "/sliding_head_dim", sliding_head_width},
+      {"attention.value_length_swa", "/sliding_v_head_dim", sliding_head_width},
+      {"rope.dimension_count_swa", "/sliding_rotary_dim", sliding_head_width},
+      {"rope.freq_base_swa", "/rope_local_base_freq",
+       [](const ModelOutline& model) -> GgufValue { return model.sliding->rope->base; }},
+      {"attention.shared_kv_layers", "/num_kv_shared_layers",
+       [](const ModelOutline& model) -> GgufValue {
+         return std::ssize(model.layers) - 1 - model.spec.last_stateful_layer();
+       }},
+      {"embedding_length_per_layer_input", "/hidden_size_per_layer_input",
+       [](const ModelOutline& model) -> GgufValue {
+         return model.spec.layer_inputs ? model.spec.layer_inputs->norm.width : 0;
+       }},
+  };
+  return family;
 }
 
 }  // namespace bitlens

@@ -1,8 +1,8 @@
 // GPT-2: learned positions, LayerNorm, biases everywhere, fused q, k and v, and an ungated MLP.
 
 #include "base/error.h"
+#include "families/family.h"
 #include "families/parts.h"
-#include "families/registry.h"
 
 namespace bitlens {
 namespace {
@@ -45,8 +45,6 @@ LayerSpec gpt2_layer(LayerParts parts) {
           .mlp = mlp};
 }
 
-}  // namespace
-
 ModelSpec describe_gpt2(const Config& given) {
   const Config config = with_common_names(given.with_defaults(
       R"({"n_positions": 1024, "activation_function": "gelu_new", "tie_word_embeddings": true})"));
@@ -56,6 +54,23 @@ ModelSpec describe_gpt2(const Config& given) {
   spec.final_norm.name.transformers = "ln_f";
   spec.ignored_tensors = {".attn.bias", ".attn.masked_bias"};  // Stored causal masks.
   return spec;
+}
+
+/// mlx-lm transposes Conv1D matrices, quantized or not, and renames "transformer" to "model".
+void detect_conv1d_order(Checkpoint& checkpoint) {
+  const auto embedding = checkpoint.tensors.find("wte.weight");
+  checkpoint.has_conv1d_order =
+      embedding == checkpoint.tensors.end() || embedding->second.name != "model.wte.weight";
+}
+
+}  // namespace
+
+Family gpt2_family() {
+  Family family{"gpt2", describe_gpt2};
+  family.safetensors = {.embedding = "wte.weight", .after_reading = detect_conv1d_order};
+  family.gguf.has_fused_qkv = true;
+  family.gguf.keys = {{"attention.layer_norm_epsilon", "/layer_norm_epsilon"}};
+  return family;
 }
 
 }  // namespace bitlens

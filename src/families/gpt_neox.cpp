@@ -1,10 +1,11 @@
 // GPT-NeoX and Pythia: LayerNorm, biases, parallel branches, and RoPE on a part of each head.
 
 #include "base/error.h"
+#include "families/family.h"
 #include "families/parts.h"
-#include "families/registry.h"
 
 namespace bitlens {
+namespace {
 
 ModelSpec describe_gpt_neox(const Config& given) {
   const Config older_names = Config()
@@ -35,6 +36,23 @@ ModelSpec describe_gpt_neox(const Config& given) {
       spec.ignored_tensors.end(),
       {".attention.bias", ".attention.masked_bias"});  // Stored causal masks.
   return spec;
+}
+
+}  // namespace
+
+Family gpt_neox_family() {
+  Family family{"gpt_neox", describe_gpt_neox};
+  family.wrappers.prefixes = {"gpt_neox."};
+  family.mlx.renamings = {{"model.layers.", "model.h."}, {"lm_head", "model.embed_out"}};
+  family.mlx.rope_theta_key = "rotary_emb_base";
+  family.mlx.rotary_factor_key = "rotary_pct";
+  family.gguf.architecture = "gptneox";
+  family.gguf.has_fused_qkv = true;
+  family.gguf.keys = {
+      {"use_parallel_residual", "/use_parallel_residual",
+       [](const ModelOutline& model) -> GgufValue { return model.spec.layers[0].is_parallel; }},
+  };
+  return family;
 }
 
 }  // namespace bitlens

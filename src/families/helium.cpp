@@ -1,9 +1,10 @@
 // Helium: Llama whose RoPE turns adjacent pairs.
 
+#include "families/family.h"
 #include "families/parts.h"
-#include "families/registry.h"
 
 namespace bitlens {
+namespace {
 
 ModelSpec describe_helium(const Config& given) {
   const Config config = given.with_defaults(
@@ -13,6 +14,14 @@ ModelSpec describe_helium(const Config& given) {
                               .mlp_bias = config.flag("mlp_bias", false),
                               .pairing = Pairing::adjacent});
   });
+}
+
+}  // namespace
+
+Family helium_family() {
+  Family family{"helium", describe_helium};
+  family.gguf.written_as = "llama";
+  return family;
 }
 
 }  // namespace bitlens

@@ -1,10 +1,11 @@
 // InternLM3: Llama with its own names for the bias settings, and as a rule dynamic NTK scaling.
 
 #include "base/error.h"
+#include "families/family.h"
 #include "families/parts.h"
-#include "families/registry.h"
 
 namespace bitlens {
+namespace {
 
 ModelSpec describe_internlm3(const Config& given) {
   const Config config = given.with_defaults(R"({"max_position_embeddings": 32768})");
@@ -15,6 +16,14 @@ ModelSpec describe_internlm3(const Config& given) {
                               .output_bias = attention_bias,
                               .mlp_bias = config.flag("bias", false)});
   });
+}
+
+}  // namespace
+
+Family internlm3_family() {
+  Family family{"internlm3", describe_internlm3};
+  family.gguf.written_as = "llama";
+  return family;
 }
 
 }  // namespace bitlens

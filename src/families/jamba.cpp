@@ -1,8 +1,10 @@
 // Jamba: Mamba in most layers and attention in a few, experts in some, and no position encoding.
 
+#include <nlohmann/json.hpp>
+
 #include "base/error.h"
+#include "families/family.h"
 #include "families/parts.h"
-#include "families/registry.h"
 
 namespace bitlens {
 namespace {
@@ -68,8 +70,6 @@ LayerSpec jamba_layer(const LayerParts& parts) {
   return layer;
 }
 
-}  // namespace
-
 ModelSpec describe_jamba(const Config& given) {
   const Config config = given.with_defaults(R"({
     "max_position_embeddings": 262144, "num_experts": 16, "num_experts_per_tok": 2,
@@ -78,6 +78,42 @@ ModelSpec describe_jamba(const Config& given) {
   ModelSpec spec = stack_layers(config, rms_norm(config), jamba_layer);
   spec.final_norm.name.transformers = "final_layernorm";
   return spec;
+}
+
+/// Only its tensors tell a GGUF layer's kind. A Mamba layer is stored with 0 heads of keys.
+void complete_jamba_config(Json& config, const StoredTensors& tensors) {
+  for (size_t layer = 0; layer < config["mlp_layer_types"].size(); ++layer) {
+    const bool is_mamba = tensors.contains(fmt::format("blk.{}.ssm_in.weight", layer));
+    config["layers_block_type"].push_back(is_mamba ? "mamba" : "attention");
+    if (is_mamba)
+      config["per_layer_config"][std::to_string(layer)]["num_key_value_heads"] = nullptr;
+  }
+}
+
+/// One size of one part of the Mamba layers, which are all alike. No key if there are none.
+template <auto kPart, auto kSize>
+GgufValue mamba_size(const ModelOutline& model) {
+  for (const LayerSpec& layer : model.spec.layers) {
+    if (const MambaSpec* mamba = pointer_to(layer.mamba)) return (mamba->*kPart).*kSize;
+  }
+  return {};
+}
+
+}  // namespace
+
+Family jamba_family() {
+  Family family{"jamba", describe_jamba};
+  family.gguf.bare_tensors = {".ssm_a", ".ssm_d"};
+  family.gguf.complete_config = complete_jamba_config;
+  family.gguf.keys = {
+      {"ssm.conv_kernel", "/mamba_d_conv", mamba_size<&MambaSpec::convolution, &ArraySpec::depth>},
+      {"ssm.inner_size", "/mamba_d_inner", mamba_size<&MambaSpec::x, &LinearSpec::rows>},
+      {"ssm.state_size", "/mamba_d_state", mamba_size<&MambaSpec::b, &LinearSpec::rows>},
+      {"ssm.time_step_rank", "/mamba_dt_rank",
+       mamba_size<&MambaSpec::step_down, &LinearSpec::rows>},
+      {.name = "expert_feed_forward_length", .value = never_written},
+  };
+  return family;
 }
 
 }  // namespace bitlens

@@ -1,10 +1,11 @@
 // Llama 1 to 3, and the many models that share their architecture.
 
 #include "base/error.h"
+#include "families/family.h"
 #include "families/parts.h"
-#include "families/registry.h"
 
 namespace bitlens {
+namespace {
 
 ModelSpec describe_llama(const Config& config) {
   if (config.flag("rope_traditional", false)) fail("rope_traditional is not supported");
@@ -15,6 +16,25 @@ ModelSpec describe_llama(const Config& config) {
                               .mlp_bias = config.flag("mlp_bias", false),
                               .slides = parts.slides(false)});
   });
+}
+
+std::vector<RopeDivisors> llama3_divisors(const ModelOutline& model) {
+  if (model.rope.scaling != "llama3") return {};
+  return {{"rope_freqs.weight", model.rope.frequencies}};
+}
+
+}  // namespace
+
+Family llama_family() {
+  Family family{"llama", describe_llama};
+  family.gguf.permutes_qk = true;
+  family.gguf.defaults = R"({"rope_theta": 10000})";
+  family.gguf.rope_divisors = llama3_divisors;
+  family.gguf.window_is_ignored = true;
+  family.gguf.keys = {
+      {.name = "expert_feed_forward_length", .value = never_written},
+  };
+  return family;
 }
 
 }  // namespace bitlens

@@ -1,9 +1,10 @@
 // Mistral: Llama with a window on every layer.
 
+#include "families/family.h"
 #include "families/parts.h"
-#include "families/registry.h"
 
 namespace bitlens {
+namespace {
 
 ModelSpec describe_mistral(const Config& given) {
   const Config config = given.with_defaults(
@@ -11,6 +12,17 @@ ModelSpec describe_mistral(const Config& given) {
   return stack_layers(config, rms_norm(config), [](const LayerParts& parts) {
     return parts.llama_layer({.slides = parts.slides(true)});
   });
+}
+
+}  // namespace
+
+Family mistral_family() {
+  Family family{"mistral", describe_mistral};
+  family.gguf.written_as = "llama";
+  family.gguf.recognizes = [](const Config& config) {
+    return config.has("sliding_window") && config.number("num_experts", 0) <= 0;
+  };
+  return family;
 }
 
 }  // namespace bitlens

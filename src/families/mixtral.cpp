@@ -1,9 +1,10 @@
 // Mixtral: Mistral with experts in place of every MLP.
 
+#include "families/family.h"
 #include "families/parts.h"
-#include "families/registry.h"
 
 namespace bitlens {
+namespace {
 
 ModelSpec describe_mixtral(const Config& given) {
   const Config config = given.with_defaults(R"({
@@ -19,6 +20,16 @@ ModelSpec describe_mixtral(const Config& given) {
   spec.synonyms = {
       {"block_sparse_moe", "mlp"}, {"w1", "gate_proj"}, {"w3", "up_proj"}, {"w2", "down_proj"}};
   return spec;
+}
+
+}  // namespace
+
+Family mixtral_family() {
+  Family family{"mixtral", describe_mixtral};
+  family.mlx.renamings = {{".mlp.", ".block_sparse_moe."}};
+  family.gguf.written_as = "llama";
+  family.gguf.recognizes = [](const Config& config) { return config.number("num_experts", 0) > 0; };
+  return family;
 }
 
 }  // namespace bitlens

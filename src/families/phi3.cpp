@@ -1,9 +1,10 @@
 // Phi-3 and Phi-4: Llama with fused projections, and by choice LongRoPE and a window.
 
+#include "families/family.h"
 #include "families/parts.h"
-#include "families/registry.h"
 
 namespace bitlens {
+namespace {
 
 ModelSpec describe_phi3(const Config& given) {
   const Config config = given.with_defaults(R"({
@@ -18,6 +19,31 @@ ModelSpec describe_phi3(const Config& given) {
                 {&*layer.mlp->gate, &layer.mlp->up});
     return layer;
   });
+}
+
+std::vector<RopeDivisors> longrope_divisors(const ModelOutline& model) {
+  if (model.rope.scaling != "longrope") return {};
+  return {{"rope_factors_short.weight", model.rope.frequencies},
+          {"rope_factors_long.weight", model.rope.long_frequencies}};
+}
+
+}  // namespace
+
+Family phi3_family() {
+  Family family{"phi3", describe_phi3};
+  family.gguf.has_fused_qkv = true;
+  family.gguf.rope_divisors = longrope_divisors;
+  family.gguf.window_is_ignored = true;
+  family.gguf.keys = {
+      // Written even without a window, as 0.
+      {.name = "attention.sliding_window",
+       .value = [](const ModelOutline& model) -> GgufValue { return model.sliding->window; }},
+      {.name = "rope.scaling.attn_factor",
+       .value = [](const ModelOutline& model) -> GgufValue {
+         return written_if(model.rope.scaling == "longrope", model.rope.magnitude);
+       }},
+  };
+  return family;
 }
 
 }  // namespace bitlens

@@ -1,9 +1,10 @@
 // Qwen2 and Qwen2.5: Llama with a bias on q, k and v, which no setting announces.
 
+#include "families/family.h"
 #include "families/qwen.h"
-#include "families/registry.h"
 
 namespace bitlens {
+namespace {
 
 ModelSpec describe_qwen2(const Config& given) {
   const Config config =
@@ -11,6 +12,15 @@ ModelSpec describe_qwen2(const Config& given) {
   return stack_layers(config, rms_norm(config), [](const LayerParts& parts) {
     return parts.llama_layer({.qkv_bias = true, .slides = qwen_slides(parts)});
   });
+}
+
+}  // namespace
+
+Family qwen2_family() {
+  Family family{"qwen2", describe_qwen2};
+  // LocateAnything has this decoder, and its own code never loads the head that it stores.
+  family.wrappers = {.encoders = {"mlp1"}, .ignoring_stored_head = {"locateanything"}};
+  return family;
 }
 
 }  // namespace bitlens

@@ -1,9 +1,10 @@
 // Qwen3, and the text decoder of Qwen3-VL: Llama with an RMSNorm on each head of q and k.
 
+#include "families/family.h"
 #include "families/qwen.h"
-#include "families/registry.h"
 
 namespace bitlens {
+namespace {
 
 ModelSpec describe_qwen3(const Config& given) {
   const Config config = given.with_defaults(
@@ -19,6 +20,19 @@ ModelSpec describe_qwen3(const Config& given) {
 
 ModelSpec describe_qwen3_vl(const Config& config) {
   return describe_qwen3(config.with_defaults(R"({"rope_theta": 500000})"));
+}
+
+}  // namespace
+
+Family qwen3_family() { return {"qwen3", describe_qwen3}; }
+
+Family qwen3_vl_family() {
+  Family family{"qwen3_vl", describe_qwen3_vl};
+  family.wrappers.encoders = {"visual"};
+  family.gguf.architecture = "qwen3vl";
+  family.gguf.written_as = "qwen3";             // Only the text decoder is written.
+  family.gguf.keys = {{"n_deepstack_layers"}};  // It matters only for images.
+  return family;
 }
 
 }  // namespace bitlens

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
+#include "families/family.h"
 #include "families/parts.h"
-#include "families/registry.h"
 
 namespace bitlens {
+namespace {
 
 ModelSpec describe_qwen3_moe(const Config& given) {
   const Config config = given.with_defaults(R"({
@@ -32,6 +33,31 @@ ModelSpec describe_qwen3_vl_moe(const Config& config) {
   const Config fixed = Config::parse(R"({"norm_topk_prob": true})");
   return describe_qwen3_moe(fixed.over(config).with_defaults(
       R"({"rope_theta": 500000, "num_experts": 60, "num_experts_per_tok": 4})"));
+}
+
+std::string_view why_qwen3_moe_is_unwritable(const ModelOutline& model) {
+  const auto is_dense = [](const LayerOutline& layer) { return layer.experts == nullptr; };
+  if (!model.has_experts() || std::ranges::none_of(model.layers, is_dense)) return {};
+  return "llama.cpp cannot load a Qwen3-MoE model that has dense layers";
+}
+
+}  // namespace
+
+Family qwen3_moe_family() {
+  Family family{"qwen3_moe", describe_qwen3_moe};
+  family.gguf.architecture = "qwen3moe";
+  family.gguf.defaults = R"({"norm_topk_prob": true})";
+  family.gguf.why_unwritable = why_qwen3_moe_is_unwritable;
+  return family;
+}
+
+Family qwen3_vl_moe_family() {
+  Family family{"qwen3_vl_moe", describe_qwen3_vl_moe};
+  family.wrappers.encoders = {"visual"};
+  family.gguf.architecture = "qwen3vlmoe";
+  family.gguf.written_as = "qwen3moe";          // Only the text decoder is written.
+  family.gguf.keys = {{"n_deepstack_layers"}};  // It matters only for images.
+  return family;
 }
 
 }  // namespace bitlens

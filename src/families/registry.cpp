@@ -3,52 +3,86 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "base/error.h"
+#include "checkpoint/raw_checkpoint.h"
+#include "families/gguf/reading.h"
+#include "families/safetensors.h"
+
+// Each NAME here has a function NAME_family() in its own file.
+#define BITLENS_EACH_FAMILY(APPLY) \
+  APPLY(cohere2)                   \
+  APPLY(cohere2_moe)               \
+  APPLY(gemma)                     \
+  APPLY(gemma2)                    \
+  APPLY(gemma3)                    \
+  APPLY(gemma4)                    \
+  APPLY(gpt2)                      \
+  APPLY(gpt_neox)                  \
+  APPLY(helium)                    \
+  APPLY(internlm3)                 \
+  APPLY(jamba)                     \
+  APPLY(llama)                     \
+  APPLY(mistral)                   \
+  APPLY(mixtral)                   \
+  APPLY(phi3)                      \
+  APPLY(qwen2)                     \
+  APPLY(qwen3)                     \
+  APPLY(qwen3_moe)                 \
+  APPLY(qwen3_vl)                  \
+  APPLY(qwen3_vl_moe)              \
+  APPLY(starcoder2)
 
 namespace bitlens {
-namespace {
 
-constexpr Family kFamilies[] = {
-    {"cohere2", describe_cohere2},
-    {"cohere2_moe", describe_cohere2_moe},
-    {"gemma", describe_gemma},
-    {"gemma2", describe_gemma2},
-    {"gemma3", describe_gemma3},
-    {"gemma4", describe_gemma4},
-    {"gpt2", describe_gpt2},
-    {"gpt_neox", describe_gpt_neox},
-    {"helium", describe_helium},
-    {"internlm3", describe_internlm3},
-    {"jamba", describe_jamba},
-    {"llama", describe_llama},
-    {"mistral", describe_mistral},
-    {"mixtral", describe_mixtral},
-    {"phi3", describe_phi3},
-    {"qwen2", describe_qwen2},
-    {"qwen3", describe_qwen3},
-    {"qwen3_moe", describe_qwen3_moe},
-    {"qwen3_vl", describe_qwen3_vl},
-    {"qwen3_vl_moe", describe_qwen3_vl_moe},
-    {"starcoder2", describe_starcoder2},
-};
+#define BITLENS_DECLARE_FAMILY(name) Family name##_family();
+BITLENS_EACH_FAMILY(BITLENS_DECLARE_FAMILY)
 
-const Family& find_family(const std::string& name) {
-  std::vector<std::string_view> known;
-  for (const Family& family : kFamilies) {
-    if (name == family.name || name == std::string(family.name) + "_text") return family;
-    known.push_back(family.name);
-  }
-  fail("unknown model family \"{}\"; expected one of {}", name, fmt::join(known, ", "));
+std::span<const Family> families() {
+#define BITLENS_LIST_FAMILY(name) name##_family(),
+  static const std::vector<Family> all = {BITLENS_EACH_FAMILY(BITLENS_LIST_FAMILY)};
+  return all;
 }
 
-}  // namespace
+const Family* find_family(std::string_view model_type) {
+  for (const Family& family : families()) {
+    if (model_type == family.name || model_type == std::string(family.name) + "_text")
+      return &family;
+  }
+  return nullptr;
+}
 
-std::span<const Family> families() { return kFamilies; }
+const Family& family_named(std::string_view model_type) {
+  if (const Family* family = find_family(model_type)) return *family;
+  std::vector<std::string_view> known;
+  for (const Family& family : families()) known.push_back(family.name);
+  fail("unknown model family \"{}\"; expected one of {}", model_type, fmt::join(known, ", "));
+}
+
+const Family* find_gguf_family(std::string_view architecture) {
+  const std::span<const Family> all = families();
+  const auto found = std::ranges::find(all, architecture, &Family::gguf_architecture);
+  return found != all.end() ? &*found : nullptr;
+}
+
+Checkpoint open_checkpoint(const std::filesystem::path& path) {
+  RawCheckpoint raw = read_checkpoint(path);
+  const bool is_gguf = raw.naming == Checkpoint::Naming::gguf;
+  Checkpoint checkpoint = (is_gguf ? translate_gguf : translate_safetensors)(std::move(raw));
+  // GGUF's three prefixes, and then transformers' usual ones.
+  checkpoint.encoder_prefixes = {
+      "a", "mm", "v", "audio_tower", "multi_modal_projector", "vision_model", "vision_tower"};
+  for (const Family& family : families())
+    checkpoint.encoder_prefixes.insert(family.wrappers.encoders.begin(),
+                                       family.wrappers.encoders.end());
+  return checkpoint;
+}
 
 ModelSpec describe_model(const Checkpoint& checkpoint) {
   return with_context(checkpoint.path, [&] {
     if (!checkpoint.not_a_model.empty()) fail("not a language model: {}", checkpoint.not_a_model);
-    const Family& family = find_family(checkpoint.config.text("model_type"));
+    const Family& family = family_named(checkpoint.config.text("model_type"));
     const std::vector<std::string> unknown = checkpoint.config.texts("unknown_settings");
     if (!unknown.empty()) {
       fail("unknown settings may change the mathematics: {}", fmt::join(unknown, ", "));

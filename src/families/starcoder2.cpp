@@ -1,9 +1,10 @@
 // StarCoder2: LayerNorm, biases everywhere, an ungated MLP, and by choice a window.
 
+#include "families/family.h"
 #include "families/parts.h"
-#include "families/registry.h"
 
 namespace bitlens {
+namespace {
 
 ModelSpec describe_starcoder2(const Config& given) {
   const Config config = given.with_defaults(R"({
@@ -17,6 +18,15 @@ ModelSpec describe_starcoder2(const Config& given) {
         layer.mlp = parts.ungated_mlp("mlp.c_fc", "mlp.c_proj", has_bias);
         return layer;
       });
+}
+
+}  // namespace
+
+Family starcoder2_family() {
+  Family family{"starcoder2", describe_starcoder2};
+  family.gguf.window_is_ignored = true;
+  family.gguf.keys = {{"attention.layer_norm_epsilon", "/norm_epsilon"}};
+  return family;
 }
 
 }  // namespace bitlens

@@ -10,11 +10,6 @@
 namespace bitlens {
 namespace {
 
-/// The first words of the names of vision and audio tensors.
-constexpr std::string_view kOtherSenses[] = {
-    "a", "audio_tower",  "embed_audio",  "embed_vision", "mlp1", "mm", "multi_modal_projector",
-    "v", "vision_model", "vision_tower", "visual"};
-
 std::string replace_synonyms(std::string_view name, const ModelSpec& spec) {
   const size_t dot = name.find('.');
   const auto synonym = spec.synonyms.find(name.substr(0, dot));
@@ -43,7 +38,7 @@ TensorPool::TensorPool(const ModelSpec& spec, const Checkpoint& checkpoint)
   int64_t skipped = 0;
   for (const auto& [name, tensor] : checkpoint.tensors) {
     if (name.size() > kLongestName) fail("a tensor has a name of {} bytes", name.size());
-    if (std::ranges::count(kOtherSenses, std::string_view(name).substr(0, name.find('.'))) > 0) {
+    if (checkpoint.encoder_prefixes.contains(std::string_view(name).substr(0, name.find('.')))) {
       ++skipped;
     } else if (const auto [place, is_new] = tensors_.emplace(replace_synonyms(name, spec), tensor);
                !is_new) {

@@ -25,7 +25,7 @@ bool is_read(const fs::path& file, const fs::path& checkpoint) {
 void check_output(const fs::path& output, const Source& source, bool overwrite) {
   if (output.empty()) fail("the output has no name");
   if (!fs::exists(output)) return;
-  const bool wants_folder = source.recipe.mix().scheme != Scheme::gguf;
+  const bool wants_folder = source.recipe.preset().scheme != Scheme::gguf;
   if (wants_folder ? !fs::is_directory(output) : !fs::is_regular_file(output))
     fail("{} exists, and is not a {}", output.string(), wants_folder ? "folder" : "file");
   for (const fs::path& file : wants_folder ? lasting_entries(output) : std::vector{output}) {
@@ -54,7 +54,7 @@ QuantizeResult quantize_checkpoint(const fs::path& model, std::string_view recip
       if (options.on_progress) options.on_progress(done, total, tensor);
       if (done == total) check_output(output, source, options.overwrite);
     };
-    const bool is_gguf = source.recipe.mix().scheme == Scheme::gguf;
+    const bool is_gguf = source.recipe.preset().scheme == Scheme::gguf;
     return (is_gguf ? write_gguf : write_model_folder)(source, output, watched);
   } catch (const fs::filesystem_error& error) {
     fail("cannot write {}: {}", output.string(), error.code().message());

@@ -1,1 +1,1 @@
-bitlens_layer(recipes USES bitlens_encodings bitlens_checkpoint bitlens_model)
+bitlens_layer(recipes USES bitlens_encodings bitlens_model bitlens_families)

@@ -8,7 +8,7 @@ namespace bitlens {
 /// one plane of all a layer's experts, or just one.
 struct MatrixGroup {
   std::string name;       ///< That of its first part in Model::modules().
-  std::string_view role;  ///< Likewise, as in RoleSpec.
+  std::string_view role;  ///< That of its first part, as in RoleSpec.
   std::optional<int64_t> layer;
   std::vector<RoleSpec> parts;
   /// Every name that a part goes by: here, in transformers less any wrappers, and in GGUF.

@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text/nearest.h"
-#include "checkpoint/safetensors/safetensors_checkpoint.h"
+#include "families/safetensors.h"
 
 namespace bitlens {
 namespace {
@@ -20,11 +20,11 @@ std::string with_case(std::string text, int (*change)(int)) {
   return text;
 }
 
-const Mix& find_mix(const std::string& name) {
+const Preset& find_preset(const std::string& name) {
   std::vector<std::string_view> names;
-  for (const Mix& mix : mixes()) {
-    if (mix.name == with_case(name, tolower)) return mix;
-    names.push_back(mix.name);
+  for (const Preset& preset : presets()) {
+    if (preset.name == with_case(name, tolower)) return preset;
+    names.push_back(preset.name);
   }
   fail("unknown recipe \"{}\"; expected one of {}", name, fmt::join(names, ", "));
 }
@@ -40,7 +40,7 @@ int read_whole_number(std::string_view text) {
 }  // namespace
 
 Recipe::Recipe(std::string_view text)
-    : mix_(find_mix(std::string(text.substr(0, text.find(','))))) {
+    : preset_(find_preset(std::string(text.substr(0, text.find(','))))) {
   std::istringstream items{std::string(text)};
   std::string item;
   std::getline(items, item, ',');
@@ -52,9 +52,10 @@ Recipe::Recipe(std::string_view text)
       if (name.ends_with(".weight")) name = name.substr(0, name.rfind('.'));
       if (name != "group")
         return overrides_.push_back({std::string(name), read_encoding(item.substr(sign + 1))});
-      if (mix_.scheme != Scheme::mlx) fail("only MLX has a choice of groups");
+      if (preset_.scheme != Scheme::mlx) fail("only MLX has a choice of groups");
       if (!overrides_.empty()) fail("it must come first");
-      mix_.group = Quantization::affine(mix_.bits, read_whole_number(item.substr(sign + 1))).group;
+      preset_.group =
+          Quantization::affine(preset_.bits, read_whole_number(item.substr(sign + 1))).group;
     });
   }
 }
@@ -62,16 +63,16 @@ Recipe::Recipe(std::string_view text)
 Quantization Recipe::read_encoding(const std::string& text) const {
   const std::string upper = with_case(text, toupper);
   if (upper == "DENSE") return {};
-  if (mix_.scheme == Scheme::gguf)
+  if (preset_.scheme == Scheme::gguf)
     return upper.starts_with('Q') ? Quantization::ggml(upper) : k_quant_of(read_whole_number(text));
-  if (mix_.scheme == Scheme::bitsandbytes) {
+  if (preset_.scheme == Scheme::bitsandbytes) {
     if (upper != "NF4" && upper != "4") fail("expected nf4 or dense, found \"{}\"", text);
     return Quantization::nf4();
   }
   const size_t letter = upper.find('G');  // As in "8g32".
   return Quantization::affine(
       read_whole_number(text.substr(0, letter)),
-      letter == std::string::npos ? mix_.group : read_whole_number(text.substr(letter + 1)));
+      letter == std::string::npos ? preset_.group : read_whole_number(text.substr(letter + 1)));
 }
 
 bool Recipe::Override::matches(const MatrixGroup& group) const {
@@ -86,7 +87,7 @@ Quantization Recipe::choose(const ModelSpec& spec, const MatrixGroup& group,
     if (override->matches(group)) return override->quantization;
   }
   if (part.role == "router") return {};  // A small error there picks another expert.
-  return mix_.choose(mix_, {spec, group, part});
+  return preset_.choose(preset_, {spec, group, part});
 }
 
 Quantization Recipe::choose_for_file(const ModelSpec& spec, const MatrixGroup& group) const {
@@ -102,7 +103,7 @@ void Recipe::check(const ModelSpec& spec, std::span<const MatrixGroup> groups,
     for (const RoleSpec& part : group.parts) {
       const StoredMatrix& matrix = *weights.linears.at(part.linear).weight;
       if (!matrix.is_quantized()) continue;
-      fail("cannot quantize to {}: the checkpoint is quantized already ({} is {})", mix_.name,
+      fail("cannot quantize to {}: the checkpoint is quantized already ({} is {})", preset_.name,
            part.role, matrix.encoding());
     }
     const Quantization chosen = choose(spec, group, group.parts[0]);
@@ -132,7 +133,8 @@ void Recipe::apply(const ModelSpec& spec, StoredWeights& weights) const {
       matrix = quantize(matrix, chosen.fitted_to(matrix->columns()));
     }
   }
-  log(LogLevel::info, "quantizing to {} as it loads, holding one row at a time as f32", mix_.name);
+  log(LogLevel::info, "quantizing to {} as it loads, holding one row at a time as f32",
+      preset_.name);
 }
 
 }  // namespace bitlens

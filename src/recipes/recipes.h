@@ -4,17 +4,17 @@
 #include <vector>
 
 #include "model/binding.h"
-#include "recipes/mixes.h"
+#include "recipes/presets.h"
 
 namespace bitlens {
 
-/// A named mix of encodings, and overrides for some matrices.
+/// A preset, and overrides for some matrices.
 class Recipe {
  public:
   /// Reads such as "affine_4,group=32,blocks.*.attn.v=8". Throws if it makes no sense.
   explicit Recipe(std::string_view text);
 
-  const Mix& mix() const { return mix_; }
+  const Preset& preset() const { return preset_; }
 
   /// What one part of a group gets, whether or not its rows divide into groups.
   Quantization choose(const ModelSpec& spec, const MatrixGroup& group, const RoleSpec& part) const;
@@ -40,7 +40,7 @@ class Recipe {
 
   Quantization read_encoding(const std::string& text) const;
 
-  Mix mix_;
+  Preset preset_;
   std::vector<Override> overrides_;  ///< The last that matches wins.
 };
 

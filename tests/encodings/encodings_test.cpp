@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "checkpoint/checkpoint.h"
 #include "checkpoint/containers/safetensors_file.h"
+#include "checkpoint/raw_checkpoint.h"
 #include "encodings/dense.h"
 #include "encodings/ggml_types.h"
 #include "encodings/quantizers.h"
@@ -23,7 +23,7 @@ class Encodings : public ::testing::TestWithParam<const char*> {};
 
 TEST_P(Encodings, DecodeWithADifferenceOfZero) {
   const RawTensors expected = read_safetensors_file(fixture("encodings/expected.safetensors"));
-  const Checkpoint checkpoint = open_checkpoint(fixture("encodings") / GetParam());
+  const RawCheckpoint checkpoint = read_checkpoint(fixture("encodings") / GetParam());
   const auto backend = open_backend({.math = Math::exact});
   const auto is_own = [](const auto& entry) {
     return entry.first.starts_with(std::string(GetParam()) + "/");
@@ -86,7 +86,7 @@ TEST(ResidentWeights, StayWithinATenthOfTheFile) {
   const auto backend = open_backend({});
   for (const char* model :
        {"types.gguf", "mlx", "mlx-nvfp4", "bitsandbytes", "gptq", "awq", "compressed-tensors"}) {
-    for (const auto& [name, tensor] : open_checkpoint(fixture("encodings") / model).tensors) {
+    for (const auto& [name, tensor] : read_checkpoint(fixture("encodings") / model).tensors) {
       // Rows are padded to 64, so repeat the first until there are that many.
       const StoredMatrixPtr panel = select_rows(tensor.matrix, std::vector<int64_t>(64));
       if (panel->columns() < 256) continue;  // Too short for its padding to be negligible.

@@ -7,9 +7,6 @@
 #include "checkpoint/containers/extents.h"
 #include "checkpoint/containers/gguf_parts.h"
 #include "checkpoint/containers/shapes.h"
-#include "checkpoint/gguf/gguf_architectures.h"
-#include "checkpoint/gguf/gguf_config.h"
-#include "checkpoint/gguf/gguf_conversions.h"
 #include "encodings/dense.h"
 #include "encodings/ggml_types.h"
 
@@ -111,10 +108,10 @@ std::string why_not_a_model(const Json& metadata) {
 
 }  // namespace
 
-Checkpoint open_gguf_checkpoint(const std::filesystem::path& path) {
-  const std::vector<GgufFile> parts = open_gguf_parts(path);
+RawCheckpoint read_gguf_checkpoint(const std::filesystem::path& path) {
+  std::vector<GgufFile> parts = open_gguf_parts(path);
   const Json& metadata = parts[0].metadata;
-  Checkpoint checkpoint{
+  RawCheckpoint checkpoint{
       .path = path.string(), .format = parts[0].format, .naming = Checkpoint::Naming::gguf};
   warn_of_later_quantization(parts[0]);
   for (const GgufFile& part : parts) {
@@ -122,13 +119,9 @@ Checkpoint open_gguf_checkpoint(const std::filesystem::path& path) {
   }
   with_context(checkpoint.path, [&] {
     for (const GgufFile& part : parts) absorb_nvfp4_scales(part, metadata, checkpoint.tensors);
-    checkpoint.not_a_model = why_not_a_model(metadata);
-    if (!checkpoint.not_a_model.empty()) return;
-    const GgufHabits habits = gguf_habits(metadata["general.architecture"].get<std::string>());
-    if (!habits.has_fused_qkv) separate_qkv(checkpoint.tensors);
-    checkpoint.config = translate_gguf_config(metadata, checkpoint.tensors);
-    if (habits.pairs_neighbours) restore_rope_order(checkpoint.config, checkpoint.tensors);
   });
+  checkpoint.not_a_model = why_not_a_model(metadata);
+  checkpoint.metadata = std::move(parts[0].metadata);
   return checkpoint;
 }
 

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "checkpoint/checkpoint.h"
+#include "checkpoint/raw_checkpoint.h"
 
 namespace bitlens {
 
-/// Opens a GGUF file, and undoes what llama.cpp's converter did to its settings and tensors.
-Checkpoint open_gguf_checkpoint(const std::filesystem::path& path);
+/// Reads the metadata and tensors of a GGUF file and of its further parts.
+RawCheckpoint read_gguf_checkpoint(const std::filesystem::path& path);
 
 }  // namespace bitlens

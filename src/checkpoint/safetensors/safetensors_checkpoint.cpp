@@ -11,14 +11,15 @@
 namespace bitlens {
 namespace {
 
-struct Scheme {
+/// How the tensors of one scheme are found and read.
+struct SchemeReader {
   std::string_view method;  ///< As "quant_method" has it.
   std::string_view format;
   std::string_view codes;  ///< How the name of a module's codes ends.
   StoredMatrixPtr (*take_module)(const std::string&, const Config&, RawTensors&);
 };
 
-constexpr Scheme kSchemes[] = {
+constexpr SchemeReader kSchemes[] = {
     {"mlx", "MLX", ".weight", take_mlx_module},
     {"bitsandbytes", "bitsandbytes", ".weight", take_bitsandbytes_module},
     {"gptq", "GPTQ", ".qweight", take_gptq_module},
@@ -56,14 +57,14 @@ Config quantization_settings(const Config& config, const std::filesystem::path& 
   return {};
 }
 
-const Scheme& find_scheme(const Config& settings) {
+const SchemeReader& find_scheme(const Config& settings) {
   const std::string method = settings.text("quant_method");
   if (method == "compressed-tensors") {
     const std::string format = settings.text("format", "pack-quantized");
     if (format != "pack-quantized" && format != "mixed-precision")
       fail("unsupported encoding: compressed-tensors \"{}\"; expected pack-quantized", format);
   }
-  for (const Scheme& scheme : kSchemes) {
+  for (const SchemeReader& scheme : kSchemes) {
     if (scheme.method == method) return scheme;
   }
   fail(
@@ -72,16 +73,7 @@ const Scheme& find_scheme(const Config& settings) {
       method);
 }
 
-/// Lifts `text_config` to the top level, where its settings win.
-Config flatten_config(Json config) {
-  if (config.contains("text_config") && config["text_config"].is_object()) {
-    const Json text = config["text_config"];
-    config.update(text);
-  }
-  return Config(std::move(config));
-}
-
-std::vector<StoredTensor> take_quantized_tensors(const Scheme& scheme, const Config& settings,
+std::vector<StoredTensor> take_quantized_tensors(const SchemeReader& scheme, const Config& settings,
                                                  RawTensors& raw) {
   RawTensors weights;
   for (const auto& entry : raw) {
@@ -111,32 +103,14 @@ std::vector<StoredTensor> take_quantized_tensors(const Scheme& scheme, const Con
   return tensors;
 }
 
-/// Whether a stored head is other than a second copy of the embedding, judged by 16 of its rows.
-bool has_own_head(const StoredTensors& tensors) {
-  const auto head = tensors.find("lm_head.weight");
-  const auto embedding =
-      tensors.find(tensors.contains("wte.weight") ? "wte.weight" : "embed_tokens.weight");
-  if (head == tensors.end() || embedding == tensors.end() || !embedding->second.matrix)
-    return false;
-  if (!head->second.matrix || head->second.shape != embedding->second.shape) return true;
-  std::vector<int64_t> sample(16);
-  for (int64_t i = 0; i < std::ssize(sample); ++i)
-    sample[i] = i * (head->second.matrix->rows() - 1) / 15;
-  return select_rows(head->second.matrix, sample)->decode() !=
-         select_rows(embedding->second.matrix, sample)->decode();
-}
-
 }  // namespace
 
-std::string_view without_wrappers(std::string_view name) {
-  for (size_t before = 0; before != name.size();) {
-    before = name.size();
-    for (const std::string_view wrapper :
-         {"model.", "language_model.", "transformer.", "gpt_neox."}) {
-      if (name.starts_with(wrapper)) name.remove_prefix(wrapper.size());
-    }
+Config flatten_config(Json config) {
+  if (config.contains("text_config") && config["text_config"].is_object()) {
+    const Json text = config["text_config"];
+    config.update(text);
   }
-  return name;
+  return Config(std::move(config));
 }
 
 StoredTensor plain_tensor(const std::string& name, const RawTensor& raw) {
@@ -155,19 +129,17 @@ StoredTensor plain_tensor(const std::string& name, const RawTensor& raw) {
                           dense_matrix(raw.bytes, *raw.float_dtype(), elements / columns, columns));
 }
 
-Checkpoint open_safetensors_checkpoint(const std::filesystem::path& folder,
-                                       const std::filesystem::path& named_file) {
+RawCheckpoint read_safetensors_checkpoint(const std::filesystem::path& folder,
+                                          const std::filesystem::path& named_file) {
   const bool is_shard = named_file.filename().string().find("-of-") != std::string::npos;
   RawTensors raw = named_file.empty() || is_shard ? read_safetensors_folder(folder)
                                                   : read_safetensors_file(named_file);
-  Checkpoint checkpoint{.path = folder.string(), .format = "safetensors"};
-  bool skips_head = false;
+  RawCheckpoint checkpoint{.path = folder.string(), .format = "safetensors"};
+  Config config;
   if (std::filesystem::exists(folder / "config.json")) {
-    const Json config = read_json_object(folder / "config.json");
-    skips_head = config.value("model_type", Json()) == "locateanything";  // Its own code does.
-    checkpoint.config = flatten_config(config);
-    if (!checkpoint.config.has("model_type"))
-      checkpoint.not_a_model = "config.json has no model_type";
+    checkpoint.metadata = read_json_object(folder / "config.json");
+    config = flatten_config(checkpoint.metadata);
+    if (!config.has("model_type")) checkpoint.not_a_model = "config.json has no model_type";
   } else {
     checkpoint.not_a_model = "config.json is missing";
   }
@@ -175,27 +147,17 @@ Checkpoint open_safetensors_checkpoint(const std::filesystem::path& folder,
     if (std::filesystem::exists(folder / "hadamard_packing.json")) {
       fail("unsupported encoding: weights rotated as hadamard_packing.json describes");
     }
-    // mlx-lm transposes Conv1D matrices, quantized or not, and renames "transformer" to "model".
-    checkpoint.has_conv1d_order = !raw.contains("model.wte.weight");
-
     std::vector<StoredTensor> tensors;
-    const Config settings = quantization_settings(checkpoint.config, folder, raw);
+    const Config settings = quantization_settings(config, folder, raw);
     if (settings.has("quant_method")) {
-      const Scheme& scheme = find_scheme(settings);
+      const SchemeReader& scheme = find_scheme(settings);
       checkpoint.format = scheme.format;
       tensors = take_quantized_tensors(scheme, settings, raw);
     }
     for (const auto& [name, tensor] : raw) tensors.push_back(plain_tensor(name, tensor));
     for (const StoredTensor& tensor : tensors) {
-      const auto [place, is_new] =
-          checkpoint.tensors.emplace(without_wrappers(tensor.name), tensor);
-      if (!is_new) fail("tensors {} and {} name one weight", tensor.name, place->second.name);
-    }
-    // As in transformers and mlx-lm, a head that differs is used even if the config says it is
-    // tied.
-    if (!skips_head && has_own_head(checkpoint.tensors)) {
-      checkpoint.config =
-          Config::parse(R"({"tie_word_embeddings": false})").over(checkpoint.config);
+      if (!checkpoint.tensors.emplace(tensor.name, tensor).second)
+        fail("tensors {0} and {0} name one weight", tensor.name);
     }
   });
   return checkpoint;

@@ -5,12 +5,9 @@
 
 namespace bitlens {
 
-/// llama.cpp's name for the architecture that computes as this model does.
-std::string gguf_architecture(const ModelSpec& spec);
-
 /// Sets the keys that describe the model, and returns the tensors in which GGUF keeps RoPE's
 /// scaling. What llama.cpp does not read is left out, so check_same_mathematics() must follow.
-std::vector<Piece> describe_in_gguf(const ModelSpec& spec, GgufHeader& header);
+std::vector<Piece> write_gguf_settings(const ModelSpec& spec, GgufHeader& header);
 
 /// Throws, naming the setting, unless a model that was read back computes as the one written.
 void check_same_mathematics(const ModelSpec& written, const ModelSpec& read);

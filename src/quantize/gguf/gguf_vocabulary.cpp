@@ -5,6 +5,7 @@
 #include "base/text/saved_text.h"
 #include "bitlens/tokenizer.h"
 #include "chat/template_files.h"
+#include "families/gguf/writing.h"
 #include "tokenizer/readers/folder_reader.h"
 #include "tokenizer/readers/gguf_presets.h"
 #include "tokenizer/readers/json_document.h"
@@ -140,11 +141,12 @@ bool describe_vocabulary(const fs::path& folder, const ModelSpec& spec, GgufHead
 
   with_context(folder.string(), [&] {
     const bool is_byte_level = definition.decoding.byte_alphabet;
-    if (!is_byte_level && (spec.family != "gemma4" || !has_json))
+    const std::string_view merging = written_in_gguf_as(spec).gguf.merging_tokenizer;
+    if (!is_byte_level && (merging.empty() || !has_json))
       return describe_sentencepiece(folder, definition, spec.vocabulary(), header);
     const TokenizerDocument document(read_saved_text(folder / "tokenizer.json"));
     describe_merges(document, header);
-    header.set_text(vocabulary_key("model"), is_byte_level ? "gpt2" : "gemma4");
+    header.set_text(vocabulary_key("model"), is_byte_level ? "gpt2" : merging);
     const bool whole_words = document.settings["model"]["ignore_merges"].boolean_or(false);
     if (is_byte_level)
       header.set_text(vocabulary_key("pre"), name_of_splitting(definition, whole_words));

@@ -4,10 +4,10 @@
 #include "base/error.h"
 #include "base/text/utf8.h"
 #include "checkpoint/containers/gguf_file.h"
-#include "checkpoint/gguf/gguf_architectures.h"
-#include "checkpoint/gguf/gguf_checkpoint.h"
-#include "checkpoint/gguf/gguf_conversions.h"
 #include "encodings/ggml_types.h"
+#include "families/gguf/attention_rows.h"
+#include "families/gguf/reading.h"
+#include "families/gguf/writing.h"
 #include "families/registry.h"
 #include "quantize/gguf/gguf_settings.h"
 #include "quantize/gguf/gguf_vocabulary.h"
@@ -18,14 +18,13 @@ namespace {
 
 /// Where each row of a group comes from.
 std::vector<int64_t> gguf_row_order(const ModelSpec& spec, const MatrixGroup& group, int64_t rows) {
+  if ((group.role == "q" || group.role == "k") && written_in_gguf_as(spec).gguf.permutes_qk) {
+    const AttentionSpec& attention = *outline_layer(spec.layers[*group.layer]).attention;
+    if (attention.rope->pairing == Pairing::halves)
+      return permuted_qk_rows(rows, attention.head_width);
+  }
   std::vector<int64_t> order(rows);
   std::iota(order.begin(), order.end(), 0);
-  const bool is_turned = group.role == "q" || group.role == "k";
-  if (!is_turned || !gguf_habits(gguf_architecture(spec)).pairs_neighbours) return order;
-  const AttentionSpec& attention = *spec.layers[*group.layer].attention;
-  if (attention.rope->pairing != Pairing::halves) return order;
-  const std::vector<int64_t> places = neighbouring_places(rows, attention.head_width);
-  for (int64_t row = 0; row < rows; ++row) order[places[row]] = row;
   return order;
 }
 
@@ -66,7 +65,8 @@ void add_group_pieces(const Source& source, const MatrixGroup& group, std::vecto
   pieces.push_back(Piece::floats(group.gguf_name() + ".bias", {std::ssize(ordered)}, ordered));
 }
 
-Piece small_piece(const Source::Small& small, bool is_converted) {
+Piece small_piece(const Source& source, const Source::Small& small) {
+  const bool is_converted = source.is_gguf();
   std::vector<float> values = small.tensor.matrix->decode();
   for (float& value : values) {
     if (!is_converted && small.norm != nullptr && small.norm->adds_one) value += 1;
@@ -77,7 +77,8 @@ Piece small_piece(const Source::Small& small, bool is_converted) {
   if (small.array != nullptr && small.array->depth > 1)
     shape = {small.array->channels, small.array->depth};
   std::string name = small.name.gguf;
-  if (!name.ends_with(".scale") && !name.ends_with(".ssm_a") && !name.ends_with(".ssm_d"))
+  const auto ends_name = [&](std::string_view ending) { return name.ends_with(ending); };
+  if (std::ranges::none_of(written_in_gguf_as(source.spec).gguf.bare_tensors, ends_name))
     name += small.suffix;
   return Piece::floats(name, shape, values);
 }
@@ -123,16 +124,16 @@ QuantizeResult write_gguf(const Source& source, const std::filesystem::path& out
   const std::filesystem::path from = source.checkpoint.path;
   GgufHeader header;
   std::vector<Piece> pieces =
-      source.is_gguf() ? copy_settings(source, header) : describe_in_gguf(source.spec, header);
+      source.is_gguf() ? copy_settings(source, header) : write_gguf_settings(source.spec, header);
   const bool has_new_vocabulary =
       !source.is_gguf() && describe_vocabulary(from, source.spec, header);
-  // Readers know Phi-3's tokenizer by this name.
+  // Readers know some tokenizers only by this name.
   if (!source.is_gguf()) header.set_text("general.name", source.spec.family);
-  header.set_count("general.file_type", source.recipe.mix().gguf_file_type);
+  header.set_count("general.file_type", source.recipe.preset().gguf_file_type);
   header.set_count("general.quantization_version", 2);
   for (const MatrixGroup& group : source.groups) add_group_pieces(source, group, pieces);
   for (const Source::Small& small : source.small_tensors())
-    pieces.push_back(small_piece(small, source.is_gguf()));
+    pieces.push_back(small_piece(source, small));
 
   StagedFile file(output);
   header.start_file(pieces, file);

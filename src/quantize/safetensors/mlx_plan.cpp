@@ -3,28 +3,16 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text/utf8.h"
+#include "families/registry.h"
 #include "quantize/writers.h"
 
 namespace bitlens {
 namespace {
 
-struct Renaming {
-  std::string_view family;  ///< Empty: any.
-  std::string_view from;
-  std::string_view to;
-};
-
-constexpr Renaming kRenamings[] = {
-    {"gemma4", "experts.0.", "experts.switch_glu."}, {"", "experts.0.", "switch_mlp."},
-    {"mixtral", ".mlp.", ".block_sparse_moe."},      {"gpt_neox", "model.layers.", "model.h."},
-    {"gpt_neox", "lm_head", "model.embed_out"},
-};
-
-std::string mlx_name(const ModuleName& module, const ModelSpec& spec, bool is_multimodal) {
+std::string mlx_name(const ModuleName& module, const MlxTraits& traits, bool is_multimodal) {
   std::string name = (module.transformers == "lm_head" ? "" : "model.") + module.transformers;
-  for (const auto& [family, from, to] : kRenamings) {
-    if (family.empty() || family == spec.family) name = replace_substrings(name, from, to);
-  }
+  for (const auto& [from, to] : traits.renamings) name = replace_substrings(name, from, to);
+  name = replace_substrings(name, "experts.0.", "switch_mlp.");
   return (is_multimodal ? "language_model." : "") + name;
 }
 
@@ -49,7 +37,7 @@ Piece affine_piece(const std::string& module, const std::vector<int64_t>& shape,
 }
 
 /// mlx-lm reads some settings only as transformers 4 spelled them, and would take its defaults.
-void add_older_spellings(OrderedJson& config, std::string_view family) {
+void add_older_spellings(OrderedJson& config, const MlxTraits& traits) {
   const auto copy = [&](const OrderedJson& from, const char* name, const char* older) {
     if (from.contains(name) && !config.contains(older)) config[older] = OrderedJson(from[name]);
   };
@@ -57,9 +45,8 @@ void add_older_spellings(OrderedJson& config, std::string_view family) {
   if (rope.contains("sliding_attention"))
     copy(rope["sliding_attention"], "rope_theta", "rope_local_base_freq");
   if (rope.contains("full_attention")) rope = OrderedJson(rope["full_attention"]);
-  const bool is_neox = family == "gpt_neox";
-  copy(rope, "rope_theta", is_neox ? "rotary_emb_base" : "rope_theta");
-  copy(rope, "partial_rotary_factor", is_neox ? "rotary_pct" : "partial_rotary_factor");
+  copy(rope, "rope_theta", traits.rope_theta_key);
+  copy(rope, "partial_rotary_factor", traits.rotary_factor_key);
   if (rope.contains("rope_type") && rope["rope_type"] != "default") {
     rope["type"] = OrderedJson(rope["rope_type"]);
     rope.erase("rope_theta");
@@ -72,11 +59,12 @@ void add_older_spellings(OrderedJson& config, std::string_view family) {
 }  // namespace
 
 std::vector<Piece> plan_mlx(const Source& source, OrderedJson& config) {
+  const MlxTraits& traits = family_named(source.spec.family).mlx;
   const auto name_of = [&](const ModuleName& module) {
-    return mlx_name(module, source.spec, config.contains("text_config"));
+    return mlx_name(module, traits, config.contains("text_config"));
   };
-  const Mix& mix = source.recipe.mix();
-  OrderedJson settings = {{"group_size", mix.group}, {"bits", mix.bits}, {"mode", "affine"}};
+  const Preset& preset = source.recipe.preset();
+  OrderedJson settings = {{"group_size", preset.group}, {"bits", preset.bits}, {"mode", "affine"}};
   std::vector<Piece> pieces;
   for (const MatrixGroup& group : source.groups) {
     const std::string module = name_of(group.first().name);
@@ -86,7 +74,7 @@ std::vector<Piece> plan_mlx(const Source& source, OrderedJson& config) {
     const Quantization to = source.quantization_of(group);
     pieces.push_back(to.is_none() ? Piece::dense(module + ".weight", shape, matrix)
                                   : affine_piece(module, shape, matrix, to));
-    if (!to.is_none() && (to.bits != mix.bits || to.group != mix.group))
+    if (!to.is_none() && (to.bits != preset.bits || to.group != preset.group))
       settings[module] = {{"group_size", to.group}, {"bits", to.bits}};
     if (!group.first().has_bias) continue;
     const StoredTensor& bias = *source.pool.find(group.first().name, ".bias");
@@ -99,9 +87,8 @@ std::vector<Piece> plan_mlx(const Source& source, OrderedJson& config) {
     pieces.push_back(Piece::dense(name_of(small.name).append(suffix), shape, small.tensor.matrix));
   }
   const bool is_nested = config.contains("text_config") && config["text_config"].is_object();
-  // Gemma 4 came later, and its full layers' settings must not pass for those of all.
-  if (source.spec.family != "gemma4")
-    add_older_spellings(is_nested ? config["text_config"] : config, source.spec.family);
+  if (traits.reads_older_config)
+    add_older_spellings(is_nested ? config["text_config"] : config, traits);
   config["quantization"] = settings;
   config["quantization_config"] = settings;
   return pieces;

@@ -85,7 +85,7 @@ bool belongs_in_model_folder(const std::string& name) {
 
 QuantizeResult write_model_folder(const Source& source, const fs::path& output,
                                   const QuantizeOptions& options) {
-  const bool is_mlx = source.recipe.mix().scheme == Scheme::mlx;
+  const bool is_mlx = source.recipe.preset().scheme == Scheme::mlx;
   const char* format = is_mlx ? "MLX" : "bitsandbytes";
   const fs::path from = source.checkpoint.path;
   if (source.is_gguf()) {

@@ -1,4 +1,4 @@
-#include "checkpoint/gguf/gguf_conversions.h"
+#include "families/gguf/attention_rows.h"
 
 #include <tuple>
 
@@ -39,12 +39,23 @@ void separate_planes(int64_t layer, std::string_view part, int64_t queries,
   }
 }
 
-void restore_heads(StoredTensor& tensor, int64_t heads) {
+/// Where the permutation puts each of transformers' rows.
+std::vector<int64_t> permuted_places(int64_t rows, int64_t head_width) {
+  const int64_t pairs = head_width / 2;
+  std::vector<int64_t> places(rows);
+  for (int64_t row = 0; row < rows; ++row) {
+    const int64_t within = row % head_width;
+    places[row] = row - within + 2 * (within % pairs) + within / pairs;
+  }
+  return places;
+}
+
+void unpermute_heads(StoredTensor& tensor, int64_t heads) {
   const StoredMatrixPtr matrix = output_rows(tensor);
   const int64_t rows = matrix->rows();
   if (rows % (2 * heads) != 0)
     fail("tensor {}: its {} rows do not make {} heads of even width", tensor.name, rows, heads);
-  tensor.matrix = select_rows(matrix, neighbouring_places(rows, rows / heads));
+  tensor.matrix = select_rows(matrix, permuted_places(rows, rows / heads));
 }
 
 }  // namespace
@@ -58,22 +69,19 @@ void separate_qkv(StoredTensors& tensors) {
   }
 }
 
-std::vector<int64_t> neighbouring_places(int64_t rows, int64_t head_width) {
-  const int64_t pairs = head_width / 2;
-  std::vector<int64_t> places(rows);
-  for (int64_t row = 0; row < rows; ++row) {
-    const int64_t within = row % head_width;
-    places[row] = row - within + 2 * (within % pairs) + within / pairs;
-  }
-  return places;
+std::vector<int64_t> permuted_qk_rows(int64_t rows, int64_t head_width) {
+  const std::vector<int64_t> places = permuted_places(rows, head_width);
+  std::vector<int64_t> sources(rows);
+  for (int64_t row = 0; row < rows; ++row) sources[places[row]] = row;
+  return sources;
 }
 
-void restore_rope_order(const Config& config, StoredTensors& tensors) {
+void unpermute_qk(const Config& config, StoredTensors& tensors) {
   const int64_t heads = config.size("num_attention_heads");
   const int64_t kv_heads = config.size("num_key_value_heads", heads);
   for (auto& [name, tensor] : tensors) {
-    if (name.find(".attn_q.") != std::string::npos) restore_heads(tensor, heads);
-    if (name.find(".attn_k.") != std::string::npos) restore_heads(tensor, kv_heads);
+    if (name.find(".attn_q.") != std::string::npos) unpermute_heads(tensor, heads);
+    if (name.find(".attn_k.") != std::string::npos) unpermute_heads(tensor, kv_heads);
   }
 }
 

@@ -1,11 +1,11 @@
-#include "recipes/mixes.h"
+#include "recipes/presets.h"
 
 #include "base/error.h"
 
 namespace bitlens {
 namespace {
 
-using Place = Mix::Place;
+using Place = Preset::Place;
 
 bool gives_logits(const Place& place) {
   return place.part.linear == (place.spec.head ? &*place.spec.head : &place.spec.embedding);
@@ -20,51 +20,51 @@ bool is_in_favoured_layer(const Place& place) {
 }
 
 /// The head has Q8_0, where llama.cpp gives it Q6_K if that fits.
-Quantization choose_q4_0(const Mix& /*mix*/, const Place& place) {
+Quantization choose_q4_0(const Preset& /*preset*/, const Place& place) {
   if (place.part.role == "positions") return {};
   return Quantization::ggml(gives_logits(place) ? "Q8_0" : "Q4_0");
 }
 
 /// As llama.cpp does. A model of eight experts has so much else that its attention can be wide.
-Quantization choose_k_quant(const Mix& mix, const Place& place) {
+Quantization choose_k_quant(const Preset& preset, const Place& place) {
   const std::string_view role = place.group.role;
-  if (role == "positions" || (role == "layer_projection" && mix.bits < 8)) return {};
-  if (mix.bits == 8) return k_quant_of(8);
+  if (role == "positions" || (role == "layer_projection" && preset.bits < 8)) return {};
+  if (preset.bits == 8) return k_quant_of(8);
   const bool has_values = role == "v" || (role == "q" && place.group.parts.size() > 1);
   const bool has_eight_experts = std::ranges::any_of(place.spec.layers, [](const LayerSpec& layer) {
     return layer.experts && layer.experts->experts.size() == 8;
   });
   if (has_eight_experts && (has_values || role == "k")) return k_quant_of(8);
-  if (has_eight_experts && role == "o") return k_quant_of(std::max(mix.bits, 5));
+  if (has_eight_experts && role == "o") return k_quant_of(std::max(preset.bits, 5));
   const bool is_favoured =
       (has_values || role == "down" || role == "expert_down") && is_in_favoured_layer(place);
-  return k_quant_of(gives_logits(place) || is_favoured ? 6 : mix.bits);
+  return k_quant_of(gives_logits(place) || is_favoured ? 6 : preset.bits);
 }
 
 /// bitsandbytes leaves the embeddings and the head alone.
-Quantization choose_nf4(const Mix& /*mix*/, const Place& place) {
+Quantization choose_nf4(const Preset& /*preset*/, const Place& place) {
   return place.group.layer ? Quantization::nf4() : Quantization();
 }
 
-Quantization choose_affine(const Mix& mix, const Place& /*place*/) {
-  return Quantization::affine(mix.bits, mix.group);
+Quantization choose_affine(const Preset& preset, const Place& /*place*/) {
+  return Quantization::affine(preset.bits, preset.group);
 }
 
 /// As mlx-lm does.
-Quantization choose_mixed(const Mix& mix, const Place& place) {
+Quantization choose_mixed(const Preset& preset, const Place& place) {
   const std::string_view role = place.part.role;
   const bool is_wide =
       role == "head" || ((role == "v" || role.ends_with("down")) && is_in_favoured_layer(place));
-  return Quantization::affine(is_wide ? mix.wide_bits : mix.bits, mix.group);
+  return Quantization::affine(is_wide ? preset.wide_bits : preset.bits, preset.group);
 }
 
 /// As mlx-vlm does, for the recipes that only it has.
-Quantization choose_mixed_with_embedding(const Mix& mix, const Place& place) {
-  if (place.part.role == "embedding") return Quantization::affine(mix.wide_bits, mix.group);
-  return choose_mixed(mix, place);
+Quantization choose_mixed_with_embedding(const Preset& preset, const Place& place) {
+  if (place.part.role == "embedding") return Quantization::affine(preset.wide_bits, preset.group);
+  return choose_mixed(preset, place);
 }
 
-constexpr Mix kMixes[] = {
+constexpr Preset kPresets[] = {
     {"q4_0", Scheme::gguf, choose_q4_0, 4, 0, 2},
     {"q4_k_m", Scheme::gguf, choose_k_quant, 4, 0, 15},
     {"q5_k_m", Scheme::gguf, choose_k_quant, 5, 0, 17},
@@ -88,7 +88,7 @@ constexpr Mix kMixes[] = {
 
 }  // namespace
 
-std::span<const Mix> mixes() { return kMixes; }
+std::span<const Preset> presets() { return kPresets; }
 
 Quantization k_quant_of(int64_t bits) {
   if (bits == 8) return Quantization::ggml("Q8_0");
