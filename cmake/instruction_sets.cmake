@@ -1,5 +1,5 @@
 # Sets BITLENS_INSTRUCTION_SETS to those that the CPU kernels are compiled for: every set of the
-# architecture, or with BITLENS_HOST_ONLY the widest that this machine has.
+# architecture, or with BITLENS_HOST_ONLY on x86 only the widest that this machine has.
 
 set(BITLENS_INSTRUCTION_SETS scalar)
 if(NOT BITLENS_WITH_SIMD)
@@ -24,6 +24,9 @@ else()
     if(NOT host_macros MATCHES ${macro})
       break()  # Each set extends the one before it.
     endif()
-    list(APPEND BITLENS_INSTRUCTION_SETS ${isa})
+    list(APPEND host_sets ${isa})
   endforeach()
+  if(host_sets)
+    set(BITLENS_INSTRUCTION_SETS ${host_sets})
+  endif()
 endif()

@@ -72,6 +72,7 @@ std::vector<const Kernels*> usable_kernels() {
   for (const InstructionSet& set : instruction_sets()) {
     if (set.usable && kernels_of(set) != nullptr) usable.push_back(kernels_of(set));
   }
+  if (usable.empty()) fail("this build was made for another CPU alone; build it again here");
   return usable;
 }
 
