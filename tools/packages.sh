@@ -10,7 +10,7 @@ test_packages=(
   "${cpp_test_packages[@]}" python3 python3-pytest python3-dev python3-venv mesa-vulkan-drivers
   vulkan-validationlayers spirv-cross strace
 )
-lint_packages=(clang-format clang-tidy git)
+lint_packages=(clang-format clang-tidy-22 git)
 if [[ $(uname -m) == x86_64 ]]; then
   emulation_packages=(qemu-user g++-aarch64-linux-gnu)
 else

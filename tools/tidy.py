@@ -14,6 +14,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "bitlens-tidy"
+# From this version on, it passes over system headers, which is three times as fast.
+CLANG_TIDY = "clang-tidy-22"
 
 # These kernels repeat the source of others, but for an instruction or two.
 REPEATED_UNITS = ("avx2.dir", "avx_vnni.dir", "avx512.dir", "avx512_vnni.dir")
@@ -36,7 +38,7 @@ def check(unit: dict[str, str], build: str, settings: bytes) -> bool:
     stamp = CACHE / fingerprint(unit, settings)
     if stamp.exists():
         return True
-    command = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", "-p", build]
+    command = [CLANG_TIDY, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", "-p", build]
     done = subprocess.run([*command, unit["file"]], capture_output=True, text=True, check=False)
     if done.returncode != 0:
         print(done.stdout, done.stderr, flush=True)
@@ -50,7 +52,7 @@ def main(build: str) -> int:
     units = json.loads(Path(build, "compile_commands.json").read_text())
     skipped = REPEATED_UNITS + FOREIGN_UNITS
     units = [unit for unit in units if not any(part in unit["file"] for part in skipped)]
-    version = subprocess.check_output(["clang-tidy", "--version"])
+    version = subprocess.check_output([CLANG_TIDY, "--version"])
     settings = version + (ROOT / ".clang-tidy").read_bytes()
     CACHE.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
