@@ -90,6 +90,7 @@ void Rules::extend(RuleId declared, RuleId alternative) {
 
 RuleId Rules::until(std::string_view marker, RuleId rest, bool may_end) {
   std::vector<RuleId> after;  // What may follow each number of the marker's bytes.
+  after.reserve(marker.size() + 1);
   for (size_t seen = 0; seen < marker.size(); ++seen) after.push_back(declare());
   after.push_back(rest);
   const ByteSet first = bytes_in(marker.substr(0, 1));

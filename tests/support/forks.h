@@ -11,6 +11,7 @@ bool holds_in_child(const Check& check) {
   const pid_t child = fork();
   if (child == 0) {
     alarm(30);
+    // NOLINTNEXTLINE(bugprone-exception-escape): an exception must end the child.
     _exit([&]() noexcept { return check(); }() ? 0 : 1);
   }
   int status = -1;

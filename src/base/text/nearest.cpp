@@ -30,6 +30,7 @@ std::vector<std::string> nearest_names(std::string_view wanted, std::span<const 
                                        size_t count) {
   constexpr size_t kLongest = 100;
   std::vector<std::pair<size_t, size_t>> ranked;
+  ranked.reserve(names.size());
   for (size_t index = 0; index < names.size(); ++index)
     ranked.emplace_back(edit_cost(wanted.substr(0, kLongest), names[index]), index);
   std::ranges::sort(ranked);

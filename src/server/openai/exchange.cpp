@@ -58,6 +58,7 @@ std::shared_ptr<const Steering> read_steering(const ServedModel& served, const F
   const auto add = [&](const std::string& name, double scale) {
     if (!served.steering.contains(name)) {
       std::vector<std::string> names;
+      names.reserve(served.steering.size());
       for (const auto& entry : served.steering) names.push_back(entry.first);
       asked.refuse(fmt::format("no vector is named \"{}\"; the server has [{}]", name,
                                fmt::join(names, ", ")));

@@ -33,6 +33,7 @@ constexpr std::string_view kGpt4oSplit =
 
 std::vector<PreTokenizer> GgufPreset::steps() const {
   std::vector<PreTokenizer> made;
+  made.reserve(splits.size() + 1);
   for (const std::string_view split : splits) made.push_back(split_step(Pattern::regex(split)));
   made.push_back(byte_alphabet_step());
   return made;
