@@ -22,5 +22,6 @@
 #include "bitlens/scheduler.h"
 #include "bitlens/session.h"
 #include "bitlens/steering.h"
+#include "bitlens/text.h"
 #include "bitlens/tokenizer.h"
 #include "bitlens/types.h"

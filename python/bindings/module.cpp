@@ -1,6 +1,7 @@
 #include "base/text/printable.h"
 #include "bindings.h"
 #include "bitlens/error.h"
+#include "bitlens/text.h"
 #include "bitlens/types.h"
 
 namespace {
@@ -12,6 +13,23 @@ void raise_printably(const std::exception_ptr& thrown, void* error_class) {
   } catch (const bitlens::Error& error) {
     PyErr_SetString(static_cast<PyObject*>(error_class), bitlens::printable(error.what()).c_str());
   }
+}
+
+/// Reading lets go of the GIL, as another thread may be the one that fills a pipe.
+void bind_text(nanobind::module_& module) {
+  namespace nb = nanobind;
+  using bitlens::TextLines;
+  using bitlens::python::WithoutGil;
+  const auto next_line = [](TextLines& lines) {
+    std::optional<std::string> line = lines.next();
+    if (!line) throw nb::stop_iteration();
+    return std::move(*line);
+  };
+  module.def("read_text", &bitlens::read_text, nb::arg("path"), WithoutGil());
+  nb::class_<TextLines>(module, "TextLines")
+      .def(nb::init<const std::filesystem::path&>(), nb::arg("path"), WithoutGil())
+      .def("__iter__", [](nb::object lines) { return lines; })
+      .def("__next__", next_line, WithoutGil());
 }
 
 }  // namespace
@@ -32,6 +50,7 @@ NB_MODULE(_core, module) {
       .value("f16", DType::f16);
   nb::enum_<Math>(module, "Math").value("fast", Math::fast).value("exact", Math::exact);
 
+  bind_text(module);
   bitlens::python::bind_model(module);
   bitlens::python::bind_batch(module);
   bitlens::python::bind_matrix(module);

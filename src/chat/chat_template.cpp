@@ -13,7 +13,7 @@ struct ChatTemplate::State {
         program(with_context(label, [&] { return jinja::parse_template(source); })) {}
 
   std::string render(const jinja::Entries& given) const {
-    // transformers always defines the first three.
+    // transformers defines these variables even if the caller does not.
     jinja::Entries variables = {
         {"tools", jinja::Value()}, {"documents", jinja::Value()}, {"add_generation_prompt", false}};
     for (const auto& [name, text] : special_tokens) jinja::set_entry(variables, name, text);

@@ -3,32 +3,20 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "base/error.h"
 #include "base/limits.h"
 
 namespace bitlens {
-namespace {
 
-[[noreturn]] void fail_setting(std::string_view key, std::string_view expected, const Json* found) {
-  if (found == nullptr) fail("the setting \"{}\" is missing", key);
-  const std::string text = found->dump(-1, ' ', false, Json::error_handler_t::replace);
-  fail("the setting \"{}\": expected {}, found {}", key, expected, text.substr(0, 80));
-}
+Config::Config() : Config(JsonField()) {}
 
-void require_strings(std::string_view key, const Json& list) {
-  const auto is_string = [](const Json& item) { return item.is_string(); };
-  if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_string))
-    fail_setting(key, "a list of strings", &list);
-}
+Config::Config(Json object) : Config(JsonField(std::move(object))) {}
 
-}  // namespace
+Config::Config(JsonField object) { objects_.push_back(std::move(object)); }
 
-Config::Config() : Config(Json::object()) {}
-
-Config::Config(Json object) : objects_{std::make_shared<const Json>(std::move(object))} {}
-
-Config Config::parse(std::string_view text) { return Config(parse_json(text)); }
+Config Config::parse(std::string_view text) { return Config(JsonField::parse(text)); }
 
 Config Config::over(const Config& defaults) const {
   Config both = *this;
@@ -51,114 +39,87 @@ Config Config::for_layer(int64_t layer) const {
   return *this;
 }
 
-const Json* Config::find(std::string_view key) const {
-  for (const auto& object : objects_) {
-    const auto found = object->find(key);
-    if (found != object->end()) return found->is_null() ? nullptr : &*found;
-  }
-  return nullptr;
+JsonField Config::find(std::string_view key) const {
+  const auto owner =
+      std::ranges::find_if(objects_, [&](const JsonField& object) { return object.contains(key); });
+  if (owner == objects_.end()) return {};
+  return (*owner)[key].named(fmt::format("the setting \"{}\"", key));
 }
 
-bool Config::has(std::string_view key) const { return find(key) != nullptr; }
-
-std::vector<std::string> Config::keys() const {
-  std::vector<std::string> keys;
-  for (const auto& item : objects_.front()->items()) {
-    if (!item.value().is_null()) keys.push_back(item.key());
-  }
-  return keys;
+JsonField Config::require(std::string_view key) const {
+  JsonField value = find(key);
+  if (!value.present()) fail("the setting \"{}\" is missing", key);
+  return value;
 }
 
-size_t Config::key_count() const { return objects_.front()->size(); }
+bool Config::has(std::string_view key) const { return find(key).present(); }
+
+std::vector<std::string> Config::keys() const { return objects_.front().keys(); }
+
+size_t Config::key_count() const { return objects_.front().size(); }
 
 double Config::number(std::string_view key, std::optional<double> fallback) const {
-  const Json* value = find(key);
-  if (value == nullptr && fallback) return *fallback;
-  if (value == nullptr || !value->is_number() || !std::isfinite(value->get<double>())) {
-    fail_setting(key, "a number", value);
-  }
-  return value->get<double>();
+  return fallback && !has(key) ? *fallback : require(key).number();
 }
 
 double Config::positive(std::string_view key, std::optional<double> fallback) const {
   const double value = number(key, fallback);
-  if (value <= 0) fail_setting(key, "a number above zero", find(key));
+  if (value <= 0) require(key).expected("a number above zero");
   return value;
 }
 
 int64_t Config::integer(std::string_view key, std::optional<int64_t> fallback) const {
-  if (!has(key) && fallback) return *fallback;
-  const double value = number(key);
-  if (value != std::floor(value) || std::abs(value) > 0x1p53) {
-    fail_setting(key, "a whole number", find(key));
-  }
+  if (fallback && !has(key)) return *fallback;
+  const double value = number(key);  // Some configs write 64 as 64.0.
+  if (value != std::floor(value) || std::abs(value) > 0x1p53)
+    require(key).expected("a whole number");
   return static_cast<int64_t>(value);
 }
 
 int64_t Config::size(std::string_view key, std::optional<int64_t> fallback) const {
   const int64_t value = integer(key, fallback);
-  if (value < 1 || value > 1 << 24) fail_setting(key, "a size from 1 to 16777216", find(key));
+  if (value < 1 || value > 1 << 24) require(key).expected("a size from 1 to 16777216");
   return value;
 }
 
 bool Config::flag(std::string_view key, bool fallback) const {
-  const Json* value = find(key);
-  if (value == nullptr) return fallback;
-  if (!value->is_boolean()) fail_setting(key, "true or false", value);
-  return value->get<bool>();
+  return find(key).boolean_or(fallback);
 }
 
 std::string Config::text(std::string_view key, const std::optional<std::string>& fallback) const {
-  const Json* value = find(key);
-  if (value == nullptr && fallback) return *fallback;
-  if (value == nullptr || !value->is_string()) fail_setting(key, "a string", value);
-  return value->get<std::string>();
+  return fallback && !has(key) ? *fallback : require(key).string();
 }
 
 std::vector<double> Config::numbers(std::string_view key) const {
-  const Json* list = find(key);
-  if (list == nullptr) return {};
-  const auto is_number = [](const Json& item) { return item.is_number(); };
-  if (!list->is_array() || !std::all_of(list->begin(), list->end(), is_number)) {
-    fail_setting(key, "a list of numbers", list);
-  }
-  return list->get<std::vector<double>>();
+  return has(key) ? find(key).numbers() : std::vector<double>();
 }
 
 std::vector<std::string> Config::texts(std::string_view key) const {
-  const Json* list = find(key);
-  if (list == nullptr) return {};
-  require_strings(key, *list);
-  return list->get<std::vector<std::string>>();
+  if (!has(key)) return {};
+  const std::vector<std::string_view> list = find(key).strings();
+  return {list.begin(), list.end()};
 }
 
 std::string Config::text_of_layer(std::string_view key, int64_t layer) const {
-  const Json* list = find(key);
-  if (list == nullptr || !list->is_array()) fail_setting(key, "a list of strings", list);
-  if (layer >= std::ssize(*list)) fail("the setting \"{}\" has no entry for layer {}", key, layer);
-  if (!(*list)[layer].is_string()) fail_setting(key, "a list of strings", list);
-  return (*list)[layer].get<std::string>();
+  const JsonField list = require(key);
+  if (!list.is_array()) list.expected("a list of strings");
+  if (std::cmp_greater_equal(layer, list.size()))
+    fail("the setting \"{}\" has no entry for layer {}", key, layer);
+  return list.element(layer).string();
 }
 
 bool Config::lists(std::string_view key, std::string_view text) const {
-  const Json* list = find(key);
-  if (list == nullptr) return false;
-  require_strings(key, *list);
-  return std::find(list->begin(), list->end(), Json(text)) != list->end();
+  return has(key) && std::ranges::count(find(key).strings(), text) > 0;
 }
 
-bool Config::is_section(std::string_view key) const { return has(key) && find(key)->is_object(); }
+bool Config::is_section(std::string_view key) const { return find(key).is_object(); }
 
-bool Config::is_text(std::string_view key) const { return has(key) && find(key)->is_string(); }
+bool Config::is_text(std::string_view key) const { return find(key).is_string(); }
 
 Config Config::section(std::string_view key) const {
-  Config section;
-  if (!has(key)) return section;
-  if (!is_section(key)) fail_setting(key, "an object", find(key));
-  const auto owner =
-      std::ranges::find_if(objects_, [&](const auto& object) { return object->contains(key); });
-  section.objects_ = {std::shared_ptr<const Json>(*owner, find(key))};
-  return section;
+  JsonField object = find(key);
+  if (object.present() && !object.is_object()) object.expected("an object");
+  return Config(std::move(object));
 }
 
 }  // namespace bitlens

@@ -1,13 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "base/files.h"
+#include "base/text/json_field.h"
 
 namespace bitlens {
 
@@ -32,8 +31,11 @@ class Config {
   Config for_layer(int64_t layer) const;
 
   bool has(std::string_view key) const;
-  std::vector<std::string> keys() const;  ///< Less those of any defaults.
-  size_t key_count() const;               ///< The same, with those that are null.
+
+  /// The keys that are present, but for those that only a default has.
+  std::vector<std::string> keys() const;
+  /// The size of keys(), with the keys that are null counted too.
+  size_t key_count() const;
 
   int64_t integer(std::string_view key, std::optional<int64_t> fallback = {}) const;
   /// An integer that can be a dimension: from 1 to 2^24.
@@ -50,18 +52,23 @@ class Config {
   /// Whether `key` is a list that has `text`.
   bool lists(std::string_view key, std::string_view text) const;
 
-  /// These three are empty if the key is absent.
+  /// A list of numbers; empty if the key is absent.
   std::vector<double> numbers(std::string_view key) const;
+  /// A list of strings; empty if the key is absent.
   std::vector<std::string> texts(std::string_view key) const;
+  /// The settings in an object; empty if the key is absent.
   Config section(std::string_view key) const;
 
   bool is_section(std::string_view key) const;
   bool is_text(std::string_view key) const;
 
  private:
-  const Json* find(std::string_view key) const;
+  explicit Config(JsonField object);
 
-  std::vector<std::shared_ptr<const Json>> objects_;  ///< The first that has a key decides.
+  JsonField find(std::string_view key) const;
+  JsonField require(std::string_view key) const;
+
+  std::vector<JsonField> objects_;  ///< The first that has a key decides.
 };
 
 }  // namespace bitlens

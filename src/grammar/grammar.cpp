@@ -1,7 +1,6 @@
 #include "bitlens/grammar.h"
 
-#include <nlohmann/json.hpp>
-
+#include "base/text/json_field.h"
 #include "grammar/automaton.h"
 #include "grammar/schema.h"
 
@@ -12,7 +11,8 @@ Grammar::Grammar(std::shared_ptr<const grammar::Rules> rules) : rules_(std::move
 Grammar Grammar::from_json_schema(std::string_view schema) {
   grammar::Rules rules;
   const grammar::JsonRules json(rules);
-  const grammar::RuleId value = grammar::compile_schema(parse_ordered_json(schema), json);
+  const grammar::RuleId value =
+      grammar::compile_schema(OrderedJsonField::parse(schema).json(), json);
   return std::move(rules).finish(json.after_space(value));
 }
 

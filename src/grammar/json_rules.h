@@ -25,7 +25,7 @@ struct JsonRules {
   RuleId space;
   RuleId comma;
   RuleId wide_character;  ///< Any beyond ASCII, in UTF-8.
-  RuleId character;       ///< Of a string.
+  RuleId character;       ///< One character of a string, plain or escaped.
   RuleId string;
   RuleId integer;
   RuleId number;

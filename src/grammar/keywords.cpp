@@ -10,7 +10,7 @@ namespace {
 
 struct Keyword {
   std::string_view name;
-  std::string_view value_types;  ///< Of the keyword's own value. Empty: any.
+  std::string_view value_types;  ///< The types that the keyword's value may have. Empty: any.
   std::string_view about;        ///< The type that it constrains, if only one.
 };
 
@@ -81,7 +81,7 @@ OrderedJson constraints_of(const OrderedJson& schema) {
 }
 
 OrderedJson combine(const OrderedJson& first, const OrderedJson& second) {
-  // Each of these depends on the other of its pair in the same schema.
+  // A keyword for "the rest" means what its own schema does not list, so it cannot be moved.
   for (const auto& [rest, listed] :
        {std::pair("additionalProperties", "properties"), std::pair("items", "prefixItems")}) {
     if ((first.contains(rest) && second.contains(listed)) ||

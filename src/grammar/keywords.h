@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "base/files.h"
+#include "base/text/json.h"
 #include "grammar/number_range.h"
 
 namespace bitlens::grammar {

@@ -37,14 +37,14 @@ RuleId numerals_between(std::string_view low, std::string_view high, Rules& rule
 
 /// Numbers of zero or more, counted in units of the last of `decimals` places.
 RuleId magnitudes_between(int64_t low, int64_t high, int decimals, Rules& rules) {
-  const auto spell = [&](int64_t units) {
+  const auto numeral_of = [&](int64_t units) {
     std::string numeral = fmt::format("{:0{}}", units, decimals + 1);
     return decimals > 0 ? numeral.insert(numeral.size() - decimals, ".") : numeral;
   };
   std::vector<RuleId> lengths;
   for (int64_t nines = 9; low <= high; nines = 10 * nines + 9) {
-    if (nines < low || spell(nines + 1).size() == spell(low).size()) continue;
-    lengths.push_back(numerals_between(spell(low), spell(std::min(nines, high)), rules));
+    if (nines < low || numeral_of(nines + 1).size() == numeral_of(low).size()) continue;
+    lengths.push_back(numerals_between(numeral_of(low), numeral_of(std::min(nines, high)), rules));
     low = nines + 1;
   }
   return rules.choice(lengths);

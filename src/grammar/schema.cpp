@@ -47,7 +47,7 @@ class SchemaCompiler {
     rules_.spend(times * (kLeastCost + schema.dump().size()));
   }
 
-  /// Its constraints, with those of any schema that it refers to.
+  /// A schema's constraints, with those of any schema that it refers to.
   OrderedJson written_out(const OrderedJson& schema) const {
     OrderedJson own = constraints_of(schema);
     if (!own.contains("$ref")) return own;

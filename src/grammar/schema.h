@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/files.h"
+#include "base/text/json.h"
 #include "grammar/json_rules.h"
 
 namespace bitlens::grammar {

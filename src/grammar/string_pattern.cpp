@@ -2,7 +2,6 @@
 
 #include <cctype>
 #include <charconv>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/text/utf8.h"
@@ -92,15 +91,15 @@ class PatternParser {
       if (!take(")")) reject();
       return group;
     }
-    if (take("[")) return spelled(bracketed());
+    if (take("[")) return in_json_string(bracketed());
     // ECMAScript's line ends include two beyond ASCII, so a dot keeps within it.
-    if (take(".")) return spelled({Characters{bytes_in("\r\n")}.inverse().ascii});
+    if (take(".")) return in_json_string({Characters{bytes_in("\r\n")}.inverse().ascii});
     if (is_at("^*+?{")) reject();
     if (const std::string_view wide = character_at(rest_, 0); wide.size() > 1) {
       take(wide);
       return rules_.text(wide);
     }
-    return spelled({single()});
+    return in_json_string({single()});
   }
 
   /// One character of ASCII, or an escape.
@@ -144,14 +143,14 @@ class PatternParser {
     return is_negated ? listed.inverse() : listed;
   }
 
-  /// As JSON spells them. Rare control codes are left out.
-  RuleId spelled(const Characters& characters) {
+  /// One of `characters`, as a JSON string holds it. Rare control codes are left out.
+  RuleId in_json_string(const Characters& characters) {
     constexpr std::string_view kEscaped = "\"\\\n\r\t";
+    constexpr std::string_view kEscapes[] = {"\\\"", "\\\\", "\\n", "\\r", "\\t"};
     std::vector<RuleId> forms = {
         rules_.byte(characters.ascii & bytes_between(' ', '~') & ~bytes_in(kEscaped))};
-    for (const char escaped : kEscaped) {
-      if (!characters.ascii[escaped]) continue;
-      forms.push_back(rules_.text(nlohmann::json(std::string(1, escaped)).dump().substr(1, 2)));
+    for (size_t index = 0; index < kEscaped.size(); ++index) {
+      if (characters.ascii[kEscaped[index]]) forms.push_back(rules_.text(kEscapes[index]));
     }
     if (characters.has_others) forms.push_back(json_.wide_character);
     return rules_.choice(forms);

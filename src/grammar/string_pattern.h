@@ -8,7 +8,8 @@ namespace bitlens::grammar {
 /// look-arounds, back-references, word boundaries, properties, and classes that go beyond ASCII.
 RuleId compile_pattern(std::string_view pattern, const JsonRules& json);
 
-/// The same for one of JSON Schema's formats. Throws for one that is not known.
+/// The inside of the JSON strings that have one of JSON Schema's formats. Throws for an unknown
+/// one.
 RuleId compile_format(std::string_view format, const JsonRules& json);
 
 }  // namespace bitlens::grammar

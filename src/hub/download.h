@@ -15,7 +15,7 @@ namespace bitlens::hub {
 bool is_present(const std::filesystem::path& path, const RemoteFile& file);
 
 /// Brings the blob of `file` into the cache, going on from any earlier attempt, and verifies it.
-/// If another process is doing the same, waits for it.
+/// If another process is downloading that file, waits for it.
 void download_blob(HttpClient& client, const std::string& url, const RemoteFile& file,
                    const RepositoryCache& cache, const ResolveOptions& options);
 

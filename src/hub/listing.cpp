@@ -1,17 +1,15 @@
 #include "hub/listing.h"
 
-#include <nlohmann/json.hpp>
-
 #include "base/error.h"
-#include "base/files.h"
 #include "base/log.h"
+#include "base/text/json_field.h"
 #include "hub/names.h"
 
 namespace bitlens::hub {
 namespace {
 
 struct Page {
-  Json content;
+  JsonField content;
   std::string next_url;
 };
 
@@ -46,24 +44,24 @@ Page get_page(HttpClient& client, const std::string& url, int attempts) {
                                       .attempts = attempts,
                                       .on_bytes = append});
   try {
-    return {parse_json(body), next_page_url(headers)};
+    return {JsonField::parse(body), next_page_url(headers)};
   } catch (const Error&) {
     reject_answer(client, "the answer is not JSON");
   }
 }
 
-void add_entry(Listing& listing, const Json& entry) {
-  if (entry.at("type").get<std::string>() != "file") return;
-  const std::string path = entry.at("path").get<std::string>();
+void add_entry(Listing& listing, const JsonField& entry) {
+  if (entry["type"].string() != "file") return;
+  const std::string path = entry["path"].string();
   if (!is_contained_path(path)) {
     log(LogLevel::warning, "ignoring the hub's file '{}', whose name is unsafe", path);
     return;
   }
-  const bool in_lfs = entry.contains("lfs") && entry.at("lfs").is_object();
-  const Json& content = in_lfs ? entry.at("lfs") : entry;
-  std::string hash = content.value("oid", "");
+  const bool in_lfs = entry["lfs"].is_object();
+  const JsonField content = in_lfs ? entry["lfs"] : entry;
+  std::string hash(content["oid"].string_or(""));
   if (!is_hash(hash, in_lfs ? kSha256Digits : kSha1Digits)) hash.clear();
-  listing.files[path] = {path, content.at("size").get<uint64_t>(), hash};
+  listing.files[path] = {path, static_cast<uint64_t>(content["size"].integer(0, INT64_MAX)), hash};
 }
 
 }  // namespace
@@ -74,7 +72,7 @@ Listing list_repository(HttpClient& client, const std::string& repository, int a
   try {
     Listing listing;
     const Page revision = get_page(client, api + "/revision/main", attempts);
-    listing.commit = revision.content.at("sha").get<std::string>();
+    listing.commit = revision.content["sha"].string();
     if (!is_hash(listing.commit, kSha1Digits)) reject_answer(client, "the commit is not a hash");
 
     // Asking by commit keeps the pages consistent if the branch moves meanwhile.
@@ -82,22 +80,22 @@ Listing list_repository(HttpClient& client, const std::string& repository, int a
     for (int pages = 0; !url.empty(); ++pages) {
       if (pages == kMostPages) reject_answer(client, "the list of files does not end");
       const Page page = get_page(client, url, attempts);
-      for (const Json& entry : page.content) add_entry(listing, entry);
+      for (const JsonField& entry : page.content.elements()) add_entry(listing, entry);
       url = page.next_url;
     }
     return listing;
-  } catch (const Json::exception& error) {
+  } catch (const JsonError& error) {
     reject_answer(client, error.what());
   }
 }
 
 std::set<std::string> read_shard_names(const std::filesystem::path& index) {
-  const Json content = read_json_object(index);
+  const JsonField content = read_json_file(index);
   std::set<std::string> shards;
-  for (const Json& shard : content.value("weight_map", Json::object())) {
-    if (!shard.is_string()) fail("{}: expected file names in weight_map", index.string());
-    shards.insert(shard.get<std::string>());
-  }
+  with_context(index.string(), [&] {
+    for (const auto& [tensor, shard] : content["weight_map"].members())
+      shards.insert(shard.string());
+  });
   return shards;
 }
 

@@ -41,7 +41,7 @@ void require_file(const FileSet& files, const std::string& path) {
   if (!files.contains(path)) fail("the weight file {} is missing", path);
 }
 
-/// `path` and the other parts of the same whole.
+/// `path` and, if it is one part of a split model, all the other parts.
 std::vector<std::string> all_parts(const FileSet& files, const std::string& path) {
   const PartName name = split_part_name(path);
   if (name.parts == 0) return {path};

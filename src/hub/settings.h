@@ -7,7 +7,7 @@ namespace bitlens::hub {
 
 /// How to reach the hub and where to keep its files.
 struct Settings {
-  std::string endpoint;  ///< With no slash at the end.
+  std::string endpoint;  ///< The hub's URL, with no slash at the end.
   std::string token;     ///< Empty: anonymous.
   std::filesystem::path cache;
   bool offline = false;

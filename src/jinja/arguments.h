@@ -26,7 +26,7 @@ struct Arguments {
   /// One value for each of `parameters`. Throws if an argument is missing or left over.
   Values bind(std::initializer_list<Parameter> parameters) const;
 
-  /// The same arguments without the first `count` positional ones.
+  /// These arguments without the first `count` positional ones.
   Arguments without_first(size_t count) const;
 };
 

@@ -14,7 +14,7 @@ struct Token {
     tag_end,       ///< }} or %}
     name,
     symbol,
-    string,  ///< With its escapes decoded.
+    string,  ///< A string literal, with its escapes decoded.
     integer,
     real,
     end,

@@ -15,7 +15,7 @@ class LoopVariable : public Object {
 
   LoopVariable(Values items, int64_t depth, Recursion recursion);
 
-  /// Moves to the next item, at first the first, and returns it; null after the last.
+  /// Returns each item in turn, and null after the last.
   const Value* advance();
 
   std::string_view type_name() const override { return "loop"; }

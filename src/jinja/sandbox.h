@@ -45,7 +45,7 @@ void check_size(uint64_t count, uint64_t element_bytes = 1);
 /// Appends `more` to `text`, within the limits on size and work.
 void append(std::string& text, std::string_view more);
 
-/// `text`, `count` times over, within the same limits.
+/// `text`, `count` times over, within the sandbox's limits.
 std::string repeat(std::string_view text, int64_t count);
 
 /// Counts one level of recursion in `depth` while it lives. Throws beyond `limit`.

@@ -36,8 +36,8 @@ struct Expression {
 
   Kind kind = Kind::constant;
   int line = 0;
-  int height = 1;    ///< Of the tree from here down.
-  std::string name;  ///< Of the variable, filter, test, keyword or operator.
+  int height = 1;    ///< The levels of the tree from this node down.
+  std::string name;  ///< Names the variable, filter, test, keyword or operator.
   Value constant;
   std::vector<ExpressionPtr> operands;
 };

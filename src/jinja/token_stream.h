@@ -23,7 +23,7 @@ class TokenStream {
   /// Moves past `word` if it is next.
   bool skip(std::string_view word);
 
-  /// These move past what is expected, or throw.
+  /// Each `expect` function moves past what is expected, or throws.
   void expect(std::string_view word);
   const std::string& expect_name();
   void expect_tag_end();

@@ -2,8 +2,6 @@
 
 #include <utf8proc.h>
 
-#include <algorithm>
-#include <array>
 #include <cstring>
 
 #include "jinja/sandbox.h"
@@ -11,11 +9,7 @@
 namespace bitlens::jinja {
 namespace {
 
-constexpr int32_t kReplacementCharacter = 0xFFFD;
 constexpr int32_t kSharpS = 0xDF;
-constexpr size_t kMaxCharacterBytes = 4;
-
-bool is_continuation_byte(char byte) { return (byte & 0xC0) == 0x80; }
 
 bool has_category(std::string_view text, utf8proc_category_t category) {
   while (!text.empty()) {
@@ -28,22 +22,14 @@ bool has_category(std::string_view text, utf8proc_category_t category) {
 
 Character take_character(std::string_view& text) {
   Sandbox::spend(2);
-  int32_t code = 0;
-  const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
-  const utf8proc_ssize_t size = utf8proc_iterate(bytes, std::ssize(text), &code);
-  const Character character = size > 0 ? Character{text.substr(0, size), code}
-                                       : Character{text.substr(0, 1), kReplacementCharacter};
+  const Character character = first_character(text);
   text.remove_prefix(character.bytes.size());
   return character;
 }
 
 Character take_last_character(std::string_view& text) {
-  const size_t longest = std::min(text.size(), kMaxCharacterBytes);
-  size_t size = 1;
-  while (size < longest && is_continuation_byte(text[text.size() - size])) ++size;
-  std::string_view tail = text.substr(text.size() - size);
-  Character character = take_character(tail);
-  if (!tail.empty()) character = {text.substr(text.size() - 1), kReplacementCharacter};
+  Sandbox::spend(2);
+  const Character character = last_character(text);
   text.remove_suffix(character.bytes.size());
   return character;
 }
@@ -59,12 +45,6 @@ std::vector<std::string_view> split_characters(std::string_view text) {
   std::vector<std::string_view> characters;
   while (!text.empty()) characters.push_back(take_character(text).bytes);
   return characters;
-}
-
-std::string encode_character(int32_t code) {
-  std::array<utf8proc_uint8_t, kMaxCharacterBytes> bytes{};
-  const utf8proc_ssize_t size = utf8proc_encode_char(code, bytes.data());
-  return {bytes.begin(), bytes.begin() + size};
 }
 
 bool is_line_break(int32_t code) {

@@ -5,22 +5,20 @@
 #include <string_view>
 #include <vector>
 
+#include "base/text/utf8.h"
+
 // Python's string operations, on UTF-8. A byte that is not valid UTF-8 counts as one character,
 // U+FFFD, and is copied unchanged.
 namespace bitlens::jinja {
 
-struct Character {
-  std::string_view bytes;
-  int32_t code = 0;
-};
-
-/// These remove the first or the last character of `text`, which must not be empty.
+/// Removes the first character of `text`, which is not empty, and charges the sandbox for it.
 Character take_character(std::string_view& text);
+
+/// Removes the last character of `text`, which is not empty, and charges the sandbox for it.
 Character take_last_character(std::string_view& text);
 
 int64_t count_characters(std::string_view text);
 std::vector<std::string_view> split_characters(std::string_view text);
-std::string encode_character(int32_t code);
 
 bool is_space(int32_t code);
 bool is_line_break(int32_t code);

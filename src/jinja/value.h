@@ -118,8 +118,9 @@ class Object {
   virtual bool is_callable() const { return false; }
   /// By default, undefined.
   virtual Value attribute(const std::string& name);
-  /// By default, these two throw.
+  /// Throws unless it is overridden.
   virtual void set_attribute(const std::string& name, const Value& value);
+  /// Throws unless it is overridden.
   virtual Value call(const Arguments& arguments);
 };
 

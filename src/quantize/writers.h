@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/files.h"
+#include "base/text/json.h"
 #include "quantize/pieces.h"
 #include "quantize/source.h"
 

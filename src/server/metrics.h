@@ -16,7 +16,7 @@ class Metrics {
   void time_first_token(double seconds);
   void time_completion(double seconds);
 
-  /// In Prometheus' text format.
+  /// Every metric, in Prometheus' text format.
   std::string report(const Scheduler& scheduler) const;
 
  private:

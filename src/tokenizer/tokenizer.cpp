@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/text/strings.h"
 #include "base/text/utf8.h"
 #include "checkpoint/checkpoint.h"
 #include "tokenizer/definition.h"

@@ -99,7 +99,7 @@ TEST_F(ChatLoad, ChoosesAmongNamedTemplates) {
 TEST_F(ChatLoad, NeverSubstitutesForABrokenTemplate) {
   folder_.write("tokenizer_config.json", R"({"chat_template": "sound"})");
   folder_.write("chat_template.json", R"({"chat_template": 3})");
-  EXPECT_THAT([&] { load(); }, FailsWith("chat_template.json", "string", "number"));
+  EXPECT_THAT([&] { load(); }, FailsWith("chat_template.json", "a string", "found 3"));
   folder_.write("chat_template.jinja", "\n{{ messages | shout }}");
   EXPECT_THAT([&] { load(); }, FailsWith("chat_template.jinja", "line 2", "filter 'shout'"));
 }

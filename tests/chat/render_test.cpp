@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "base/text/json.h"
 #include "bitlens/chat.h"
 #include "support/errors.h"
 #include "support/files.h"
@@ -94,6 +95,11 @@ TEST(ChatErrors, NameTheCauseAndTheLine) {
   EXPECT_THAT(rendering("{#\n#}\n{{ absent.role }}"), FailsWith("line 3", "'absent' is undefined"));
   EXPECT_THAT(rendering("{{ raise_exception('No system role') }}"), FailsWith("No system role"));
   EXPECT_THAT(rendering("{{ messages.append(1) }}"), FailsWith("may not change", "append"));
+}
+
+TEST(ChatRender, TakesARepeatedKeysFirstPlaceAndLastValue) {
+  EXPECT_EQ(ChatTemplate("{{ x }}").render_json(R"({"x": {"b": 1, "a": [-1, null], "b": 2.5}})"),
+            "{'b': 2.5, 'a': [-1, None]}");
 }
 
 TEST(ChatErrors, VariablesMustBeAJsonObject) {

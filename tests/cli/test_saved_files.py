@@ -40,8 +40,10 @@ def test_a_prompt(tmp_path, encoding):
         assert bitlens("run", DENSE, *GREEDY, stdin=piped).stdout == reply_of(DENSE)
 
 
-def test_broken_utf16_is_named(tmp_path):
+def test_what_is_not_text_is_named(tmp_path):
     file = tmp_path / "prompt.txt"
+    file.write_bytes("café au lait".encode("latin-1"))
+    assert "not UTF-8 text: no character at byte 3" in error_of("tokenize", DENSE, "--file", file)
     file.write_bytes("Hello there".encode("utf-16-le"))
     assert "no byte-order mark" in error_of("tokenize", DENSE, "--file", file)
     file.write_bytes("Hello there".encode("utf-16")[:-1])

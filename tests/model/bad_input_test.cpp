@@ -5,6 +5,7 @@
 
 #include "base/files.h"
 #include "base/recycler.h"
+#include "base/text/json.h"
 #include "bitlens/log.h"
 #include "model/models.h"
 #include "model/workspace.h"

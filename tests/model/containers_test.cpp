@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include "base/files.h"
+#include "base/text/json.h"
 #include "checkpoint/containers/gguf_file.h"
 #include "checkpoint/containers/shapes.h"
 #include "encodings/ggml_types.h"

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "base/files.h"
+#include "base/text/json.h"
 
 namespace bitlens::testing {
 

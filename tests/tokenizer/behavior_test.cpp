@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/files.h"
+#include "base/text/json.h"
 #include "bitlens/tokenizer.h"
 #include "support/errors.h"
 #include "support/files.h"
@@ -229,6 +230,23 @@ TEST_F(TokenizerFolder, RefusesASentencePieceModelThatIsCutShort) {
   for (size_t size = 0; size < whole.size(); size += 7) {
     folder.write("tokenizer.model", whole.substr(0, size));
     EXPECT_THAT(loading(), FailsWith("tokenizer.model")) << size;
+  }
+}
+
+TEST_F(TokenizerFolder, RefusesMalformedProtobuf) {
+  const std::string whole = fixture_bytes("sp-unigram/tokenizer.model");
+  // A tag is a field's number times 8, plus its wire type.
+  for (const std::string& ending : std::vector<std::string>{
+           "\x08\x01",                       // The pieces as an integer.
+           "\x0a\x02\x10\x01",               // A piece's score as an integer.
+           "\x0a\x02\x15\x01",               // A score of one byte.
+           "\x0a\xff\xff\xff\xff\x0f",       // A piece of 4 GB.
+           "\x02\x01x",                      // Field 0.
+           "\x0f",                           // Wire type 7.
+           std::string(11, '\xff') + "\x01"  // A tag of twelve bytes.
+       }) {
+    folder.write("tokenizer.model", whole + ending);
+    EXPECT_THAT(loading(), FailsWith("tokenizer.model", "invalid protobuf"));
   }
 }
 

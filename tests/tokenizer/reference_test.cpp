@@ -8,7 +8,7 @@
 #include <future>
 #include <nlohmann/json.hpp>
 
-#include "base/files.h"
+#include "base/text/json.h"
 #include "bitlens/tokenizer.h"
 #include "support/files.h"
 

@@ -2,29 +2,15 @@
 
 #include <fmt/format.h>
 
-#include <cstdint>
+#include "base/text/utf8.h"
 
 namespace bitlens {
 namespace {
 
-/// The length of the character that opens `text`, or 0 if it is a control code or is not UTF-8.
-size_t printable_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) return (lead >= ' ' && lead != 0x7F) || lead == '\n' || lead == '\t' ? 1 : 0;
-  if (lead < 0xC2 || lead > 0xF4) return 0;
-  size_t length = 2;
-  if (lead >= 0xE0) ++length;
-  if (lead >= 0xF0) ++length;
-  if (text.size() < length) return 0;
-
-  uint32_t code = lead & (0x7FU >> length);
-  for (const char byte : text.substr(1, length - 1)) {
-    if ((byte & 0xC0) != 0x80) return 0;
-    code = (code << 6) | static_cast<uint32_t>(byte & 0x3F);
-  }
-  // Below these lie the second block of control codes, and overlong spellings.
-  constexpr uint32_t kLeastCode[] = {0xA0, 0x800, 0x10000};
-  return code >= kLeastCode[length - 2] ? length : 0;
+bool is_safe_to_print(const Character& character) {
+  const int32_t code = character.code;
+  const bool is_control = code < ' ' || (code >= 0x7F && code < 0xA0);
+  return character.is_valid() && (!is_control || code == '\n' || code == '\t');
 }
 
 }  // namespace
@@ -32,16 +18,15 @@ size_t printable_length(std::string_view text) {
 std::string printable(std::string_view text) {
   std::string result;
   while (!text.empty()) {
-    size_t length = printable_length(text);
-    if (length > 0) {
-      result += text.substr(0, length);
-    } else {
-      length = 1;
-      // At the end of a streamed chunk, the newline is usually in the next one.
-      const bool ends_line = text == "\r" || text.starts_with("\r\n");
-      if (!ends_line) result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
+    const Character character = first_character(text);
+    // At the end of a streamed chunk, the newline is usually in the next one.
+    const bool ends_line = text == "\r" || text.starts_with("\r\n");
+    if (is_safe_to_print(character)) {
+      result += character.bytes;
+    } else if (!ends_line) {
+      for (const unsigned char byte : character.bytes) result += fmt::format("\\x{:02x}", byte);
     }
-    text.remove_prefix(length);
+    text.remove_prefix(character.bytes.size());
   }
   return result;
 }

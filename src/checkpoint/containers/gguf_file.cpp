@@ -6,6 +6,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/placeholder.h"
 #include "checkpoint/containers/byte_reader.h"
 #include "checkpoint/containers/legacy_file.h"
 #include "checkpoint/containers/shapes.h"

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "base/files.h"
 #include "base/os/mapped_file.h"
+#include "base/text/json.h"
 
 namespace bitlens {
 

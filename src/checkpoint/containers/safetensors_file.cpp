@@ -6,9 +6,10 @@
 
 #include "base/dtype.h"
 #include "base/error.h"
-#include "base/files.h"
 #include "base/limits.h"
 #include "base/log.h"
+#include "base/placeholder.h"
+#include "base/text/json.h"
 #include "checkpoint/containers/extents.h"
 #include "checkpoint/containers/shapes.h"
 

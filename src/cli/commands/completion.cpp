@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "base/text/utf8.h"
+#include "base/text/strings.h"
 
 namespace bitlens::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "base/files.h"
+#include "base/text/json.h"
 #include "cli/commands/commands.h"
 #include "cli/models.h"
 #include "cli/terminal/console.h"

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/text/printable.h"
-#include "base/text/utf8.h"
+#include "base/text/strings.h"
 #include "cli/terminal/console.h"
 
 namespace bitlens::cli {

@@ -9,7 +9,7 @@
 #include <memory>
 
 #include "base/error.h"
-#include "base/text/saved_text.h"
+#include "bitlens/text.h"
 #include "cli/terminal/console.h"
 #include "cli/terminal/interrupt.h"
 
@@ -26,7 +26,7 @@ std::string read_stream(std::FILE* stream, std::string_view name) {
     if (std::ferror(stream) != 0) fail_to("read", name);
     if (text.size() >= kLongestText) fail("{} is longer than {}", name, format_bytes(kLongestText));
   }
-  return with_context(name, [&] { return decode_saved_text(std::move(text)); });
+  return with_context(name, [&] { return decode_text(std::move(text)); });
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 
 namespace bitlens::cli {
 
-/// The content of a file, which may be a pipe, as decode_saved_text() reads it.
+/// The content of a file, which may be a pipe, as decode_text() reads it.
 std::string read_text_file(const std::string& path);
 
 bool input_is_terminal();

@@ -1,8 +1,8 @@
 #include "quantize/gguf/gguf_vocabulary.h"
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/log.h"
-#include "base/text/saved_text.h"
 #include "bitlens/tokenizer.h"
 #include "chat/template_files.h"
 #include "families/gguf/writing.h"
@@ -103,7 +103,7 @@ void describe_sentencepiece(const fs::path& folder, const TokenizerDefinition& d
     for (Token token = 0; token < scored.size(); ++token)
       scores.push_back(static_cast<float>(scored[token].score));
   } else {
-    const TokenizerDocument document(read_saved_text(folder / "tokenizer.json"));
+    const TokenizerDocument document(read_model_text(folder / "tokenizer.json"));
     if (document.merges.empty()) fail("GGUF cannot describe a Unigram tokenizer of a decoder");
     scores = scores_from_merges(document, definition.vocabulary);
   }
@@ -144,7 +144,7 @@ bool describe_vocabulary(const fs::path& folder, const ModelSpec& spec, GgufHead
     const std::string_view merging = written_in_gguf_as(spec).gguf.merging_tokenizer;
     if (!is_byte_level && (merging.empty() || !has_json))
       return describe_sentencepiece(folder, definition, spec.vocabulary(), header);
-    const TokenizerDocument document(read_saved_text(folder / "tokenizer.json"));
+    const TokenizerDocument document(read_model_text(folder / "tokenizer.json"));
     describe_merges(document, header);
     header.set_text(vocabulary_key("model"), is_byte_level ? "gpt2" : merging);
     const bool whole_words = document.settings["model"]["ignore_merges"].boolean_or(false);

@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "base/text/utf8.h"
+#include "base/text/strings.h"
 #include "checkpoint/containers/gguf_file.h"
 #include "encodings/ggml_types.h"
 #include "families/gguf/attention_rows.h"

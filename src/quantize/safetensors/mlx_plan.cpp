@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/text/utf8.h"
+#include "base/text/strings.h"
 #include "families/registry.h"
 #include "quantize/writers.h"
 

@@ -4,9 +4,10 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/files.h"
 #include "base/os/staged_folder.h"
-#include "base/text/saved_text.h"
-#include "base/text/utf8.h"
+#include "base/text/json.h"
+#include "base/text/strings.h"
 #include "quantize/writers.h"
 
 namespace bitlens {
@@ -92,7 +93,7 @@ QuantizeResult write_model_folder(const Source& source, const fs::path& output,
     fail("{}: {} needs the config and tokenizer files that GGUF lacks; start from safetensors",
          from.string(), format);
   }
-  OrderedJson config = parse_ordered_json(quote_non_finite(read_saved_text(from / "config.json")));
+  OrderedJson config = parse_ordered_json(quote_non_finite(read_model_text(from / "config.json")));
   if (source.spec.head && config.value("tie_word_embeddings", OrderedJson()) == true)
     config["tie_word_embeddings"] = false;
   std::vector<Piece> pieces = (is_mlx ? plan_mlx : plan_bitsandbytes)(source, config);

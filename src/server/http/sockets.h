@@ -12,7 +12,7 @@ struct Connection {
   std::string remote_host;
   int remote_port = 0;
 
-  /// Whether the other end has closed it.
+  /// Whether the client has closed the connection.
   bool is_abandoned() const;
 };
 

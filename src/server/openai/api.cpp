@@ -1,6 +1,7 @@
 #include "server/openai/api.h"
 
 #include <ctime>
+#include <nlohmann/json.hpp>
 
 #include "grammar/automaton.h"
 #include "server/openai/api_error.h"
@@ -43,15 +44,17 @@ Api::Api(ServedModel served, const SchedulerOptions& options)
 
 std::unique_ptr<Completion> Api::complete(std::string_view body, bool is_chat) {
   try {
-    const OrderedJson parsed = parse_ordered_json(body);
-    Fields fields(Field(parsed, ""));
+    Parameters parameters(Parameter::parse(body));
     Exchange exchange =
-        (is_chat ? read_chat : read_completion)(served_, scheduler_.context(), fields);
-    fields.refuse_the_rest();
+        (is_chat ? read_chat : read_completion)(served_, scheduler_.context(), parameters);
+    refuse_unread(parameters);
     return std::make_unique<Completion>(Response(std::move(exchange), served_.name), scheduler_,
                                         metrics_);
   } catch (const ApiError&) {
     throw;
+  } catch (const JsonError& error) {
+    throw ApiError(400, std::string(error.path.empty() ? "the body: " : "") + error.what(),
+                   error.path);
   } catch (const QueueFull& error) {
     throw ApiError(429, error.what(), "", "rate_limit_exceeded");
   } catch (const Error& error) {
@@ -71,13 +74,13 @@ OrderedJson Api::model_object() const {
 }
 
 std::string Api::list_models() const {
-  return spell({{"object", "list"}, {"data", OrderedJson::array({model_object()})}});
+  return dump_json({{"object", "list"}, {"data", OrderedJson::array({model_object()})}});
 }
 
 std::string Api::describe_model(const std::string& name) const {
   if (name != served_.name)
     throw ApiError(404, "the only model here is " + served_.name, "model", "model_not_found");
-  return spell(model_object());
+  return dump_json(model_object());
 }
 
 }  // namespace bitlens::server

@@ -1,6 +1,8 @@
 #include "server/openai/api_error.h"
 
-#include "server/openai/fields.h"
+#include <nlohmann/json.hpp>
+
+#include "base/text/json.h"
 
 namespace bitlens::server {
 
@@ -12,7 +14,7 @@ std::string ApiError::to_json() const {
   if (status == 429) type = "rate_limit_error";
   const OrderedJson error = {
       {"message", what()}, {"type", type}, {"param", or_null(parameter)}, {"code", or_null(code)}};
-  return spell({{"error", error}});
+  return dump_json({{"error", error}});
 }
 
 }  // namespace bitlens::server

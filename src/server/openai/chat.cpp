@@ -1,5 +1,7 @@
 // /v1/chat/completions
 
+#include <nlohmann/json.hpp>
+
 #include "server/openai/exchange.h"
 #include "server/openai/messages.h"
 #include "server/openai/response.h"
@@ -33,7 +35,7 @@ class ChatWriter final : public ChoiceWriter {
             {"finish_reason", reason}};
   }
 
-  void settle(OrderedJson& choice) const override {
+  void finish_whole(OrderedJson& choice) const override {
     OrderedJson message = std::move(choice["delta"]);
     choice.erase("delta");
     if (message.contains("tool_calls")) {
@@ -87,29 +89,29 @@ class ChatWriter final : public ChoiceWriter {
 };
 
 /// The parameters of OpenAI's that do not change a reply.
-void pass_over_hints(Fields& body) {
-  body.pass_over({"metadata", "prediction", "prompt_cache_key", "prompt_cache_options",
-                  "prompt_cache_retention", "safety_identifier", "service_tier"});
-  if (body["store"].flag(false)) body["store"].refuse("replies are not stored");
-  for (const Field& modality : body["modalities"].items()) {
-    if (modality.text() != "text") modality.expected("\"text\", as only text is written");
+void ignore_hints(Parameters& body) {
+  body.ignore({"metadata", "prediction", "prompt_cache_key", "prompt_cache_options",
+               "prompt_cache_retention", "safety_identifier", "service_tier"});
+  if (body["store"].boolean_or(false)) body["store"].refuse("replies are not stored");
+  for (const Parameter& modality : items_of(body["modalities"])) {
+    if (modality.string() != "text") modality.expected("\"text\", as only text is written");
   }
 }
 
-std::string render_prompt(const ServedModel& served, const ToolUse& tools, Fields& body) {
-  const Field messages = body["messages"];
+std::string render_prompt(const ServedModel& served, const ToolUse& tools, Parameters& body) {
+  const Parameter messages = body["messages"];
   if (!served.chat_template) {
     messages.refuse(
         "this model has no chat template; use /v1/completions, or serve it with --chat-template");
   }
   OrderedJson variables = {{"messages", read_messages(messages)},
-                           {"tools", tools.shown},
+                           {"tools", tools.shown.json()},
                            {"add_generation_prompt", true}};
   for (const auto& [name, value] : body["chat_template_kwargs"].members()) {
     if (variables.contains(name)) value.refuse("the server sets this variable");
     variables[name] = value.json();
   }
-  return messages.blame([&] { return served.chat_template->render_json(spell(variables)); });
+  return messages.blame([&] { return served.chat_template->render_json(dump_json(variables)); });
 }
 
 ReplySyntax syntax_after(std::string_view prompt, const ServedModel& served, const ToolUse& tools) {
@@ -123,16 +125,16 @@ ReplySyntax syntax_after(std::string_view prompt, const ServedModel& served, con
 
 }  // namespace
 
-Exchange read_chat(const ServedModel& served, int64_t context, Fields& body) {
+Exchange read_chat(const ServedModel& served, int64_t context, Parameters& body) {
   Request like = read_common_options(served, body);
   like.options.starts_text = true;
   for (const char* key : {"max_tokens", "max_completion_tokens"}) {
-    if (body[key]) like.options.max_tokens = body[key].integer(0, INT32_MAX);
+    if (body[key].present()) like.options.max_tokens = body[key].integer(0, INT32_MAX);
   }
   const int64_t alternatives = body["top_logprobs"].integer(0, kMostAlternatives, 0);
-  if (body["logprobs"].flag(false)) like.alternatives = alternatives;
+  if (body["logprobs"].boolean_or(false)) like.alternatives = alternatives;
   if (alternatives > 0 && !like.alternatives) body["top_logprobs"].refuse("it needs logprobs");
-  pass_over_hints(body);
+  ignore_hints(body);
 
   const ToolUse tools = ToolUse::read(served, body);
   const std::string prompt = render_prompt(served, tools, body);

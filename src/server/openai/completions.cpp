@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
+#include "base/text/utf8.h"
 #include "server/openai/exchange.h"
 
 namespace bitlens::server {
@@ -15,10 +17,6 @@ struct Prompt {
   std::string text;
   std::vector<Token> tokens;
 };
-
-int64_t count_characters(std::string_view bytes) {
-  return std::ranges::count_if(bytes, [](char byte) { return (byte & 0xC0) != 0x80; });
-}
 
 class CompletionWriter final : public ChoiceWriter {
  public:
@@ -41,12 +39,12 @@ class CompletionWriter final : public ChoiceWriter {
       const Prompt& prompt = echoed_[update.request / choices_per_prompt_];
       text.insert(0, prompt.text);
       if (is_scored_) list_prompt(prompt, update.prompt_scores, scores);
-      offset = count_characters(prompt.text);
+      offset = count_character_starts(prompt.text);
     }
     offset = offset.value_or(0);
     if (is_scored_ && update.token) {
       list(update.token->token, &*update.token, *offset, scores);
-      *offset += count_characters(tokenizer_.text_pieces()[update.token->token]);
+      *offset += count_character_starts(tokenizer_.text_pieces()[update.token->token]);
     }
     if (text.empty() && !is_scored_ && !update.stop_reason) return nullptr;
     return {{"index", update.request},
@@ -81,7 +79,7 @@ class CompletionWriter final : public ChoiceWriter {
       if (piece.starts_with(' ') && !rest.starts_with(piece)) piece.erase(0, 1);
       if (!rest.starts_with(piece)) continue;
       rest.remove_prefix(piece.size());
-      offset += count_characters(piece);
+      offset += count_character_starts(piece);
     }
   }
 
@@ -89,23 +87,22 @@ class CompletionWriter final : public ChoiceWriter {
   std::vector<Prompt> echoed_;
   int64_t choices_per_prompt_;
   bool is_scored_;
-  std::vector<std::optional<int64_t>> offsets_;  ///< In each choice's text, once it has begun.
+  std::vector<std::optional<int64_t>>
+      offsets_;  ///< Characters so far in each choice that has begun.
 };
 
-Prompt read_prompt(const Model& model, const Field& given, int64_t context) {
+Prompt read_prompt(const Model& model, const Parameter& given, int64_t context) {
   Prompt prompt;
-  if (given.json().is_string()) {
-    prompt.text = given.text();
+  if (given.is_string()) {
+    prompt.text = given.string();
     prompt.tokens = encode_prompt(model.tokenizer(), prompt.text);
     // As at OpenAI, an empty prompt is the start of a document.
     if (const auto bos = model.tokenizer().bos(); bos && prompt.tokens.empty())
       prompt.tokens = {*bos};
-  } else if (given.json().is_array()) {
-    check_prompt_size(given, given.json().size(), context);
-    for (const OrderedJson& id : given.json()) {
-      const int64_t token = Field(id, given.path()).integer(0, model.info().shape.vocabulary - 1);
+  } else if (given.is_array()) {
+    check_prompt_size(given, given.size(), context);
+    for (const int64_t token : given.integers(0, model.info().shape.vocabulary - 1))
       prompt.tokens.push_back(static_cast<Token>(token));
-    }
     prompt.text = model.tokenizer().decode(prompt.tokens, true);
   } else {
     given.expected("a string or token ids");
@@ -115,7 +112,7 @@ Prompt read_prompt(const Model& model, const Field& given, int64_t context) {
 }
 
 /// A reply is put together in memory.
-void check_echo_size(const Exchange& exchange, const Field& echo) {
+void check_echo_size(const Exchange& exchange, const Parameter& echo) {
   constexpr int64_t kMostScores = 2'000'000;
   int64_t scores = 0;
   for (const Request& request : exchange.requests)
@@ -127,25 +124,25 @@ void check_echo_size(const Exchange& exchange, const Field& echo) {
 
 }  // namespace
 
-Exchange read_completion(const ServedModel& served, int64_t context, Fields& body) {
+Exchange read_completion(const ServedModel& served, int64_t context, Parameters& body) {
   Request like = read_common_options(served, body);
   like.options.max_tokens = body["max_tokens"].integer(0, INT32_MAX, kDefaultLength);
-  if (const Field logprobs = body["logprobs"])
+  if (const Parameter logprobs = body["logprobs"]; logprobs.present())
     like.alternatives = logprobs.integer(0, kMostAlternatives);
-  const bool echoes = body["echo"].flag(false);
+  const bool echoes = body["echo"].boolean_or(false);
   like.scores_prompt = echoes && like.alternatives;
-  const Field format = body["response_format"];
+  const Parameter format = body["response_format"];
   if (const std::optional<OrderedJson> schema = read_response_schema(format))
-    like.options.grammar = format.blame([&] { return Grammar::from_json_schema(spell(*schema)); });
-  if (body["best_of"] && body["best_of"].json() != body["n"].integer(1, kMostChoices, 1))
+    like.options.grammar =
+        format.blame([&] { return Grammar::from_json_schema(dump_json(*schema)); });
+  if (body["best_of"].present() && body["best_of"].json() != body["n"].integer(1, kMostChoices, 1))
     body["best_of"].refuse("this parameter is not supported, unless it equals n");
 
-  const Field given = body["prompt"];
-  const bool is_list =
-      given.json().is_array() && !given.json().empty() && !given.json()[0].is_number();
+  const Parameter given = body["prompt"];
+  const bool is_list = given.is_array() && given.size() > 0 && !given.element(0).is_number();
   std::vector<Prompt> prompts;
   std::vector<std::vector<Token>> tokens;
-  for (const Field& one : is_list ? given.items() : std::vector{given}) {
+  for (const Parameter& one : is_list ? items_of(given) : std::vector{given}) {
     prompts.push_back(read_prompt(served.model, one, context));
     tokens.push_back(prompts.back().tokens);
   }

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <charconv>
+#include <nlohmann/json.hpp>
 
 #include "base/text/utf8.h"
 #include "server/openai/api_error.h"
@@ -14,7 +15,7 @@ namespace {
 constexpr size_t kMostStops = 64;
 constexpr size_t kLongestStop = 1024;
 
-LogitBias read_logit_bias(const Field& biases, int64_t vocabulary) {
+LogitBias read_logit_bias(const Parameter& biases, int64_t vocabulary) {
   LogitBias found;
   for (const auto& [key, bias] : biases.members()) {
     Token token = 0;
@@ -26,7 +27,7 @@ LogitBias read_logit_bias(const Field& biases, int64_t vocabulary) {
   return found;
 }
 
-SamplingOptions read_sampling(Fields& body) {
+SamplingOptions read_sampling(Parameters& body) {
   SamplingOptions sampling{.repetition_penalty = body["repetition_penalty"].number(0.01, 100, 1),
                            .temperature = body["temperature"].number(0, 2, 1),
                            .top_k = std::max<int64_t>(body["top_k"].integer(-1, INT32_MAX, 0), 0),
@@ -34,17 +35,17 @@ SamplingOptions read_sampling(Fields& body) {
                            .min_p = body["min_p"].number(0, 1, 0),
                            .presence_penalty = body["presence_penalty"].number(-2, 2, 0),
                            .frequency_penalty = body["frequency_penalty"].number(-2, 2, 0)};
-  if (const Field seed = body["seed"]) {
+  if (const Parameter seed = body["seed"]; seed.present()) {
     sampling.seed = seed.json().is_number_unsigned() ? seed.json().get<uint64_t>()
                                                      : seed.integer(INT64_MIN, INT64_MAX);
   }
   return sampling;
 }
 
-std::vector<std::string> read_stops(const Field& stop) {
+std::vector<std::string> read_stops(const Parameter& stop) {
   std::vector<std::string> texts;
-  for (const Field& item : stop.json().is_string() ? std::vector{stop} : stop.items()) {
-    texts.push_back(item.text());
+  for (const Parameter& item : stop.is_string() ? std::vector{stop} : items_of(stop)) {
+    texts.push_back(item.string());
     if (texts.back().empty() || texts.back().size() > kLongestStop)
       item.expected(fmt::format("1 to {} bytes", kLongestStop));
   }
@@ -53,7 +54,7 @@ std::vector<std::string> read_stops(const Field& stop) {
 }
 
 /// A vector's name, or an object of names and scales.
-std::shared_ptr<const Steering> read_steering(const ServedModel& served, const Field& asked) {
+std::shared_ptr<const Steering> read_steering(const ServedModel& served, const Parameter& asked) {
   Steering sum;
   const auto add = [&](const std::string& name, double scale) {
     if (!served.steering.contains(name)) {
@@ -65,8 +66,8 @@ std::shared_ptr<const Steering> read_steering(const ServedModel& served, const F
     }
     sum.add(served.steering.at(name), static_cast<float>(scale));
   };
-  if (asked.json().is_string()) {
-    add(asked.text(), 1);
+  if (asked.is_string()) {
+    add(asked.string(), 1);
   } else {
     for (const auto& [name, scale] : asked.members()) add(name, scale.number(-1e6, 1e6));
   }
@@ -75,46 +76,46 @@ std::shared_ptr<const Steering> read_steering(const ServedModel& served, const F
 
 }  // namespace
 
-Request read_common_options(const ServedModel& served, Fields& body) {
-  body.pass_over({"model", "user"});
+Request read_common_options(const ServedModel& served, Parameters& body) {
+  body.ignore({"model", "user"});
   Request request;
   request.options.sampling = read_sampling(body);
   request.options.logit_bias = read_logit_bias(body["logit_bias"], served.model.tokenizer().size());
   request.options.stop_texts = read_stops(body["stop"]);
-  if (body["ignore_eos"].flag(false)) request.options.stop_tokens.emplace();
+  if (body["ignore_eos"].boolean_or(false)) request.options.stop_tokens.emplace();
   request.steering = read_steering(served, body["steering"]);
   return request;
 }
 
-std::optional<OrderedJson> read_response_schema(const Field& format) {
-  if (!format) return std::nullopt;
-  Fields fields(format);
-  const std::string type = fields["type"].text();
+std::optional<OrderedJson> read_response_schema(const Parameter& format) {
+  if (!format.present()) return std::nullopt;
+  Parameters fields(format);
+  const std::string type = fields["type"].string();
   std::optional<OrderedJson> schema;
   if (type == "json_object") {
     schema = OrderedJson{{"type", "object"}};
   } else if (type == "json_schema") {
-    Fields described(fields["json_schema"]);
-    if (!described["schema"]) described["schema"].expected("a schema");
+    Parameters described(fields["json_schema"]);
+    if (!described["schema"].present()) described["schema"].expected("a schema");
     schema = described["schema"].json();
-    described.pass_over({"name", "description", "strict"});  // It is always strict.
-    described.refuse_the_rest();
+    described.ignore({"name", "description", "strict"});  // It is always strict.
+    refuse_unread(described);
   } else if (type != "text") {
     fields["type"].expected("text, json_object or json_schema");
   }
-  fields.refuse_the_rest();
+  refuse_unread(fields);
   return schema;
 }
 
 Exchange list_requests(const Request& like, const std::vector<std::vector<Token>>& prompts,
-                       Fields& body) {
+                       Parameters& body) {
   constexpr size_t kMostReplies = 1024;
   Exchange exchange{.choices_per_prompt = body["n"].integer(1, kMostChoices, 1),
-                    .streams = body["stream"].flag(false)};
-  Fields streaming(body["stream_options"]);
-  exchange.streams_usage = streaming["include_usage"].flag(false);
-  streaming.pass_over({"include_obfuscation"});
-  streaming.refuse_the_rest();
+                    .streams = body["stream"].boolean_or(false)};
+  Parameters streaming(body["stream_options"]);
+  exchange.streams_usage = streaming["include_usage"].boolean_or(false);
+  streaming.ignore({"include_obfuscation"});
+  refuse_unread(streaming);
   if (prompts.size() * exchange.choices_per_prompt > kMostReplies)
     body["prompt"].refuse(fmt::format("expected at most {} choices in all", kMostReplies));
 
@@ -128,7 +129,7 @@ Exchange list_requests(const Request& like, const std::vector<std::vector<Token>
   return exchange;
 }
 
-void check_prompt_size(const Field& prompt, size_t tokens, int64_t context) {
+void check_prompt_size(const Parameter& prompt, size_t tokens, int64_t context) {
   if (tokens == 0) prompt.refuse("the prompt is empty");
   if (static_cast<int64_t>(tokens) <= context) return;
   throw ApiError(400,
@@ -138,7 +139,7 @@ void check_prompt_size(const Field& prompt, size_t tokens, int64_t context) {
 
 std::string token_label(const Tokenizer& tokenizer, Token token) {
   std::string bytes = tokenizer.piece(token);
-  if (repair_utf8(bytes) == bytes) return bytes;
+  if (valid_utf8_size(bytes) == bytes.size()) return bytes;
   std::string label = "bytes:";
   for (const unsigned char byte : bytes) label += fmt::format("\\x{:02x}", byte);
   return label;

@@ -1,27 +1,29 @@
 #include "server/openai/messages.h"
 
+#include <nlohmann/json.hpp>
+
 namespace bitlens::server {
 namespace {
 
-std::string read_content(const Field& content) {
-  if (!content.json().is_array()) return content.text();
+std::string read_content(const Parameter& content) {
+  if (!content.is_array()) return content.string();
   std::string text;
-  for (const Field& item : content.items()) {
-    Fields part(item);
-    const std::string type = part["type"].text();
+  for (const Parameter& item : items_of(content)) {
+    Parameters part(item);
+    const std::string type = part["type"].string();
     if (type != "text" && type != "refusal")
       part["type"].expected("\"text\", as only text is read");
-    text += (text.empty() ? "" : "\n") + part[type].text();
-    part.pass_over({"prompt_cache_breakpoint"});
-    part.refuse_the_rest();
+    text += (text.empty() ? "" : "\n") + part[type].string();
+    part.ignore({"prompt_cache_breakpoint"});
+    refuse_unread(part);
   }
   return text;
 }
 
-/// A model may have written them wrongly, and they then stay a string.
-OrderedJson read_arguments(const Field& arguments) {
-  if (arguments.json().is_object()) return arguments.json();
-  const std::string text = arguments.text();
+/// A past call's arguments as JSON. If the model wrote them wrongly, they stay a string.
+OrderedJson read_arguments(const Parameter& arguments) {
+  if (arguments.is_object()) return arguments.json();
+  const std::string text = arguments.string();
   try {
     return parse_ordered_json(text.empty() ? "{}" : text);
   } catch (const Error&) {
@@ -29,42 +31,43 @@ OrderedJson read_arguments(const Field& arguments) {
   }
 }
 
-OrderedJson read_past_call(const Field& given) {
-  Fields call(given);
-  Fields function(call["function"]);
+OrderedJson read_past_call(const Parameter& given) {
+  Parameters call(given);
+  Parameters function(call["function"]);
   const OrderedJson parsed = read_arguments(function["arguments"]);
   OrderedJson read = {{"type", "function"},
-                      {"function", {{"name", function["name"].text()}, {"arguments", parsed}}}};
-  if (call["id"]) read["id"] = call["id"].text();
+                      {"function", {{"name", function["name"].string()}, {"arguments", parsed}}}};
+  if (call["id"].present()) read["id"] = call["id"].string();
   return read;
 }
 
-OrderedJson read_message(const Field& given) {
-  Fields fields(given);
-  std::string role = fields["role"].text();
+OrderedJson read_message(const Parameter& given) {
+  Parameters fields(given);
+  std::string role = fields["role"].string();
   if (role == "developer") role = "system";
   if (role != "system" && role != "user" && role != "assistant" && role != "tool")
     fields["role"].expected("system, developer, user, assistant or tool");
 
-  const bool has_refused = role == "assistant" && fields["refusal"] && !fields["content"];
-  const Field content = fields[has_refused ? "refusal" : "content"];
-  const bool is_silent = role == "assistant" && !content;
+  const bool has_refused =
+      role == "assistant" && fields["refusal"].present() && !fields["content"].present();
+  const Parameter content = fields[has_refused ? "refusal" : "content"];
+  const bool is_silent = role == "assistant" && !content.present();
   OrderedJson message = {{"role", role}, {"content", is_silent ? "" : read_content(content)}};
   for (const char* key : {"name", "tool_call_id", "reasoning_content"}) {
-    if (fields[key]) message[key] = fields[key].text();
+    if (fields[key].present()) message[key] = fields[key].string();
   }
-  for (const Field& call : fields["tool_calls"].items())
+  for (const Parameter& call : items_of(fields["tool_calls"]))
     message["tool_calls"].push_back(read_past_call(call));
-  fields.pass_over({"annotations", "parsed"});  // Clients send back what they made of a reply.
-  fields.refuse_the_rest();
+  fields.ignore({"annotations", "parsed"});  // Clients send back what they made of a reply.
+  refuse_unread(fields);
   return message;
 }
 
 }  // namespace
 
-OrderedJson read_messages(const Field& messages) {
+OrderedJson read_messages(const Parameter& messages) {
   OrderedJson read = OrderedJson::array();
-  for (const Field& message : messages.items()) read.push_back(read_message(message));
+  for (const Parameter& message : items_of(messages)) read.push_back(read_message(message));
   if (read.empty()) messages.expected("at least one message");
   return read;
 }

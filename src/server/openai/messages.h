@@ -1,11 +1,11 @@
 #pragma once
 
-#include "server/openai/fields.h"
+#include "server/openai/parameters.h"
 
 namespace bitlens::server {
 
 /// OpenAI's messages as chat templates expect them: each content is one string, and the arguments
 /// of a call are an object.
-OrderedJson read_messages(const Field& messages);
+OrderedJson read_messages(const Parameter& messages);
 
 }  // namespace bitlens::server

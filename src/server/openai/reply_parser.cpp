@@ -1,8 +1,9 @@
 #include "server/openai/reply_parser.h"
 
+#include <nlohmann/json.hpp>
 #include <utility>
 
-#include "server/openai/fields.h"
+#include "base/text/json.h"
 
 namespace bitlens::server {
 namespace {
@@ -131,7 +132,7 @@ std::optional<ToolCall> ReplyParser::parse_call(std::string_view text) const {
   // Without tags, only its name tells a call from an answer in JSON.
   const bool is_call = syntax_.call_style == CallStyle::tagged || syntax_.tools.contains(name);
   if (!is_call || !arguments.is_object()) return std::nullopt;
-  return ToolCall{name, spell(arguments)};
+  return ToolCall{name, dump_json(arguments)};
 }
 
 }  // namespace bitlens::server

@@ -47,7 +47,7 @@ class ReplyParser {
     bool drops_leading = false;
   };
 
-  /// Each of these uses what it can of `pending_`, and returns whether the stage changed.
+  /// Each stage's reader uses what it can of `pending_`, and returns whether the stage changed.
   bool read_opening(bool is_last);
   bool read_thought(bool is_last, ReplyParts& parts);
   bool read_answer_start(bool is_last);

@@ -3,12 +3,13 @@
 #include <fmt/format.h>
 
 #include <ctime>
+#include <nlohmann/json.hpp>
 #include <random>
 
 namespace bitlens::server {
 namespace {
 
-/// As a client joins a stream's chunks: strings and arrays grow, and other values are replaced.
+/// Adds a chunk as a client would: strings and arrays grow, and other values are replaced.
 void join(OrderedJson& whole, const OrderedJson& part) {
   if (whole.is_string() && part.is_string()) {
     whole.get_ref<std::string&>() += part.get_ref<const std::string&>();
@@ -34,7 +35,8 @@ Response::Response(Exchange exchange, std::string model_name)
     : exchange_(std::move(exchange)),
       id_(random_id(exchange_.is_chat ? "chatcmpl-" : "cmpl-")),
       model_name_(std::move(model_name)),
-      created_(std::time(nullptr)) {
+      created_(std::time(nullptr)),
+      choices_(std::make_shared<OrderedJson>()) {
   for (size_t first = 0; first < exchange_.requests.size(); first += exchange_.choices_per_prompt)
     prompt_tokens_ += std::ssize(exchange_.requests[first].prompt);
 }
@@ -60,19 +62,19 @@ std::string Response::add(const Update& update) {
   if (update.stop_reason && update.request % exchange_.choices_per_prompt == 0)
     reused_tokens_ += update.reused_tokens;
   const OrderedJson choice = exchange_.writer->write(update);
-  if (!exchange_.streams) join(choices_[update.request], choice);
+  if (!exchange_.streams) join((*choices_)[update.request], choice);
   if (!exchange_.streams || choice.is_null()) return {};
   OrderedJson chunk = envelope(OrderedJson::array({choice}));
   if (exchange_.streams_usage) chunk["usage"] = nullptr;
-  return event(spell(chunk));
+  return event(dump_json(chunk));
 }
 
 std::string Response::finish() {
-  for (OrderedJson& choice : choices_) exchange_.writer->settle(choice);
-  OrderedJson last = envelope(exchange_.streams ? OrderedJson::array() : std::move(choices_));
+  for (OrderedJson& choice : *choices_) exchange_.writer->finish_whole(choice);
+  OrderedJson last = envelope(exchange_.streams ? OrderedJson::array() : std::move(*choices_));
   last["usage"] = usage();
-  if (!exchange_.streams) return spell(last);
-  return (exchange_.streams_usage ? event(spell(last)) : "") + event("[DONE]");
+  if (!exchange_.streams) return dump_json(last);
+  return (exchange_.streams_usage ? event(dump_json(last)) : "") + event("[DONE]");
 }
 
 }  // namespace bitlens::server

@@ -31,7 +31,7 @@ class Response {
   std::string id_;
   std::string model_name_;
   int64_t created_;
-  OrderedJson choices_;  ///< Outside a stream.
+  std::shared_ptr<OrderedJson> choices_;  ///< All that has been written, unless it is streamed.
   int64_t prompt_tokens_ = 0;
   int64_t reused_tokens_ = 0;
   int64_t reply_tokens_ = 0;

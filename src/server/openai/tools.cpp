@@ -1,6 +1,7 @@
 #include "server/openai/tools.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "grammar/schema.h"
@@ -14,31 +15,31 @@ using grammar::RuleId;
 constexpr size_t kMostTools = 128;  // As at OpenAI.
 
 /// The "function" of {"type": "function", "function": {...}}.
-Fields function_of(const Field& wrapped) {
-  Fields wrapper(wrapped);
-  if (wrapper["type"].text() != "function") wrapper["type"].expected("\"function\"");
-  Fields function(wrapper["function"]);
-  wrapper.refuse_the_rest();
+Parameters function_of(const Parameter& wrapped) {
+  Parameters wrapper(wrapped);
+  if (wrapper["type"].string() != "function") wrapper["type"].expected("\"function\"");
+  Parameters function(wrapper["function"]);
+  refuse_unread(wrapper);
   return function;
 }
 
 /// Keeps the tools that an "allowed_tools" choice lists.
-void allow_only(const Field& choice, ToolUse& use) {
-  Fields wrapper(choice);
-  Fields allowed(wrapper["allowed_tools"]);
-  const std::string mode = allowed["mode"].text();
+void allow_only(const Parameter& choice, ToolUse& use) {
+  Parameters wrapper(choice);
+  Parameters allowed(wrapper["allowed_tools"]);
+  const std::string mode = allowed["mode"].string();
   if (mode != "auto" && mode != "required") allowed["mode"].expected("auto or required");
   use.is_required = mode == "required";
   std::set<std::string> names;
-  for (const Field& listed : allowed["tools"].items()) {
-    const std::string name = function_of(listed)["name"].text();
+  for (const Parameter& listed : items_of(allowed["tools"])) {
+    const std::string name = function_of(listed)["name"].string();
     if (std::ranges::count(use.callable, name, &Tool::name) == 0)
       listed.refuse("there is no such tool in tools");
     names.insert(name);
   }
-  if (wrapper["type"].text() != "allowed_tools") wrapper["type"].expected("\"allowed_tools\"");
-  wrapper.refuse_the_rest();
-  allowed.refuse_the_rest();
+  if (wrapper["type"].string() != "allowed_tools") wrapper["type"].expected("\"allowed_tools\"");
+  refuse_unread(wrapper);
+  refuse_unread(allowed);
   std::erase_if(use.callable, [&](const Tool& tool) { return !names.contains(tool.name); });
 }
 
@@ -47,7 +48,7 @@ class ReplyRules {
   ReplyRules(const ToolUse& tools, const ReplySyntax& syntax)
       : tools_(tools), syntax_(syntax), json_(rules_) {}
 
-  Grammar compile(const Field& format, const std::optional<OrderedJson>& schema) {
+  Grammar compile(const Parameter& format, const std::optional<OrderedJson>& schema) {
     std::vector<RuleId> answers;
     if (!tools_.callable.empty()) answers.push_back(json_.after_space(calls()));
     if (schema && !tools_.is_required) {
@@ -71,7 +72,7 @@ class ReplyRules {
 
   /// A tool that is not strict may have any schema; it is followed if it can be.
   RuleId arguments(const Tool& tool) {
-    if (!tool.parameters) return rules_.text("{}");
+    if (!tool.parameters.present()) return rules_.text("{}");
     OrderedJson schema = tool.parameters.json();
     if (!schema.contains("type")) schema["type"] = "object";
     grammar::Rules trial;  // A failure here leaves our own rules untouched.
@@ -94,7 +95,7 @@ class ReplyRules {
     const RuleId key = rules_.text(is_tagged() ? R"("arguments")" : R"("parameters")");
     std::vector<RuleId> objects;
     for (const Tool& tool : tools_.callable) {
-      const RuleId name = json_.member(rules_.text(R"("name")"), rules_.text(spell(tool.name)));
+      const RuleId name = json_.member(rules_.text(R"("name")"), rules_.text(dump_json(tool.name)));
       objects.push_back(json_.in_braces(
           rules_.sequence({name, json_.comma, json_.member(key, arguments(tool))})));
     }
@@ -128,41 +129,42 @@ class ReplyRules {
 
 }  // namespace
 
-ToolUse ToolUse::read(const ServedModel& served, Fields& body) {
-  ToolUse use{.allows_several = body["parallel_tool_calls"].flag(true)};
-  if (body["tools"].json().size() > kMostTools) body["tools"].expected("at most 128 tools");
-  for (const Field& listed : body["tools"].items()) {
-    Fields function = function_of(listed);
-    const Field parameters = function["parameters"];
-    if (parameters && !parameters.json().is_object()) parameters.expected("a schema");
-    use.callable.push_back({function["name"].text(), parameters, function["strict"].flag(false)});
-    function.pass_over({"description"});
-    function.refuse_the_rest();
+ToolUse ToolUse::read(const ServedModel& served, Parameters& body) {
+  ToolUse use{.allows_several = body["parallel_tool_calls"].boolean_or(true)};
+  if (body["tools"].size() > kMostTools) body["tools"].expected("at most 128 tools");
+  for (const Parameter& listed : items_of(body["tools"])) {
+    Parameters function = function_of(listed);
+    const Parameter parameters = function["parameters"];
+    if (parameters.present() && !parameters.is_object()) parameters.expected("a schema");
+    use.callable.push_back(
+        {function["name"].string(), parameters, function["strict"].boolean_or(false)});
+    function.ignore({"description"});
+    refuse_unread(function);
   }
 
-  const Field choice = body["tool_choice"];
-  use.is_required = choice.json() == "required" || choice.json().is_object();
-  if (choice.json().contains("allowed_tools")) {
+  const Parameter choice = body["tool_choice"];
+  use.is_required = choice.equals("required") || choice.is_object();
+  if (choice.contains("allowed_tools")) {
     allow_only(choice, use);
     use.is_restricted = true;
-  } else if (choice.json().is_object()) {
-    const std::string name = function_of(choice)["name"].text();
+  } else if (choice.is_object()) {
+    const std::string name = function_of(choice)["name"].string();
     std::erase_if(use.callable, [&](const Tool& tool) { return tool.name != name; });
     use.allows_several = false;
-  } else if (choice.json() == "none") {
+  } else if (choice.equals("none")) {
     use.callable.clear();
-  } else if (choice && !use.is_required && choice.json() != "auto") {
+  } else if (choice.present() && !use.is_required && !choice.equals("auto")) {
     choice.expected("none, auto, required, a function or allowed_tools");
   }
   if (use.is_required && use.callable.empty()) choice.refuse("there is no such tool in tools");
   if (use.callable.empty()) return use;
   if (served.call_style == CallStyle::unknown)
     body["tools"].refuse("this model's template writes calls neither as Qwen's nor as Llama 3's");
-  use.shown = body["tools"].json();
+  use.shown = body["tools"];
   return use;
 }
 
-std::optional<Grammar> reply_grammar(const ToolUse& tools, const Field& response_format,
+std::optional<Grammar> reply_grammar(const ToolUse& tools, const Parameter& response_format,
                                      const ReplySyntax& syntax) {
   const std::optional<OrderedJson> schema = read_response_schema(response_format);
   const bool holds_calls = tools.is_required || tools.is_restricted || !tools.allows_several ||

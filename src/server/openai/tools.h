@@ -1,22 +1,22 @@
 #pragma once
 
 #include "bitlens/grammar.h"
-#include "server/openai/fields.h"
+#include "server/openai/parameters.h"
 #include "server/openai/reply_parser.h"
 
 namespace bitlens::server {
 
 struct Tool {
   std::string name;
-  Field parameters;  ///< A schema, if present.
+  Parameter parameters;  ///< A schema, if present.
   bool is_strict = false;
 };
 
 /// `tools`, `tool_choice` and `parallel_tool_calls`.
 struct ToolUse {
-  static ToolUse read(const ServedModel& served, Fields& body);
+  static ToolUse read(const ServedModel& served, Parameters& body);
 
-  OrderedJson shown;  ///< What the template is given: null for no tools.
+  Parameter shown;  ///< What the template is given: absent for no tools.
   std::vector<Tool> callable;
   bool is_required = false;
   bool is_restricted = false;  ///< The model is shown tools that it may not call.
@@ -24,7 +24,7 @@ struct ToolUse {
 };
 
 /// What a reply is held to, if the tools or `response_format` hold it to anything.
-std::optional<Grammar> reply_grammar(const ToolUse& tools, const Field& response_format,
+std::optional<Grammar> reply_grammar(const ToolUse& tools, const Parameter& response_format,
                                      const ReplySyntax& syntax);
 
 }  // namespace bitlens::server

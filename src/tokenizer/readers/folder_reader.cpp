@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "tokenizer/readers/json_field.h"
+#include "base/text/json_field.h"
 #include "tokenizer/readers/json_reader.h"
 #include "tokenizer/readers/sentencepiece_reader.h"
 
@@ -16,7 +16,7 @@ namespace {
 class SettingsFile {
  public:
   explicit SettingsFile(const std::filesystem::path& path)
-      : name_(path.string()), root_(JsonField::read_if_exists(path)) {}
+      : name_(path.string()), root_(read_optional_json_file(path)) {}
 
   /// Calls `reader` with the file's object, and names the file in any error.
   template <class Reader>

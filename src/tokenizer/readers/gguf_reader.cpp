@@ -7,11 +7,11 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "checkpoint/containers/gguf_file.h"
+#include "base/text/json_field.h"
+#include "checkpoint/containers/gguf_metadata.h"
 #include "tokenizer/models/ranked_bpe.h"
 #include "tokenizer/models/scored_bpe.h"
 #include "tokenizer/readers/gguf_presets.h"
-#include "tokenizer/readers/json_field.h"
 #include "tokenizer/readers/json_stages.h"
 
 namespace bitlens {
@@ -24,7 +24,7 @@ class GgufTokenizerReader {
 
   TokenizerDefinition read() && {
     const std::string_view model = key("model").string();
-    if (model != "llama" && model != "gpt2" && model != "gemma4") key("model").reject();
+    if (model != "llama" && model != "gpt2" && model != "gemma4") key("model").unsupported();
     read_tokens();
     definition_.bos = token_id("bos_token_id");
     definition_.eos = token_id("eos_token_id");
@@ -88,10 +88,10 @@ class GgufTokenizerReader {
       definition_.normalizers.push_back(unicode_normalizer(UnicodeForm::nfc));
     }
     for (const std::string_view name : {"normalizer.lowercase", "normalizer.strip_accents"}) {
-      if (key(name).boolean_or(false)) key(name).reject();
+      if (key(name).boolean_or(false)) key(name).unsupported();
     }
     const JsonField scheme = key("metaspace.prepend_scheme");
-    if (scheme.string_or("never") != "never") scheme.reject();
+    if (scheme.string_or("never") != "never") scheme.unsupported();
   }
 
   void spell_spaces_as_markers(bool prefix_by_default) {
@@ -128,7 +128,7 @@ class GgufTokenizerReader {
   void set_up_byte_level() {
     const std::string_view name = key("pre").string_or("default");
     const GgufPreset* preset = find_gguf_preset(name);
-    if (preset == nullptr) key("pre").reject();
+    if (preset == nullptr) key("pre").unsupported();
     if (name == "default") {
       log(LogLevel::warning,
           "{} does not say how this model splits text, so its tokens may be wrong; convert the "
@@ -186,7 +186,7 @@ class GgufTokenizerReader {
 }  // namespace
 
 TokenizerDefinition read_gguf_tokenizer(const std::filesystem::path& path) {
-  const JsonField metadata(std::move(GgufFile::open(path).metadata));
+  const JsonField metadata = read_gguf_metadata(path);
   return with_context(path.string(), [&] { return GgufTokenizerReader(metadata).read(); });
 }
 

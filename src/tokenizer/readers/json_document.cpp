@@ -1,100 +1,101 @@
 #include "tokenizer/readers/json_document.h"
 
-#include <nlohmann/json.hpp>
-#include <utility>
+#include <optional>
 
 #include "base/error.h"
+#include "base/text/json_events.h"
 
 namespace bitlens {
 namespace {
 
-/// Receives the parser's events. It builds a JSON tree, except inside the two long lists.
-class DocumentBuilder final : public nlohmann::json_sax<Json> {
+std::optional<int64_t> as_integer(const JsonScalar& value) {
+  if (const auto* negative = std::get_if<int64_t>(&value)) return *negative;
+  const auto* natural = std::get_if<uint64_t>(&value);
+  if (natural != nullptr && *natural <= INT64_MAX) return static_cast<int64_t>(*natural);
+  return std::nullopt;
+}
+
+std::optional<double> as_number(const JsonScalar& value) {
+  if (const auto* real = std::get_if<double>(&value)) return *real;
+  return as_integer(value);
+}
+
+/// Puts the entries of the two long lists in a document, and all else in a JSON tree.
+class DocumentBuilder final : public JsonListener {
  public:
-  DocumentBuilder(Json& root, TokenizerDocument& document) : root_(root), document_(document) {}
+  explicit DocumentBuilder(TokenizerDocument& document) : document_(document) {}
 
-  bool null() override { return add_scalar(nullptr); }
-  bool boolean(bool value) override { return add_scalar(value); }
-  bool binary(binary_t& /*value*/) override { return false; }
-  bool number_integer(number_integer_t value) override { return add_scalar(value); }
-  bool number_unsigned(number_unsigned_t value) override { return add_scalar(value); }
-  bool number_float(number_float_t value, const string_t& /*text*/) override {
-    return add_scalar(value);
-  }
-
-  bool string(string_t& value) override {
-    if (list_ == List::none) return add_scalar(value);
-    if (list_ == List::merges) {
-      add_merge_string(document_.merge_spellings.emplace_back(value));
-    } else if (pair_size_ == 0) {
-      key_ = value;
-      ++pair_size_;
-    } else {
-      reject_entry();
+  void scalar(const JsonScalar& value) override {
+    switch (list_) {
+      case List::none: tree_.scalar(value); break;
+      case List::ids: add_id(value); break;
+      case List::scores: add_spelling_or_score(value); break;
+      case List::merges: add_merge(value); break;
     }
-    return true;
   }
 
-  bool key(string_t& value) override {
-    key_ = value;
-    return true;
+  void key(std::string_view name) override {
+    key_ = name;
+    if (list_ == List::none) tree_.key(name);
   }
 
-  bool start_object(size_t /*size*/) override {
-    if (list_ != List::none) reject_entry();
-    return open(Json::object());
+  void open(JsonContainer container) override {
+    const bool is_object = container == JsonContainer::object;
+    if (list_ != List::none) {
+      if (is_object || list_ == List::ids || pair_size_ != kNotInPair) reject_entry();
+      pair_size_ = 0;
+      return;
+    }
+    if (depth_ == 1) in_model_ = key_ == "model" && is_object;
+    if (depth_ == 2 && in_model_) {
+      if (key_ == "vocab") list_ = is_object ? List::ids : List::scores;
+      if (key_ == "merges" && !is_object) list_ = List::merges;
+    }
+    ++depth_;
+    tree_.open(container);
   }
 
-  bool start_array(size_t /*size*/) override {
-    if (list_ == List::none) return open(Json::array());
-    if (list_ == List::ids || pair_size_ != kNotInPair) reject_entry();
-    pair_size_ = 0;
-    return true;
+  void close() override {
+    if (pair_size_ != kNotInPair) {
+      if (pair_size_ != 2) reject_entry();
+      pair_size_ = kNotInPair;
+      return;
+    }
+    list_ = List::none;
+    --depth_;
+    tree_.close();
   }
 
-  bool end_object() override { return close(); }
-
-  bool end_array() override {
-    if (pair_size_ == kNotInPair) return close();
-    if (pair_size_ != 2) reject_entry();
-    pair_size_ = kNotInPair;
-    return true;
-  }
-
-  bool parse_error(size_t /*offset*/, const std::string& /*token*/,
-                   const Json::exception& error) override {
-    const std::string_view message = error.what();  // "[json.exception.NAME] what happened"
-    fail("invalid JSON: {}", message.substr(message.find("] ") + 2, 200));
-  }
+  JsonField settings() const { return JsonField(tree_.root()); }
 
  private:
   enum class List { none, ids, scores, merges };
 
   static constexpr int kNotInPair = -1;
 
-  Json& add_to_tree(Json value) {
-    if (containers_.empty()) return root_ = std::move(value);
-    Json& parent = *containers_.back();
-    if (parent.is_array()) return parent.emplace_back(std::move(value));
-    return parent[key_] = std::move(value);
+  void add_id(const JsonScalar& value) {
+    const std::optional<int64_t> id = as_integer(value);
+    if (!id) reject_entry();
+    document_.pieces.push_back({key_, *id});
   }
 
-  bool add_scalar(Json value) {
-    std::vector<TokenizerDocument::Piece>& pieces = document_.pieces;
-    if (list_ == List::none) {
-      add_to_tree(std::move(value));
-    } else if (list_ == List::ids && value.is_number_integer()) {
-      pieces.push_back({key_, value.get<int64_t>()});
-    } else if (list_ == List::scores && pair_size_ == 1 && value.is_number()) {
-      pieces.push_back({key_, static_cast<int64_t>(pieces.size()), value.get<double>()});
-      ++pair_size_;
+  void add_spelling_or_score(const JsonScalar& value) {
+    const auto* spelling = std::get_if<std::string_view>(&value);
+    const std::optional<double> score = as_number(value);
+    if (pair_size_ == 0 && spelling != nullptr) {
+      key_ = *spelling;
+    } else if (pair_size_ == 1 && score) {
+      document_.pieces.push_back({key_, std::ssize(document_.pieces), *score});
     } else {
       reject_entry();
     }
-    return true;
+    ++pair_size_;
   }
 
-  void add_merge_string(std::string_view text) {
+  void add_merge(const JsonScalar& value) {
+    const auto* spelling = std::get_if<std::string_view>(&value);
+    if (spelling == nullptr) reject_entry();
+    const std::string_view text = document_.merge_spellings.emplace_back(*spelling);
     if (pair_size_ == kNotInPair) {
       document_.merges.push_back(MergeRule::parse(text));
     } else if (++pair_size_ == 1) {
@@ -104,31 +105,15 @@ class DocumentBuilder final : public nlohmann::json_sax<Json> {
     }
   }
 
-  bool open(Json container) {
-    if (containers_.size() == 1) in_model_ = key_ == "model" && container.is_object();
-    if (containers_.size() == 2 && in_model_) {
-      if (key_ == "vocab") list_ = container.is_object() ? List::ids : List::scores;
-      if (key_ == "merges" && container.is_array()) list_ = List::merges;
-    }
-    containers_.push_back(&add_to_tree(std::move(container)));
-    return true;
-  }
-
-  bool close() {
-    list_ = List::none;
-    containers_.pop_back();
-    return true;
-  }
-
   [[noreturn]] void reject_entry() const {
     if (list_ == List::merges) fail("model.merges: expected strings or pairs of strings");
     fail("model.vocab: entry {} is neither an id nor a spelling with a score",
          document_.pieces.size());
   }
 
-  Json& root_;
   TokenizerDocument& document_;
-  std::vector<Json*> containers_;  ///< Those still open, outermost first.
+  JsonBuilder<Json> tree_;
+  int depth_ = 0;  ///< The containers that are open in `tree_`.
   std::string key_;
   bool in_model_ = false;
   List list_ = List::none;
@@ -138,12 +123,10 @@ class DocumentBuilder final : public nlohmann::json_sax<Json> {
 }  // namespace
 
 TokenizerDocument::TokenizerDocument(std::string_view text) {
-  check_json_extent(text);
-  Json root;
-  DocumentBuilder builder(root, *this);
-  Json::sax_parse(text, &builder);
-  if (!root.is_object()) fail("expected a JSON object, found {}", root.type_name());
-  settings = JsonField(std::move(root));
+  DocumentBuilder builder(*this);
+  read_json_events(text, builder);
+  settings = builder.settings();
+  if (!settings.is_object()) settings.expected("a JSON object");
 }
 
 }  // namespace bitlens

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/text/json_field.h"
 #include "tokenizer/models/ranked_bpe.h"
-#include "tokenizer/readers/json_field.h"
 
 namespace bitlens {
 
@@ -25,9 +25,9 @@ struct TokenizerDocument {
   TokenizerDocument(const TokenizerDocument&) = delete;
   TokenizerDocument& operator=(const TokenizerDocument&) = delete;
 
-  JsonField settings;             ///< Everything else; "model.vocab" and "model.merges" are empty.
-  std::vector<Piece> pieces;      ///< From {spelling: id} or [[spelling, score]].
-  std::vector<MergeRule> merges;  ///< From ["left right"] or [["left", "right"]].
+  JsonField settings;             ///< The whole file, with its two long lists left empty.
+  std::vector<Piece> pieces;      ///< "model.vocab": {spelling: id} or [[spelling, score]].
+  std::vector<MergeRule> merges;  ///< "model.merges": ["left right"] or [["left", "right"]].
   std::deque<std::string> merge_spellings;  ///< What `merges` points into.
 };
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/text/saved_text.h"
+#include "base/files.h"
 #include "tokenizer/models/ranked_bpe.h"
 #include "tokenizer/models/unigram.h"
 #include "tokenizer/readers/json_document.h"
@@ -15,9 +15,9 @@ namespace {
 std::unique_ptr<WordModel> read_json_bpe(const TokenizerDocument& document,
                                          const Vocabulary& vocabulary) {
   const JsonField model = document.settings["model"];
-  if (model["dropout"].present() && model["dropout"].number() != 0) model["dropout"].reject();
+  if (model["dropout"].present() && model["dropout"].number() != 0) model["dropout"].unsupported();
   for (const std::string_view affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
-    if (!model[affix].string_or("").empty()) model[affix].reject();
+    if (!model[affix].string_or("").empty()) model[affix].unsupported();
   }
   if (!model["merges"].is_array()) fail("model.merges: expected an array");
 
@@ -41,7 +41,7 @@ void read_json_model(TokenizerDocument& document, TokenizerDefinition& definitio
   // The oldest files leave the type out.
   const std::string_view type =
       model["type"].string_or(model["vocab"].is_array() ? "Unigram" : "BPE");
-  if (type != "BPE" && type != "Unigram") model["type"].reject();
+  if (type != "BPE" && type != "Unigram") model["type"].unsupported();
   if (document.pieces.empty()) fail("model.vocab: expected tokens, found none");
 
   Vocabulary& vocabulary = definition.vocabulary;
@@ -60,7 +60,7 @@ void read_json_model(TokenizerDocument& document, TokenizerDefinition& definitio
 }  // namespace
 
 TokenizerDefinition read_tokenizer_json(const std::filesystem::path& path) {
-  const std::string text = read_saved_text(path);
+  const std::string text = read_model_text(path);
   return with_context(path.string(), [&] {
     TokenizerDocument document(text);
     const JsonField& settings = document.settings;

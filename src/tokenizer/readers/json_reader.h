@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <filesystem>
 
+#include "base/text/json_field.h"
 #include "tokenizer/definition.h"
-#include "tokenizer/readers/json_field.h"
 
 namespace bitlens {
 

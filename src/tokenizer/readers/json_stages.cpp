@@ -45,7 +45,7 @@ Normalizer read_normalizer_step(const JsonField& step) {
   if (type == "Replace") {
     return replace_normalizer(read_pattern(step["pattern"]), std::string(step["content"].string()));
   }
-  step["type"].reject();
+  step["type"].unsupported();
 }
 
 SplitBehavior read_split_behavior(const JsonField& field) {
@@ -55,12 +55,12 @@ SplitBehavior read_split_behavior(const JsonField& field) {
   if (name == "MergedWithPrevious") return SplitBehavior::merged_with_previous;
   if (name == "MergedWithNext") return SplitBehavior::merged_with_next;
   if (name == "Contiguous") return SplitBehavior::contiguous;
-  field.reject();
+  field.unsupported();
 }
 
 std::string read_metaspace_marker(const JsonField& step) {
   const std::string_view marker = step["replacement"].string();
-  if (marker.empty() || character_at(marker, 0) != marker) step["replacement"].reject();
+  if (marker.empty() || character_at(marker, 0) != marker) step["replacement"].unsupported();
   return std::string(marker);
 }
 
@@ -68,7 +68,8 @@ std::string read_metaspace_marker(const JsonField& step) {
 std::string_view read_prepend_scheme(const JsonField& step) {
   if (!step["add_prefix_space"].boolean_or(true)) return "never";
   const std::string_view scheme = step["prepend_scheme"].string_or("always");
-  if (scheme != "always" && scheme != "first" && scheme != "never") step["prepend_scheme"].reject();
+  if (scheme != "always" && scheme != "first" && scheme != "never")
+    step["prepend_scheme"].unsupported();
   return scheme;
 }
 
@@ -133,7 +134,7 @@ void read_pre_tokenizer(const JsonField& stage, TokenizerDefinition& definition)
     } else if (type == "Metaspace") {
       read_metaspace(step, steps);
     } else {
-      step["type"].reject();
+      step["type"].unsupported();
     }
   }
 }
@@ -144,7 +145,7 @@ void read_post_processor(const JsonField& stage, TokenizerDefinition& definition
     if (type == "TemplateProcessing") {
       read_token_template(step, definition);
     } else if (type != "ByteLevel") {  // ByteLevel only adjusts offsets.
-      step["type"].reject();
+      step["type"].unsupported();
     }
   }
 }
@@ -160,15 +161,15 @@ void read_decoder(const JsonField& stage, Decoding& decoding) {
       decoding.space_marker = read_metaspace_marker(step);
       decoding.strips_leading_space = read_prepend_scheme(step) != "never";
     } else if (type == "Replace") {
-      if (step["content"].string() != " ") step["content"].reject();
+      if (step["content"].string() != " ") step["content"].unsupported();
       decoding.space_marker = step["pattern"]["String"].string();
     } else if (type == "Strip") {
-      if (step["content"].string() != " ") step["content"].reject();
-      if (step["start"].integer() > 1) step["start"].reject();
-      if (step["stop"].integer() != 0) step["stop"].reject();
+      if (step["content"].string() != " ") step["content"].unsupported();
+      if (step["start"].integer() > 1) step["start"].unsupported();
+      if (step["stop"].integer() != 0) step["stop"].unsupported();
       decoding.strips_leading_space = step["start"].integer() == 1;
     } else if (type != "Fuse") {  // Pieces are always joined.
-      step["type"].reject();
+      step["type"].unsupported();
     }
   }
 }

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/text/json_field.h"
 #include "tokenizer/definition.h"
-#include "tokenizer/readers/json_field.h"
 
 // The stages around the model in a tokenizer.json. Each reader accepts an absent stage, and throws
 // for one that it does not know.

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "base/text/utf8.h"
+
 namespace bitlens {
 namespace {
 
@@ -36,8 +38,7 @@ std::string to_byte_alphabet(std::string_view bytes) {
     if (code_point < 0x80) {
       spelling += byte;
     } else {
-      spelling += static_cast<char>(0xC0 | (code_point >> 6));
-      spelling += static_cast<char>(0x80 | (code_point & 0x3F));
+      spelling += encode_character(code_point);
     }
   }
   return spelling;
@@ -45,13 +46,9 @@ std::string to_byte_alphabet(std::string_view bytes) {
 
 std::optional<std::string> from_byte_alphabet(std::string_view spelling) {
   std::string bytes;
-  for (size_t i = 0; i < spelling.size(); ++i) {
-    int code_point = static_cast<unsigned char>(spelling[i]);
-    if (code_point >= 0x80) {
-      const bool two_bytes = (code_point & 0xE0) == 0xC0 && i + 1 < spelling.size();
-      if (!two_bytes) return std::nullopt;
-      code_point = ((code_point & 0x1F) << 6) | (static_cast<unsigned char>(spelling[++i]) & 0x3F);
-    }
+  while (!spelling.empty()) {
+    const auto [character, code_point] = first_character(spelling);
+    spelling.remove_prefix(character.size());
     if (code_point >= kAlphabetEnd) return std::nullopt;
     const int byte = kByteAlphabet.byte_of_code_point[code_point];
     if (byte < 0) return std::nullopt;

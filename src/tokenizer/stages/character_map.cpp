@@ -43,7 +43,7 @@ class CharacterMap {
   static constexpr uint32_t kOffsetIsShifted = 1U << 9;
   static constexpr uint32_t kIsLeaf = 1U << 31;
 
-  /// In bytes, of either side. A corrupt trie may have cycles.
+  /// The most bytes in a rule's match or its replacement. A corrupt trie may have cycles.
   static constexpr size_t kLongestRule = 256;
 
   static uint32_t children_offset(uint32_t node) {

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/text/utf8.h"
+#include "base/text/strings.h"
 #include "tokenizer/stages/growth.h"
 #include "tokenizer/vocabulary.h"
 

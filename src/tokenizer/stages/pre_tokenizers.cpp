@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "base/text/utf8.h"
+#include "base/text/strings.h"
 #include "tokenizer/stages/byte_alphabet.h"
 #include "tokenizer/stages/growth.h"
 

@@ -1,0 +1,13 @@
+#include "checkpoint/containers/gguf_metadata.h"
+
+#include <nlohmann/json.hpp>
+
+#include "checkpoint/containers/gguf_file.h"
+
+namespace bitlens {
+
+JsonField read_gguf_metadata(const std::filesystem::path& path) {
+  return JsonField(std::move(GgufFile::open(path).metadata));
+}
+
+}  // namespace bitlens
