@@ -1,5 +1,6 @@
 #include "bitlens/matrix.h"
 
+#include "base/os/fork.h"
 #include "bindings.h"
 
 namespace bitlens::python {
@@ -41,6 +42,7 @@ void bind_matrix(nb::module_& module) {
   const auto construct = [](TensorFile* file, const std::filesystem::path& path, Math math,
                             const std::string& device, int threads) {
     const nb::gil_scoped_release released;
+    const ForkDelay delay;
     new (file) TensorFile(path, {math, device, threads});
   };
   nb::class_<TensorFile>(module, "TensorFile")

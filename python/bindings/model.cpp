@@ -1,5 +1,6 @@
 #include "bitlens/model.h"
 
+#include "base/os/fork.h"
 #include "bindings.h"
 #include "bitlens/hub.h"
 
@@ -81,6 +82,11 @@ std::filesystem::path resolve(const std::string& name, const nb::callable& on_pr
   return resolve_model(name, {.on_progress = report});
 }
 
+Model load_model(const std::filesystem::path& path, const LoadOptions& options) {
+  const ForkDelay delay;  // Loading takes other libraries' locks, which a child would find held.
+  return Model::load(path, options);
+}
+
 Floats weight_of(const Model& model, std::string_view name,
                  const std::optional<View<const Token>>& rows) {
   return compute([&] { return rows ? model.weight(name, span_of(rows)) : model.weight(name); });
@@ -113,7 +119,7 @@ void bind_model(nb::module_& module) {
       .def_rw("mlp_in", &HookOptions::mlp_in)
       .def_rw("ungroup_queries", &HookOptions::ungroup_queries);
   nb::class_<Model>(module, "Model")
-      .def_static("load", &Model::load, WithoutGil())
+      .def_static("load", load_model, WithoutGil())
       .def_prop_ro("info", &Model::info)
       .def("tokenizer", &Model::tokenizer, nb::rv_policy::copy, WithoutGil())
       .def("hook_names", nb::overload_cast<const HookOptions&>(&Model::hook_names, nb::const_))

@@ -11,16 +11,23 @@ from torch import Tensor
 from bitlens import _core
 from bitlens.activations.batch import Batch
 from bitlens.activations.cache import Positions, recording_hooks, wrap_cache
-from bitlens.activations.hooks import Attachment, HookList, NamesFilter, refuse_backward
+from bitlens.activations.hooks import (
+    Attachment,
+    HookList,
+    HookRegistry,
+    NamesFilter,
+    refuse_backward,
+)
 from bitlens.activations.model_hooks import ModelHooks
 from bitlens.activations.names import without_alias
 from bitlens.lens.model_weights import ModelWeights
 from bitlens.lens.weights import Processing, Weights
 from bitlens.loading.config import describe
-from bitlens.loading.fingerprint import load_with_fingerprint
+from bitlens.loading.fingerprint import Fingerprint, load_with_fingerprint
 from bitlens.loading.options import Math, Source, dtype_name, lasting_name
 from bitlens.text.generation import Generation, Sampling
 from bitlens.text.model_text import ModelText, Side, Text, Tokens, as_batch, texts_in
+from bitlens.text.tokenizer import Tokenizer
 
 ReturnType = Literal["logits", "loss", "both"] | None
 
@@ -75,6 +82,10 @@ def _load_again(source: Source, state: dict[str, Any]) -> "Model":
 
 class Model(ModelHooks, ModelText, ModelWeights):
     """A loaded model; see `load`. Threads may share one, and their calls take turns."""
+
+    fingerprint: Fingerprint  # Of the checkpoint as it was loaded.
+    tokenizer: Tokenizer
+    registry: HookRegistry
 
     def __init__(self, source: Source) -> None:
         self.source = source

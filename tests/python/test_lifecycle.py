@@ -116,7 +116,7 @@ def test_a_child_needs_no_lock_that_another_thread_held():
         other.join()
 
 
-def test_forks_beside_running_passes_and_inside_a_hook():
+def test_forks_beside_loads_and_passes_and_inside_a_hook():
     model = load_case(CASE, threads=2)
     logits = model(TOKENS)
     is_over = threading.Event()
@@ -124,9 +124,10 @@ def test_forks_beside_running_passes_and_inside_a_hook():
     def run():
         while not is_over.is_set():
             model.run_with_cache(TOKENS, return_cache_object=False)
+            load_case(CASE, threads=2)
 
     def fork(*args, **kwargs):
-        assert_in_child(lambda: torch.equal(model(TOKENS), logits))
+        assert_in_child(lambda: torch.equal(model(TOKENS), logits) and load_case(CASE)("a").any())
 
     model.run_with_hooks(TOKENS, fwd_hooks=[(POINT, fork)])
     other = threading.Thread(target=run)

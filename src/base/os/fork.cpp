@@ -11,7 +11,7 @@ namespace bitlens {
 namespace {
 
 struct ForkState {
-  /// Shared by the holders of every BriefMutex, and taken whole by fork().
+  /// Shared by every ForkDelay and held BriefMutex, and taken whole by fork().
   std::shared_mutex gate;
   BriefMutex repairs_mutex;
   std::list<std::function<void()>> repairs;
@@ -32,7 +32,15 @@ ForkState& fork_state() {
 }
 
 /// A thread takes the gate once, since a second try would queue behind a waiting fork().
-thread_local int brief_mutexes_held = 0;
+thread_local int fork_delays = 0;
+
+void delay_forks() {
+  if (fork_delays++ == 0) fork_state().gate.lock_shared();
+}
+
+void allow_forks() {
+  if (--fork_delays == 0) fork_state().gate.unlock_shared();
+}
 
 }  // namespace
 
@@ -48,14 +56,18 @@ AfterFork::~AfterFork() {
   state.repairs.erase(place_);
 }
 
+ForkDelay::ForkDelay() { delay_forks(); }
+
+ForkDelay::~ForkDelay() { allow_forks(); }
+
 void BriefMutex::lock() {
-  if (brief_mutexes_held++ == 0) fork_state().gate.lock_shared();
+  delay_forks();
   mutex_.lock();
 }
 
 void BriefMutex::unlock() {
   mutex_.unlock();
-  if (--brief_mutexes_held == 0) fork_state().gate.unlock_shared();
+  allow_forks();
 }
 
 void LongMutex::lock() {

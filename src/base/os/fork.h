@@ -31,6 +31,15 @@ void abandon(T& object) {
   std::construct_at(&object);
 }
 
+/// While it lives, fork() waits. Its holder must not wait for a caller's code.
+class ForkDelay {
+ public:
+  ForkDelay();
+  ForkDelay(const ForkDelay&) = delete;
+  ForkDelay& operator=(const ForkDelay&) = delete;
+  ~ForkDelay();
+};
+
 /// A mutex for which fork() waits, so a child finds it free and its data whole. Its holder must not
 /// wait for a caller's code.
 class BriefMutex {
