@@ -27,7 +27,10 @@ class CacheFile {
   }
   CacheFile(const CacheFile&) = delete;
   CacheFile& operator=(const CacheFile&) = delete;
-  ~CacheFile() { close(descriptor_); }
+  ~CacheFile() {
+    flock(descriptor_, LOCK_UN);  // A child that was forked meanwhile would keep the lock.
+    close(descriptor_);
+  }
 
   uint64_t size() const { return static_cast<uint64_t>(lseek(descriptor_, 0, SEEK_END)); }
 
