@@ -1,8 +1,8 @@
 import pytest
 import torch
-from bitlens.options import resolve
 
 import bitlens
+from bitlens.loading.options import resolve
 from cases import GPT2, load_case
 
 torch.set_grad_enabled(False)

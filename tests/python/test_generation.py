@@ -1,7 +1,7 @@
 import pytest
 import torch
-from bitlens.generation import Sampling
 
+from bitlens.text.generation import Sampling
 from cases import KINDS, load_case, random_tokens
 
 

@@ -2,9 +2,9 @@ import itertools
 
 import pytest
 import torch
-from bitlens.names import full_name
 
 import bitlens
+from bitlens.activations.names import full_name
 from cases import KINDS, load_case, random_tokens
 
 
