@@ -57,9 +57,10 @@ def test_every_token_has_the_row_of_its_own_pass(model, tmp_path):
     assert manifest["complete"] and sum(manifest["shards"].values()) == result.rows
 
 
-def test_a_file_of_lines_gives_the_same_rows_in_half_precision(model, tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
+def test_a_file_of_lines_gives_the_same_rows_in_half_precision(model, encoding, tmp_path):
     texts = corpus(6)
-    (tmp_path / "corpus.txt").write_bytes("\r\n".join(texts).encode("utf-8-sig"))
+    (tmp_path / "corpus.txt").write_bytes("\r\n".join(texts).encode(encoding))
     wide = read(bitlens.harvest(model, texts, NAMES, tmp_path / "wide", **SETTINGS))
     half = bitlens.harvest(
         model, tmp_path / "corpus.txt", NAMES, tmp_path / "half", dtype="bf16", **SETTINGS
@@ -67,10 +68,10 @@ def test_a_file_of_lines_gives_the_same_rows_in_half_precision(model, tmp_path):
     assert torch.equal(read(half)[NAMES[0]], wide[NAMES[0]].bfloat16())
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "latin-1"])
 def test_a_file_in_another_encoding_is_refused(model, encoding, tmp_path):
     (tmp_path / "corpus.txt").write_text("naïve" if encoding == "latin-1" else "cat", encoding)
-    with pytest.raises(bitlens.Error, match="not UTF-8"):
+    with pytest.raises(bitlens.Error, match="corpus.txt: .*UTF-8"):
         bitlens.harvest(model, tmp_path / "corpus.txt", NAMES, tmp_path / "out", **SETTINGS)
 
 

@@ -98,11 +98,5 @@ def check_recipe(recipe: Recipe, model: Model) -> None:
 
 def lines_of(path: Path) -> Iterator[str]:
     """The lines of a text file, without their ends."""
-    with path.open(encoding="utf-8-sig") as file:
-        try:
-            for line in file:
-                if "\0" in line:
-                    raise _core.Error(f"{path} is not UTF-8 text: it has NUL bytes, as UTF-16 does")
-                yield line.removesuffix("\n")
-        except UnicodeDecodeError as error:
-            raise _core.Error(f"{path} is not UTF-8 text: {error.reason}") from None
+    path.stat()  # A missing file raises Python's own error.
+    yield from _core.TextLines(path)
