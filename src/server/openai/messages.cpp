@@ -23,7 +23,7 @@ std::string read_content(const Parameter& content) {
 /// A past call's arguments as JSON. If the model wrote them wrongly, they stay a string.
 OrderedJson read_arguments(const Parameter& arguments) {
   if (arguments.is_object()) return arguments.json();
-  const std::string text = arguments.string();
+  std::string text = arguments.string();
   try {
     return parse_ordered_json(text.empty() ? "{}" : text);
   } catch (const Error&) {
