@@ -77,18 +77,21 @@ struct KvStore {
   int64_t capacity = 0;  ///< Only so many of the latest positions need be kept.
 };
 
-/// Causal attention of consecutive tokens of one sequence, whose keys are already in `cache`.
+/// Attention of consecutive tokens of one sequence, whose keys are already in `cache`.
 struct Attention {
   Tensor queries;  ///< `[tokens, heads · head_width]`
   KvStore cache;
   int64_t first_position = 0;
   float scale = 1;
   Tensor output;       ///< Shaped like `queries`.
-  int64_t window = 0;  ///< A token sees this many keys, its own included. 0: all.
+  int64_t window = 0;  ///< A token sees so many keys up to and with its own. 0: all.
   float cap = 0;       ///< Scaled scores become cap · tanh(score / cap). 0: they stay.
   /// `[keys()]`: 0 for padding, which no token sees. Null: there is none. A token that sees no key
   /// gets zeros.
   const float* key_mask = nullptr;
+  /// `[tokens]`: the last key that each token sees, from its own up to keys() − 1, and never before
+  /// that of the token before it. Null: its own, which is causal attention.
+  const float* last_keys = nullptr;
 
   int64_t heads() const { return queries.columns / cache.head_width; }
   int64_t keys() const { return first_position + queries.rows; }
@@ -110,10 +113,10 @@ enum class Gating : uint8_t { softmax, sigmoid };
 /// All tensors are f32.
 struct Routing {
   Tensor logits;  ///< `[tokens, experts]`
-  Tensor scores;  ///< The same shape: the logits after `gating`.
+  Tensor scores;  ///< `[tokens, experts]`: the logits after `gating`.
   Gating gating = Gating::softmax;
   bool renormalizes = false;             ///< The chosen weights are made to sum to 1.
-  const float* expert_scales = nullptr;  ///< Then each is multiplied by its expert's, if given.
+  const float* expert_scales = nullptr;  ///< `[experts]`: factors on the final weights. Null: ones.
   Tensor chosen;                         ///< `[tokens, active]`: the experts' numbers.
   Tensor weights;                        ///< `[tokens, active]`
 };
@@ -130,8 +133,8 @@ struct Mixture {
   Tensor input;
   const Norm* norm = nullptr;  ///< Applied to the input first.
   std::span<const Expert> experts;
-  Tensor chosen;  ///< As Routing leaves these two.
-  Tensor weights;
+  Tensor chosen;             ///< f32 `[tokens, active]`: the experts' numbers.
+  Tensor weights;            ///< f32 `[tokens, active]`
   DType dtype = DType::f32;  ///< Of the activations within an expert.
   Nonlinearity nonlinearity = Nonlinearity::silu;
   Tensor output;
@@ -140,7 +143,7 @@ struct Mixture {
   Tensor hidden;
 };
 
-/// Mamba's causal convolution of each channel, then SiLU, in place.
+/// A causal convolution of each channel, then SiLU, in place.
 struct Convolution {
   Tensor values;  ///< `[tokens, channels]`
   int64_t taps = 0;
@@ -149,15 +152,15 @@ struct Convolution {
   float* history = nullptr;       ///< `[taps, channels]`: the latest inputs. Updated.
 };
 
-/// Mamba's selective scan. For each token in turn, with Δ = softplus(steps):
+/// A selective scan. For each token in turn, with Δ = softplus(steps):
 ///   state = exp(Δ · decay) · state + Δ · values · b
 ///   values = (Σ state · c + skip · values) · SiLU(gate)
 struct Scan {
-  Tensor values;  ///< `[tokens, channels]`, as are the next two.
-  Tensor steps;
-  Tensor gate;
-  Tensor b;  ///< f32 `[tokens, states]`, as is `c`.
-  Tensor c;
+  Tensor values;                 ///< `[tokens, channels]`
+  Tensor steps;                  ///< `[tokens, channels]`
+  Tensor gate;                   ///< `[tokens, channels]`
+  Tensor b;                      ///< f32 `[tokens, states]`
+  Tensor c;                      ///< f32 `[tokens, states]`
   const float* decay = nullptr;  ///< `[states, channels]`
   const float* skip = nullptr;   ///< `[channels]`
   float* state = nullptr;        ///< `[states, channels]`. Updated.

@@ -88,7 +88,7 @@ void attend_with_hooks(Pass& pass, const AttentionSpec& spec, const Heads& heads
   const auto own_scores = [&](size_t index) { return scores.slice(index * rows, rows); };
   std::vector<Attention> jobs;
   for_each_attention(pass, spec, heads, z, [&](const Attention& job, size_t index) {
-    pass.backend.score(job, own_scores(index));
+    pass.backend.score_keys(job, own_scores(index));
     jobs.push_back(job);
   });
   pass.offer_as({pass.layer, Point::attn_scores}, scores, shape);
@@ -96,7 +96,7 @@ void attend_with_hooks(Pass& pass, const AttentionSpec& spec, const Heads& heads
     pass.backend.softmax(jobs[index], own_scores(index));
   pass.offer_as({pass.layer, Point::pattern}, scores, shape);
   for_each_attention(pass, spec, heads, z, [&](const Attention& job, size_t index) {
-    pass.backend.mix(job, own_scores(index));
+    pass.backend.mix_values(job, own_scores(index));
   });
 }
 

@@ -50,7 +50,7 @@ void enter_with_hooks(Pass& pass, const Mixture& mixture) {
   };
   const Tensor& hidden = mixture.hidden;
   const Tensor up = pass.workspace.take(Workspace::up, hidden.dtype, hidden.rows, hidden.columns);
-  pass.backend.enter_experts(mixture, &up);
+  pass.backend.project_experts_up(mixture, &up);
   offer_each(Point::expert_gate, hidden);
   offer_each(Point::expert_pre, up);
   pass.backend.activate(mixture.nonlinearity, hidden, &up);
@@ -81,9 +81,9 @@ Tensor run_experts(Pass& pass, const ExpertsSpec& spec, const Input& input,
                              {pass.layer, Point::expert_post, std::ssize(spec.experts)})) {
     enter_with_hooks(pass, mixture);
   } else {
-    pass.backend.enter_experts(mixture, nullptr);
+    pass.backend.project_experts_up(mixture, nullptr);
   }
-  pass.backend.leave_experts(mixture);
+  pass.backend.project_experts_down(mixture);
   pass.normalize_in_place(mixture.output, pointer_to(spec.output_norm));
   pass.lap("experts");
   return mixture.output;

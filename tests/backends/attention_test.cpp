@@ -41,9 +41,9 @@ TEST_P(Operations, AttentionMatchesThePlainTwinHoweverItIsDivided) {
           continue;
         }
         const OwnedTensor scores(*device, DType::f32, shape.heads * count, job.keys());
-        device->score(job, scores);
+        device->score_keys(job, scores);
         device->softmax(job, scores);
-        device->mix(job, scores);
+        device->mix_values(job, scores);
       }
       return output.values();
     };
@@ -54,6 +54,47 @@ TEST_P(Operations, AttentionMatchesThePlainTwinHoweverItIsDivided) {
     require_same(run(tokens, false), in_steps);
     require_same(run(tokens, true), in_steps);
     require_same(run(12, true), in_steps);
+  });
+}
+
+TEST_P(Operations, AttentionSeesUpToEachTokensLastKey) {
+  const auto device = backend(Math::exact, 3);
+  check_property(6, [&] {
+    std::mt19937 random = draw_generator();
+    const plain::HeadShape shape{4, 2, 16};
+    const int64_t tokens = draw(2, 150);
+    const int64_t window = draw(0, 1) * draw(1, 70);
+    Values last_keys;  // Spans whose tokens all see each other.
+    while (std::ssize(last_keys) < tokens) {
+      const int64_t end = std::min(tokens, std::ssize(last_keys) + 1 + draw(0, 1) * draw(1, 80));
+      last_keys.resize(end, static_cast<float>(end - 1));
+    }
+    const auto heads = [&](int64_t count) {
+      const int64_t columns = count * shape.width;
+      return OwnedTensor(*device, DType::f32, tokens, columns,
+                         random_values(random, tokens * columns));
+    };
+    const OwnedTensor q = heads(shape.heads);
+    const OwnedTensor k = heads(shape.kv_heads);
+    const OwnedTensor v = heads(shape.kv_heads);
+    const OwnedTensor output = heads(shape.heads);
+    const OwnedTensor resident(*device, DType::f32, 1, tokens, last_keys);
+    KvStore cache{nullptr, DType::f32, shape.kv_heads, shape.width, tokens};
+    const Memory memory = device->allocate(device->cache_bytes(cache));
+    cache.data = memory.get();
+    device->append(k, v, cache, 0);
+    const Attention job{q, cache, 0, 0.5F, output, window, 0, nullptr, resident.floats()};
+    device->attend(job);
+    const Values fused = output.values();
+    require_close(
+        fused, plain::attend(q.values(), k.values(), v.values(), shape, 0.5, window, 0, last_keys),
+        0, 2e-5);
+
+    const OwnedTensor scores(*device, DType::f32, shape.heads * tokens, tokens);
+    device->score_keys(job, scores);
+    device->softmax(job, scores);
+    device->mix_values(job, scores);
+    require_same(output.values(), fused);
   });
 }
 
@@ -87,9 +128,9 @@ TEST_P(Operations, AttentionOverPaddingEqualsAttentionWithoutIt) {
       const Attention job{input, cache, 0, 0.2F, output, window, 0, key_mask};
       if (in_three_parts) {
         const OwnedTensor scores(*device, DType::f32, count, count);
-        device->score(job, scores);
+        device->score_keys(job, scores);
         device->softmax(job, scores);
-        device->mix(job, scores);
+        device->mix_values(job, scores);
       } else {
         device->attend(job);
       }

@@ -84,12 +84,12 @@ TEST_P(Operations, ExpertsInABatchEqualEachTokenThroughEachOfItsExperts) {
     const OwnedTensor all_up(*device, dtype, 2 * tokens, kWidth);
     const Mixture mixture{input,  nullptr,   experts, chosen, weights, dtype, Nonlinearity::silu,
                           output, all_hidden};
-    device->enter_experts(mixture, &all_up);
+    device->project_experts_up(mixture, &all_up);
     device->activate(Nonlinearity::silu, all_hidden, &all_up);
     const Values in_two_parts = all_hidden.values();
-    device->enter_experts(mixture, nullptr);
+    device->project_experts_up(mixture, nullptr);
     RC_ASSERT(all_hidden.values() == in_two_parts);
-    device->leave_experts(mixture);
+    device->project_experts_down(mixture);
 
     Values expected(tokens * kWidth);
     const OwnedTensor hidden(*device, dtype, 1, kWidth);

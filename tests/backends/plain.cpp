@@ -88,13 +88,16 @@ Values rotate(const Values& heads, int64_t tokens, int64_t head_width, const Val
 }
 
 Values attend(const Values& q, const Values& k, const Values& v, HeadShape shape, double scale,
-              int64_t window, double cap) {
+              int64_t window, double cap, const Values& last_keys) {
   Values output;
   for (int64_t query = 0; query < std::ssize(q) / shape.width; ++query) {
     const int64_t kv_head = query % shape.heads / (shape.heads / shape.kv_heads);
     std::vector<double> sums(shape.width);
     double total = 0;
-    for (int64_t key = 0; key <= query / shape.heads; ++key) {
+    const int64_t last_key = last_keys.empty()
+                                 ? query / shape.heads
+                                 : static_cast<int64_t>(last_keys[query / shape.heads]);
+    for (int64_t key = 0; key <= last_key; ++key) {
       if (window > 0 && key <= query / shape.heads - window) continue;
       const int64_t start = (key * shape.kv_heads + kv_head) * shape.width;
       double score = 0;

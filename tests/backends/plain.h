@@ -39,7 +39,7 @@ struct HeadShape {
 
 /// Causal attention of every token of a sequence. A window or cap of 0 is none.
 Values attend(const Values& q, const Values& k, const Values& v, HeadShape shape, double scale,
-              int64_t window, double cap);
+              int64_t window, double cap, const Values& last_keys = {});
 
 /// These two take a whole sequence, and the arrays of Convolution and Scan.
 Values convolve(const Values& input, const Values& kernel, const Values& bias);

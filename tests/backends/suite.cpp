@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "backends/cpu/dispatch.h"
+#include "support/core_backend.h"
 #include "support/devices.h"
 
 #ifdef BITLENS_HAS_EMULATED_VNNI
@@ -21,6 +22,7 @@ std::vector<Subject> subjects() {
   const cpu::Kernels& vnni = cpu::emulated_vnni::kKernels;
   if (all.size() > 1) all.push_back({vnni.name, &vnni});  // It needs AVX2.
 #endif
+  all.push_back({"defaults", &cpu::best_kernels(), true});
   for (const std::string& name : kTestDevices) all.push_back({name});
   return all;
 }
@@ -35,8 +37,11 @@ void Operations::SetUp() {
 }
 
 std::unique_ptr<Backend> Operations::backend(Math math, int threads) {
-  if (GetParam().kernels != nullptr) return cpu::make_backend(*GetParam().kernels, threads, math);
-  return gpu::make_backend(open_test_device(GetParam().name), threads, math);
+  const Subject& subject = GetParam();
+  if (subject.kernels == nullptr)
+    return gpu::make_backend(open_test_device(subject.name), threads, math);
+  std::unique_ptr<Backend> whole = cpu::make_backend(*subject.kernels, threads, math);
+  return subject.has_only_core ? std::make_unique<CoreBackend>(std::move(whole)) : std::move(whole);
 }
 
 void Operations::require_same(const Values& found, const Values& expected) {

@@ -15,13 +15,15 @@ namespace bitlens::testing {
 struct Subject {
   std::string name;
   const cpu::Kernels* kernels = nullptr;
+  bool has_only_core = false;  ///< Every other operation takes its default.
 
   friend std::ostream& operator<<(std::ostream& out, const Subject& subject) {
     return out << subject.name;
   }
 };
 
-/// The operation suite, which runs for each instruction set that the CPU has, and for each GPU.
+/// The operation suite, which runs for each instruction set that the CPU has, for each GPU, and for
+/// the default operations.
 class Operations : public ::testing::TestWithParam<Subject> {
  protected:
   void SetUp() override;

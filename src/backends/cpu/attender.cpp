@@ -34,7 +34,10 @@ struct QueryTile {
     return attention.first_key_of(token(query)) - first_key;
   }
   int64_t visible(int64_t query) const {
-    return attention.first_position + token(query) + 1 - first_key;
+    const int64_t last_key = attention.last_keys != nullptr
+                                 ? static_cast<int64_t>(attention.last_keys[token(query)])
+                                 : attention.first_position + token(query);
+    return last_key + 1 - first_key;
   }
 
   /// A query's part of a `[tokens, heads · head_width]` tensor.
@@ -133,7 +136,7 @@ void compute_scores(const QueryTile& tile) {
 }
 
 /// Writes the output: the sum of `keys` values from first_key on, by `weights`.
-void mix_values(const QueryTile& tile, int64_t keys) {
+void sum_values(const QueryTile& tile, int64_t keys) {
   const KvStore& cache = tile.attention.cache;
   const KvPages pages(cache);
   const int64_t stride = pages.value_stride();
@@ -224,11 +227,11 @@ void Attender::attend(const Attention& attention) {
                       tile.sorted);
       std::fill(weights + tile.visible(query), weights + keys, 0.0F);
     }
-    mix_values(tile, keys);
+    sum_values(tile, keys);
   });
 }
 
-void Attender::score(const Attention& attention, const Tensor& scores) {
+void Attender::score_keys(const Attention& attention, const Tensor& scores) {
   for_each_tile(attention, [&](const QueryTile& tile) {
     compute_scores(tile);
     for (int64_t query = 0; query < tile.queries(); ++query) {
@@ -248,7 +251,7 @@ void Attender::softmax(const Attention& attention, const Tensor& scores) {
   });
 }
 
-void Attender::mix(const Attention& attention, const Tensor& pattern) {
+void Attender::mix_values(const Attention& attention, const Tensor& pattern) {
   // An edited pattern need not be causal, so every tile takes every key that the step has.
   const int64_t first_key = attention.first_key_of(0);
   for_each_tile(attention, [&](QueryTile tile) {
@@ -259,7 +262,7 @@ void Attender::mix(const Attention& attention, const Tensor& pattern) {
       std::copy_n(tile.row_in(pattern, query) + first_key, attention.keys() - first_key,
                   tile.weights_of(query) + skipped);
     }
-    mix_values(tile, attention.keys() - tile.first_key);
+    sum_values(tile, attention.keys() - tile.first_key);
   });
 }
 

@@ -15,9 +15,9 @@ class Attender {
 
   /// See the functions of Backend with these names.
   void attend(const Attention& attention);
-  void score(const Attention& attention, const Tensor& scores);
+  void score_keys(const Attention& attention, const Tensor& scores);
   void softmax(const Attention& attention, const Tensor& scores);
-  void mix(const Attention& attention, const Tensor& pattern);
+  void mix_values(const Attention& attention, const Tensor& pattern);
 
  private:
   struct alignas(128) ThreadState {

@@ -79,6 +79,13 @@ class CpuBackend final : public Backend {
     });
   }
 
+  void multiply(const Tensor& input, const Plane& plane, bool needs_fine_input) override {
+    project({.input = input,
+             .planes = {&plane, 1},
+             .dtype = plane.output.dtype,
+             .needs_fine_input = needs_fine_input});
+  }
+
   void project(const Projection& projection) override { projector_.run(projection); }
 
   void project_transposed(const Tensor& input, const Matrix& matrix,
@@ -93,11 +100,11 @@ class CpuBackend final : public Backend {
   void score_experts(const Routing& routing) override { mixer_.score(routing); }
   void choose_experts(const Routing& routing) override { mixer_.choose(routing); }
 
-  void enter_experts(const Mixture& mixture, const Tensor* up) override {
-    mixer_.enter(mixture, up);
+  void project_experts_up(const Mixture& mixture, const Tensor* up) override {
+    mixer_.project_up(mixture, up);
   }
 
-  void leave_experts(const Mixture& mixture) override { mixer_.leave(mixture); }
+  void project_experts_down(const Mixture& mixture) override { mixer_.project_down(mixture); }
 
   void convolve(const Convolution& convolution) override {
     for_channels(convolution.values,
@@ -146,16 +153,16 @@ class CpuBackend final : public Backend {
 
   void attend(const Attention& attention) override { attender_.attend(attention); }
 
-  void score(const Attention& attention, const Tensor& scores) override {
-    attender_.score(attention, scores);
+  void score_keys(const Attention& attention, const Tensor& scores) override {
+    attender_.score_keys(attention, scores);
   }
 
   void softmax(const Attention& attention, const Tensor& scores) override {
     attender_.softmax(attention, scores);
   }
 
-  void mix(const Attention& attention, const Tensor& pattern) override {
-    attender_.mix(attention, pattern);
+  void mix_values(const Attention& attention, const Tensor& pattern) override {
+    attender_.mix_values(attention, pattern);
   }
 
  private:

@@ -3,22 +3,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "backends/expert_choice.h"
+
 namespace bitlens::cpu {
-namespace {
-
-/// Writes the places of the best scores. Among equals, the higher logit and then the first wins.
-void choose_best(std::span<const float> scores, const float* logits, std::span<float> chosen) {
-  std::vector<size_t> left(scores.size());
-  std::iota(left.begin(), left.end(), 0);
-  const auto merit = [&](size_t expert) { return std::pair(scores[expert], logits[expert]); };
-  for (float& place : chosen) {
-    const auto best = std::ranges::max_element(left, {}, merit);
-    place = static_cast<float>(*best);
-    left.erase(best);
-  }
-}
-
-}  // namespace
 
 void ExpertMixer::score(const Routing& routing) {
   const int64_t experts = routing.logits.columns;
@@ -35,19 +22,10 @@ void ExpertMixer::choose(const Routing& routing) {
   const int64_t experts = routing.logits.columns;
   const int64_t active = routing.chosen.columns;
   workers_.for_each_row(routing.logits.rows, experts * active, [&](int64_t token, int /*thread*/) {
-    const std::span scores(floats_at(routing.scores, token), experts);
-    const std::span chosen(floats_at(routing.chosen, token), active);
-    const std::span weights(floats_at(routing.weights, token), active);
-    choose_best(scores, floats_at(routing.logits, token), chosen);
-    for (int64_t rank = 0; rank < active; ++rank)
-      weights[rank] = scores[static_cast<size_t>(chosen[rank])];
-    const float total =
-        routing.renormalizes ? std::accumulate(weights.begin(), weights.end(), 0.0F) : 1;
-    for (int64_t rank = 0; rank < active; ++rank) {
-      weights[rank] /= total;
-      if (routing.expert_scales != nullptr)
-        weights[rank] *= routing.expert_scales[static_cast<size_t>(chosen[rank])];
-    }
+    choose_for_token(routing.renormalizes, std::span(floats_at(routing.scores, token), experts),
+                     floats_at(routing.logits, token), routing.expert_scales,
+                     std::span(floats_at(routing.chosen, token), active),
+                     floats_at(routing.weights, token));
   });
 }
 
@@ -84,7 +62,7 @@ std::vector<Plane> ExpertMixer::planes_of(const Mixture& mixture,
   return planes;
 }
 
-void ExpertMixer::enter(const Mixture& mixture, const Tensor* up) {
+void ExpertMixer::project_up(const Mixture& mixture, const Tensor* up) {
   assign_slots(mixture);
   const auto run = [&](std::initializer_list<const Matrix * Expert::*> roles, const Tensor& output,
                        Finish finish) {
@@ -98,7 +76,7 @@ void ExpertMixer::enter(const Mixture& mixture, const Tensor* up) {
   run({&Expert::up}, *up, Finish::store);
 }
 
-void ExpertMixer::leave(const Mixture& mixture) {
+void ExpertMixer::project_down(const Mixture& mixture) {
   assign_slots(mixture);  // A hook may have run another mixture since.
   const int64_t width = mixture.output.columns;
   Tensor outputs{nullptr, mixture.output.dtype, std::ssize(slots_), width};

@@ -12,11 +12,11 @@ class ExpertMixer {
  public:
   ExpertMixer(Workers& workers, Projector& projector) : workers_(workers), projector_(projector) {}
 
-  /// See Backend::score_experts() and the three functions after it.
+  /// Backend's operations on experts.
   void score(const Routing& routing);
   void choose(const Routing& routing);
-  void enter(const Mixture& mixture, const Tensor* up);
-  void leave(const Mixture& mixture);
+  void project_up(const Mixture& mixture, const Tensor* up);
+  void project_down(const Mixture& mixture);
 
  private:
   void assign_slots(const Mixture& mixture);

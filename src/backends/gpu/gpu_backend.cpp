@@ -25,6 +25,7 @@ AttentionJob job_of(const Attention& attention, const Tensor& scores = {}) {
           rows_of(attention.queries),
           rows_of(attention.output),
           address_of(attention.key_mask),
+          address_of(attention.last_keys),
           address_of(scores.data),
           to_int(attention.queries.rows),
           to_int(attention.heads()),
@@ -126,6 +127,13 @@ class GpuBackend final : public Backend {
     projector_.embed(table, ids, output);
   }
 
+  void multiply(const Tensor& input, const Plane& plane, bool needs_fine_input) override {
+    project({.input = input,
+             .planes = {&plane, 1},
+             .dtype = plane.output.dtype,
+             .needs_fine_input = needs_fine_input});
+  }
+
   void project(const Projection& projection) override {
     if (projection.input.rows == 0) return;
     std::vector<Plane> planes(projection.planes.begin(), projection.planes.end());
@@ -163,7 +171,7 @@ class GpuBackend final : public Backend {
     stream_.launch(Kernel::weigh_experts, blocks_for(1, job.tokens), job);
   }
 
-  void enter_experts(const Mixture& mixture, const Tensor* up) override {
+  void project_experts_up(const Mixture& mixture, const Tensor* up) override {
     const MixtureJob job = assign_slots(mixture);
     const Tensor& hidden = mixture.hidden;
     const Tensor linear = up != nullptr ? *up : up_.take(hidden.dtype, hidden.rows, hidden.columns);
@@ -173,7 +181,7 @@ class GpuBackend final : public Backend {
     if (up == nullptr) activate(mixture.nonlinearity, hidden, &linear);
   }
 
-  void leave_experts(const Mixture& mixture) override {
+  void project_experts_down(const Mixture& mixture) override {
     MixtureJob job = assign_slots(mixture);  // A hook may have run another mixture since.
     const Tensor outputs =
         up_.take(mixture.output.dtype, mixture.hidden.rows, mixture.output.columns);
@@ -242,7 +250,7 @@ class GpuBackend final : public Backend {
                    job_of(attention), attention.cache.dtype);
   }
 
-  void score(const Attention& attention, const Tensor& scores) override {
+  void score_keys(const Attention& attention, const Tensor& scores) override {
     stream_.launch(Kernel::score_keys, blocks_for(scores.rows, scores.columns),
                    job_of(attention, scores));
   }
@@ -251,7 +259,7 @@ class GpuBackend final : public Backend {
     softmax_rows(scores, scores);
   }
 
-  void mix(const Attention& attention, const Tensor& pattern) override {
+  void mix_values(const Attention& attention, const Tensor& pattern) override {
     stream_.launch(Kernel::mix_values, blocks_for(attention.output.rows, attention.output.columns),
                    job_of(attention, pattern));
   }

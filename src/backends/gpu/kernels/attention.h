@@ -34,8 +34,13 @@ DEVICE int first_key_of(AttentionJob job, int token) {
   return job.window > 0 && seen > job.window ? seen - job.window : 0;
 }
 
+DEVICE int last_key_of(AttentionJob job, int token) {
+  return is_null(job.last_keys) ? job.first_position + token
+                                : int(load_float(job.last_keys, token));
+}
+
 DEVICE bool sees(AttentionJob job, int token, int key) {
-  if (key < first_key_of(job, token) || key > job.first_position + token) return false;
+  if (key < first_key_of(job, token) || key > last_key_of(job, token)) return false;
   return is_null(job.key_mask) || load_float(job.key_mask, key) != 0.0F;
 }
 
@@ -126,7 +131,7 @@ FOR_EACH_DTYPE DEVICE void attend_tiles(AttentionJob job) {
   Softmax softmax;
   softmax.largest = minus_infinity();
   softmax.sum = 0.0F;
-  const int end_key = job.first_position + tile.last / tile.group + 1;
+  const int end_key = last_key_of(job, tile.last / tile.group) + 1;
   for (int first = first_key_of(job, token_of(tile, 0)); first < end_key; first += kBlockThreads) {
     synchronize_block();
     score_tile(job, tile, first + thread_index(), end_key, kDtype);

@@ -184,7 +184,7 @@ struct MixtureJob {
   int unused;
 };
 
-// Mamba: a thread for each channel.
+// Recurrences: a thread for each channel.
 
 struct ConvolveJob {
   Rows values;
@@ -241,6 +241,7 @@ struct AttentionJob {
   Rows queries;
   Rows to;
   Address key_mask;
+  Address last_keys;
   Address scores;  ///< `[heads · tokens, keys]`, where attention runs in three steps.
   int tokens;
   int heads;

@@ -9,6 +9,6 @@
 #include "backends/gpu/kernels/decoding.h"
 #include "backends/gpu/kernels/vector_product.h"
 #include "backends/gpu/kernels/experts.h"
-#include "backends/gpu/kernels/mamba.h"
+#include "backends/gpu/kernels/recurrences.h"
 #include "backends/gpu/kernels/attention.h"
 // clang-format on
