@@ -46,7 +46,9 @@ std::unique_ptr<Backend> Operations::backend(Math math, int threads) {
 
 void Operations::require_same(const Values& found, const Values& expected) {
   float largest = 0;
-  for (const float value : expected) largest = std::max(largest, std::abs(value));
+  for (const float value : expected) {
+    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+  }
   require_close(found, expected, 0, GetParam().kernels != nullptr ? 0 : 1e-5 * largest);
 }
 
