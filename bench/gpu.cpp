@@ -9,8 +9,8 @@
 #include "encodings/ggml_types.h"
 #include "encodings/mlx_affine.h"
 #include "families/registry.h"
-#include "model/decoder.h"
 #include "repeated_row.h"
+#include "support/runner.h"
 
 namespace bitlens::testing {
 namespace {
@@ -96,18 +96,15 @@ double measure_bandwidth(Backend& backend, const Workload& load) {
 
 void time_format(Backend& backend, const ModelSpec& spec, const Format& format,
                  const Workload& load, double bandwidth) {
-  const Weights weights(spec, random_weights(spec, format), backend);
+  const Weights weights(take_inventory(spec), random_weights(spec, format), backend);
   const auto bytes_read =
       static_cast<double>(weights.bytes() - weights.matrix(spec.embedding).bytes());
-  const auto host_memory = std::make_shared<Recycler>(64 << 20);
   double f32_prompt = 0;
   for (const DType dtype : {DType::f32, DType::bf16, DType::f16}) {
-    Decoder decoder(spec, weights, backend, *host_memory, dtype);
-    SequenceCache cache(spec, backend, {dtype, load.prompt_tokens, load.prompt_tokens});
+    Runner runner(spec, weights, backend, {dtype, load.prompt_tokens, load.prompt_tokens});
     const auto feed = [&](int64_t position, int64_t count) {
-      decoder.step(
-          {.runs = {{&cache, position, count, 1}}, .tokens = std::vector<Token>(count, 1)});
-      decoder.logits(0, 1);
+      const std::vector<Token> ids(count, 1);
+      runner.run({.first = position, .tokens = count, .outputs = 1, .ids = ids});
     };
     const double prompt = static_cast<double>(load.prompt_tokens) /
                           seconds_of(backend, load.rounds, [&] { feed(0, load.prompt_tokens); });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -87,6 +88,9 @@ class Batch {
   void add_hook(std::string_view name, Hook hook, Access access = Access::edit);
 
   void clear_hooks();
+
+  /// Calls `check` before each layer of every later step. Whatever it throws ends the call.
+  void set_interrupt_check(std::function<void()> check);
 
  private:
   struct State;

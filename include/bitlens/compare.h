@@ -96,6 +96,7 @@ struct Comparison {
   std::vector<Tensor> tensors;
   std::vector<Override> overrides;
   uint64_t budget = 0;
+  std::vector<std::string> roles;  ///< Those of the layers' projections, in the order of a pass.
 };
 
 /// Runs two checkpoints of one model over `text`. Throws if their shapes or tokenizers differ.

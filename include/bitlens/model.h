@@ -55,6 +55,8 @@ struct ModelInfo {
 /// The names that LoadOptions::quantize accepts.
 std::vector<std::string> quantize_recipes();
 
+struct LoadedModel;
+
 /// A model's weights, resident on a device. Copies share them. Sessions of one model may be used
 /// from different threads; their steps take turns.
 class Model {
@@ -64,10 +66,10 @@ class Model {
 
   const ModelInfo& info() const;
 
-  /// The model's tokenizer, read on first use. Throws if it has none.
+  /// The tokenizer that the checkpoint had when it was loaded. Throws if it had none.
   const Tokenizer& tokenizer() const;
 
-  /// The model's chat template if it has one, read on first use.
+  /// The chat template that the checkpoint had when it was loaded, if any.
   const std::optional<ChatTemplate>& chat_template() const;
 
   /// The name of every activation that a hook can have, in the order of a pass.
@@ -93,9 +95,7 @@ class Model {
   StepCost step_cost(int64_t tokens, int64_t depth) const;
 
  private:
-  friend class Batch;
-  friend class Session;
-  friend class Stepper;
+  friend LoadedModel& loaded_part(const Model& model);
   struct State;
   explicit Model(std::shared_ptr<State> state);
 

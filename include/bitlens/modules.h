@@ -19,7 +19,8 @@ struct ModuleInfo {
   float epsilon = 0;  ///< Of a norm.
 };
 
-/// The sizes and settings of one layer that its modules do not show. A Mamba layer has no heads.
+/// The sizes and settings of one layer that its modules do not show. A recurrent layer has no
+/// heads.
 struct LayerTraits {
   int64_t heads = 0;
   int64_t kv_heads = 0;
@@ -42,7 +43,7 @@ struct ModelTraits {
   /// Whether a pass can start at any layer from the residual alone. It cannot if layers read the
   /// tokens or another layer's keys.
   bool can_start_anywhere = true;
-  /// Whether variants of a sequence can also share its past. They cannot with a Mamba layer.
+  /// Whether variants of a sequence can also share its past. They cannot with a recurrent layer.
   bool can_branch = true;
 };
 

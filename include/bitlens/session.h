@@ -35,7 +35,8 @@ class Session {
   void feed(std::span<const Token> tokens, const LogitsHandler& on_logits);
 
   /// Forgets all but the first `length` tokens. If that goes back past what a sliding window or a
-  /// Mamba layer remembers, the next feed() runs the kept tokens again, and hooks see them again.
+  /// recurrent layer remembers, the next feed() runs the kept tokens again, and hooks see them
+  /// again.
   void truncate(int64_t length);
 
   /// Everything fed so far.
@@ -48,6 +49,9 @@ class Session {
   void add_hook(std::string_view name, Hook hook, Access access);
 
   void clear_hooks();
+
+  /// Calls `check` before each layer of every later step. Whatever it throws ends the call.
+  void set_interrupt_check(std::function<void()> check);
 
   /// Steers every later step by these vectors, in place of any before. Throws unless they fit.
   void steer(const Steering& steering);

@@ -11,6 +11,7 @@
 
 #include "bitlens/batch.h"
 #include "compare/stages.h"
+#include "engine/loaded_model.h"
 
 namespace bitlens {
 namespace {
@@ -54,7 +55,6 @@ struct Squares {
 };
 
 using SquaresByName = std::map<std::string, Squares>;
-using Names = std::vector<std::string_view>;
 using Hooks = std::set<std::string>;  ///< By their whole names.
 
 std::string in_layer(int64_t layer, std::string_view name) {
@@ -64,18 +64,18 @@ std::string in_layer(int64_t layer, std::string_view name) {
 class ActivationComparer {
  public:
   ActivationComparer(const Model& reference, const Model& other)
-      : reference_(reference), other_(other), traits_(reference.traits()) {
-    for (const std::string& name : reference.hook_names()) hook_names_.insert(name);
-  }
+      : reference_(reference), other_(other), layers_(loaded_part(reference).inventory().layers) {}
 
   void run(const Window& window) {
-    const Names inputs = {"hook_resid_pre", "hook_resid_mid", "attn.hook_z", "mlp.hook_post",
-                          "mamba.hook_y"};
-    Names outputs = {"attn.hook_z", "hook_resid_post"};
-    for (const Output& output : kOutputs) outputs.push_back(output.hook);
-
-    const Hooks all_inputs = existing(inputs);
-    const Hooks all_outputs = existing(outputs);
+    Hooks all_inputs = {"hook_embed"};
+    Hooks all_outputs = in_every_layer(kResidPostPoint);
+    for (int64_t layer = 0; layer < std::ssize(layers_); ++layer) {
+      for (const HookPoint& input : layers_[layer].projection_inputs)
+        all_inputs.insert(in_layer(layer, input.name));
+      for (const ProjectionOutput& output : layers_[layer].projection_outputs)
+        all_outputs.insert(in_layer(layer, output.point.name));
+      if (layers_[layer].traits.heads > 0) all_outputs.insert(in_layer(layer, "attn.hook_z"));
+    }
     Hooks recorded = all_outputs;
     recorded.insert(all_inputs.begin(), all_inputs.end());
     Batch batch(reference_);
@@ -85,28 +85,28 @@ class ActivationComparer {
       };
       batch.add_hook(name, keep, Access::read);
     }
-    batch.run({.tokens = window, .output = bitlens::Output::nothing});
-    for (int64_t layer = 0; layer < std::ssize(traits_.layers); ++layer) {
+    batch.run({.tokens = window, .output = Output::nothing});
+    for (int64_t layer = 0; layer < std::ssize(layers_); ++layer) {
       writes_[in_layer(layer, "hook_resid_post")].add(
           expected_.at(in_layer(layer, "hook_resid_pre")),
           expected_.at(in_layer(layer, "hook_resid_post")).values);
     }
-    const Hooks layer_outputs = existing({"hook_resid_post"});
+    const Hooks layer_outputs = in_every_layer(kResidPostPoint);
     run_other(window, layer_outputs, {}, free_);
-    run_other(window, layer_outputs, existing({"hook_resid_pre"}), by_layer_);
+    run_other(window, layer_outputs, in_every_layer(kResidPrePoint), by_layer_);
     run_other(window, all_outputs, all_inputs, by_projection_);
   }
 
   void report(Comparison& result) {
     result.projections.push_back(
         {"embed", std::nullopt, "embed", by_projection_["hook_embed"].error()});
-    for (int64_t layer = 0; layer < std::ssize(traits_.layers); ++layer) {
+    for (int64_t layer = 0; layer < std::ssize(layers_); ++layer) {
       const std::string end = in_layer(layer, "hook_resid_post");
       const double own =
           Squares::ratio(by_layer_[end].total_difference(), writes_[end].total_difference());
       result.layers.push_back({layer, own, free_[end].error()});
       report_projections(layer, result);
-      const int64_t heads = traits_.layers[layer].heads;
+      const int64_t heads = layers_[layer].traits.heads;
       for (int64_t head = 0; head < heads; ++head) {
         const auto error = [&](std::string_view hook) {
           return by_projection_[in_layer(layer, hook)].error_of(head, heads);
@@ -115,32 +115,18 @@ class ActivationComparer {
                                 error("attn.hook_v"), error("attn.hook_z")});
       }
     }
+    result.roles = roles_in_order();
     std::ranges::stable_sort(result.layers, std::greater(), &Comparison::Layer::own_error);
     std::ranges::stable_sort(result.projections, std::greater(), &Comparison::Projection::error);
     std::ranges::stable_sort(result.heads, std::greater(), &Comparison::Head::z);
   }
 
  private:
-  /// Where a projection's output can be seen.
-  struct Output {
-    std::string_view role;
-    std::string_view hook;
-  };
-
-  static constexpr Output kOutputs[] = {
-      {"attn.q", "attn.hook_q"},    {"attn.k", "attn.hook_k"},
-      {"attn.v", "attn.hook_v"},    {"attn.o", "hook_attn_out"},
-      {"mamba.x", "mamba.hook_x"},  {"mamba.out", "mamba.hook_out"},
-      {"mlp.gate", "mlp.hook_pre"}, {"mlp.in", "mlp.hook_pre_linear"},
-      {"mlp.out", "hook_mlp_out"}};
-
-  Hooks existing(const Names& within_layers) const {
+  /// With the embedding.
+  Hooks in_every_layer(const HookPoint& point) const {
     Hooks names = {"hook_embed"};
-    for (int64_t layer = 0; layer < std::ssize(traits_.layers); ++layer) {
-      for (const std::string_view name : within_layers) {
-        if (hook_names_.contains(in_layer(layer, name))) names.insert(in_layer(layer, name));
-      }
-    }
+    for (int64_t layer = 0; layer < std::ssize(layers_); ++layer)
+      names.insert(in_layer(layer, point.name));
     return names;
   }
 
@@ -158,26 +144,35 @@ class ActivationComparer {
         std::ranges::copy(expected_.at(name).values, found.values.begin());
       });
     }
-    batch.run({.tokens = window, .output = bitlens::Output::nothing});
+    batch.run({.tokens = window, .output = Output::nothing});
   }
 
   void report_projections(int64_t layer, Comparison& result) {
-    const LayerTraits& traits = traits_.layers[layer];
-    for (auto [role, hook] : kOutputs) {
-      if (!hook_names_.contains(in_layer(layer, hook)) || (role == "attn.o" && traits.heads == 0))
-        continue;
-      if (role == "mlp.gate" && !hook_names_.contains(in_layer(layer, "mlp.hook_pre_linear")))
-        role = "mlp.in";
-      if (role == "mlp.out" && traits.experts > 0) role = "mlp.experts";
-      result.projections.push_back({in_layer(layer, role), layer, std::string(role),
-                                    by_projection_[in_layer(layer, hook)].error()});
+    for (const ProjectionOutput& output : layers_[layer].projection_outputs) {
+      result.projections.push_back({in_layer(layer, output.role), layer, std::string(output.role),
+                                    by_projection_[in_layer(layer, output.point.name)].error()});
     }
+  }
+
+  /// Every layer's roles, each once, by the branch that they are in.
+  std::vector<std::string> roles_in_order() const {
+    std::vector<ProjectionOutput> all;
+    for (const LayerInventory& layer : layers_) {
+      for (const ProjectionOutput& output : layer.projection_outputs) {
+        if (std::ranges::count(all, output.role, &ProjectionOutput::role) == 0)
+          all.push_back(output);
+      }
+    }
+    std::ranges::stable_sort(all, {}, &ProjectionOutput::branch);
+    std::vector<std::string> roles;
+    roles.reserve(all.size());
+    for (const ProjectionOutput& output : all) roles.emplace_back(output.role);
+    return roles;
   }
 
   const Model& reference_;
   const Model& other_;
-  ModelTraits traits_;
-  Hooks hook_names_;
+  const std::vector<LayerInventory>& layers_;
   std::map<std::string, Array> expected_;  ///< The reference's, in the current window.
   SquaresByName writes_;                   ///< Between each layer's input and output there.
   SquaresByName free_;

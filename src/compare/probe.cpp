@@ -1,50 +1,48 @@
 #include "compare/probe.h"
 
-#include "base/os/system.h"
-#include "model/module_index.h"
-#include "model/rotations.h"
-
 namespace bitlens {
 
 template <class Use>
 void Probe::for_each_logits(const Use& use) {
   constexpr int64_t kRows = 128;
-  for (int64_t first = 0; first < std::ssize(tokens_); first += kRows) {
-    const int64_t rows = std::min(kRows, std::ssize(tokens_) - first);
-    const Array logits = decoder_.logits(first, rows);
+  const int64_t vocabulary = model_.spec.vocabulary();
+  for (int64_t first = 0; first < tokens_; first += kRows) {
+    const int64_t rows = std::min(kRows, tokens_ - first);
+    const Array logits = driver_.logits(first, rows);
     pool_.run(rows, [&](int64_t row, int /*thread*/) {
-      use(first + row, logits.values.subspan(row * spec_.vocabulary(), spec_.vocabulary()));
+      use(first + row, logits.values.subspan(row * vocabulary, vocabulary));
     });
   }
 }
 
-Probe::Probe(const ModelSpec& spec, const StoredWeights& stored, const LoadOptions& options,
-             std::span<const Window> sample)
-    : spec_(spec),
-      backend_(open_backend({options.device, options.threads, Math::exact})),
-      weights_(spec, stored, *backend_),
-      host_memory_(std::make_shared<Recycler>(physical_memory() / 16)),
-      decoder_(spec, weights_, *backend_, *host_memory_, DType::f32),
+void Probe::run_from_residual(const LayerRange& layers) {
+  driver_.run_whole({.rows = rows_, .residual = residuals_[layers.first].values, .layers = layers});
+}
+
+Probe::Probe(const std::string& source, const ModelSpec& spec, const StoredWeights& stored,
+             const LoadOptions& options, std::span<const Window> sample)
+    : model_(source, spec, stored,
+             {.dtype = DType::f32,
+              .math = Math::exact,
+              .device = options.device,
+              .threads = options.threads}),
+      driver_(model_),
       pool_(options.threads) {
   for (const Window& window : sample) {
-    const int64_t length = std::ssize(window);
-    SequenceCache& cache = caches_.emplace_back(
-        spec, *backend_, SequenceCache::Sizes{DType::f32, length, length, false, true});
-    cache.resume(0, next_leg(spec, length - 1, length).is_long);
-    runs_.push_back({&cache, 0, length, length});
-    tokens_.insert(tokens_.end(), window.begin(), window.end());
+    rows_.push_back({std::ssize(window), window});
+    tokens_ += std::ssize(window);
   }
-  if (traits_of(spec).can_start_anywhere) {
-    decoder_.step({.runs = runs_, .tokens = tokens_, .stop_layer = 0});
-    residuals_.push_back(decoder_.residual());
-    for (int64_t layer = 0; layer < std::ssize(spec.layers); ++layer) {
-      decoder_.step({runs_, tokens_, residuals_.back().values, layer, layer + 1});
-      residuals_.push_back(decoder_.residual());
+  if (traits_of(spec, model_.inventory()).can_start_anywhere) {
+    driver_.run_whole({.rows = rows_, .layers = {0, 0}});
+    residuals_.push_back(driver_.residual());
+    for (int64_t layer = 0; layer < spec.layer_count(); ++layer) {
+      run_from_residual({layer, layer + 1});
+      residuals_.push_back(driver_.residual());
     }
   } else {
-    decoder_.step({runs_, tokens_});
+    driver_.run_whole({rows_});
   }
-  expected_.resize(tokens_.size());
+  expected_.resize(tokens_);
   for_each_logits(
       [&](int64_t token, std::span<const float> logits) { expected_[token].emplace(logits); });
 }
@@ -53,18 +51,18 @@ double Probe::divergence_with(const Replacements& replacements,
                               std::optional<int64_t> first_layer) {
   std::vector<std::unique_ptr<Matrix>> held;
   for (const auto& [linear, matrix] : replacements)
-    weights_.swap_matrix(*linear, held.emplace_back(backend_->load(matrix)));
+    model_.weights.swap_matrix(*linear, held.emplace_back(model_.backend->load(matrix)));
   if (first_layer && !residuals_.empty()) {
-    decoder_.step({runs_, tokens_, residuals_[*first_layer].values, *first_layer});
+    run_from_residual({*first_layer});
   } else {
-    decoder_.step({runs_, tokens_});
+    driver_.run_whole({rows_});
   }
-  std::vector<double> divergences(tokens_.size());
+  std::vector<double> divergences(tokens_);
   for_each_logits([&](int64_t token, std::span<const float> logits) {
     divergences[token] = expected_[token]->divergence_to(logits, log_normalizer(logits));
   });
   for (size_t index = 0; index < held.size(); ++index)
-    weights_.swap_matrix(*replacements[index].first, held[index]);
+    model_.weights.swap_matrix(*replacements[index].first, held[index]);
   return estimate_mean(divergences).mean;
 }
 

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <deque>
-
 #include "base/thread_pool.h"
 #include "compare/distribution.h"
+#include "engine/driver.h"
 #include "generate/windows.h"
-#include "model/decoder.h"
 
 namespace bitlens {
 
@@ -15,8 +13,9 @@ class Probe {
  public:
   using Replacements = std::vector<std::pair<const LinearSpec*, StoredMatrixPtr>>;
 
-  Probe(const ModelSpec& spec, const StoredWeights& stored, const LoadOptions& options,
-        std::span<const Window> sample);
+  /// `source` names the checkpoint in messages. The spec and the sample must outlive it.
+  Probe(const std::string& source, const ModelSpec& spec, const StoredWeights& stored,
+        const LoadOptions& options, std::span<const Window> sample);
 
   /// The mean divergence from the model as it is. No layer before `first_layer` may be touched.
   double divergence_with(const Replacements& replacements, std::optional<int64_t> first_layer);
@@ -26,17 +25,16 @@ class Probe {
   template <class Use>
   void for_each_logits(const Use& use);
 
-  const ModelSpec& spec_;
-  std::unique_ptr<Backend> backend_;
-  Weights weights_;
-  std::shared_ptr<Recycler> host_memory_;
-  Decoder decoder_;
+  /// Runs the sample through `layers`, from the residual that was kept for the first of them.
+  void run_from_residual(const LayerRange& layers);
+
+  LoadedModel model_;
+  Driver driver_;
   ThreadPool pool_;
-  std::deque<SequenceCache> caches_;
-  std::vector<Run> runs_;
-  std::vector<Token> tokens_;
-  std::vector<Array>
-      residuals_;  ///< Before each layer and after the last, if a pass can start there.
+  std::vector<Driver::Row> rows_;
+  int64_t tokens_ = 0;
+  /// Before each layer and after the last, if a pass can start there.
+  std::vector<Array> residuals_;
   std::vector<std::optional<Distribution>> expected_;
 };
 

@@ -65,7 +65,7 @@ void probe_tensors(const ComparedModel& reference, const ComparedModel& other,
       counterparts[module.linear].insert(base_modules.find(module.info.name).linear);
   }
 
-  Probe probe(base.spec, base.weights, reference.options, sample);
+  Probe probe(base.checkpoint.path, base.spec, base.weights, reference.options, sample);
   std::vector<ProbedTensor> tensors;
   for (const MatrixGroup& group : groups) {
     const StoredMatrixPtr& first = changed.matrix(&group.first());
@@ -80,7 +80,7 @@ void probe_tensors(const ComparedModel& reference, const ComparedModel& other,
         replacements.emplace_back(linear, changed.matrix(part.linear));
     }
     tensor.measured.divergence = probe.divergence_with(
-        replacements, group.role == "head" ? std::ssize(base.spec.layers) : group.layer);
+        replacements, group.role == "head" ? base.spec.layer_count() : group.layer);
     result.tensors.push_back(tensor.measured);
     progress(std::ssize(tensors), std::ssize(groups));
   }

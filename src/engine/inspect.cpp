@@ -17,7 +17,7 @@ CheckpointInfo inspect(const std::filesystem::path& model) {
   const StoredWeights weights = bind_weights(spec, checkpoint);
   info.shape = shape_of(spec);
   info.dtype = inferred_dtype(spec, weights);
-  info.layers.resize(spec.layers.size());
+  info.layers.resize(spec.layer_count());
   for (const ProjectionSpec& projection : take_inventory(spec).projections) {
     if (!projection.layer) continue;
     std::vector<PlaneInfo>& planes = info.layers[*projection.layer];

@@ -3,19 +3,19 @@
 #include <algorithm>
 #include <mutex>
 
+#include "backends/buffer_pool.h"
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/os/fork.h"
 #include "engine/tensor_list.h"
 #include "families/registry.h"
-#include "model/workspace.h"
 
 namespace bitlens {
 
 struct TensorFile::State {
   Checkpoint checkpoint;
   std::unique_ptr<Backend> backend;
-  Workspace workspace{*backend};
+  BufferPool pool{*backend};
   LongMutex backend_mutex;
 };
 
@@ -86,8 +86,8 @@ std::vector<float> QuantizedMatrix::multiply(std::span<const std::byte> input, D
   const std::lock_guard lock(file.backend_mutex);
   for (int64_t first = 0; first < vectors; first += kVectorsPerStep) {
     const int64_t count = std::min(kVectorsPerStep, vectors - first);
-    const Tensor from = file.workspace.take(Workspace::hidden, DType::f32, count, inputs());
-    const Tensor to = file.workspace.take(Workspace::branch, DType::f32, count, outputs());
+    const BufferPool::Loan from = file.pool.take(DType::f32, count, inputs());
+    const BufferPool::Loan to = file.pool.take(DType::f32, count, outputs());
     widen(&input[first * vector_bytes], dtype, from.size(), widened.data());
     file.backend->write(widened.data(), from);
     if (state_->orientation == Orientation::out_in) {

@@ -1,55 +1,55 @@
 #pragma once
 
-#include <mutex>
+#include <exception>
 
-#include "base/os/fork.h"
-#include "base/os/system.h"
-#include "base/recycler.h"
-#include "bitlens/model.h"
-#include "model/hook_points.h"
-#include "model/module_index.h"
-#include "model/weights.h"
+#include "bitlens/error.h"
+#include "engine/loaded_model.h"
 
 namespace bitlens {
 
-/// Tokens whose logits are computed together; with a large vocabulary, each takes half a megabyte.
-constexpr int64_t kLogitRows = 48;
+/// What was read beside the weights, or why it could not be. That is an error only once it is used.
+template <class Content>
+class Companion {
+ public:
+  template <class Read>
+  explicit Companion(const Read& read) {
+    try {
+      content_.emplace(read());
+    } catch (const Error&) {
+      failure_ = std::current_exception();
+    }
+  }
 
-struct Model::State {
-  std::filesystem::path path;
-  ModelSpec spec;
-  ModelInfo info;
-  std::unique_ptr<Backend> backend;
-  std::unique_ptr<const Weights> weights;
-  uint64_t room_for_caches = 0;  ///< What the weights leave of the device's memory, and any swap.
-  /// For the activations and logits that hooks and callers are given.
-  std::shared_ptr<Recycler> host_memory = std::make_shared<Recycler>(physical_memory() / 16);
-  /// Held during a step. It is recursive so that a hook may feed another session of the model.
-  LongMutex backend_mutex;
-
-  /// Guards the rest, each of which is made on first use.
-  BriefMutex lazy_mutex;
-  std::optional<Tokenizer> tokenizer;
-  bool has_read_chat_template = false;
-  std::optional<ChatTemplate> chat_template;
-  std::optional<SiteIndex> site_index;
-  std::optional<ModuleIndex> module_index;
-
-  const SiteIndex& sites() { return index_in(site_index); }
-  const ModuleIndex& modules() { return index_in(module_index); }
-
-  /// Throws unless there is room for `bytes`, which the keys and values of `tokens` tokens take.
-  void check_cache_room(uint64_t bytes, int64_t tokens) const;
-
-  /// Throws unless all the logits of the token at `position` are finite.
-  void check_logits(std::span<const float> logits, int64_t position, bool has_hooks) const;
+  const Content& get() const {
+    if (failure_) std::rethrow_exception(failure_);
+    return *content_;
+  }
 
  private:
-  template <class Index>
-  const Index& index_in(std::optional<Index>& index) {
-    const std::lock_guard lock(lazy_mutex);
-    return index ? *index : index.emplace(spec);
-  }
+  std::optional<Content> content_;
+  std::exception_ptr failure_;
+};
+
+/// The files of a checkpoint that turn text into tokens. They are read with the weights, as they
+/// may have changed by the time that they are needed.
+struct TextFiles {
+  explicit TextFiles(const std::filesystem::path& path)
+      : tokenizer([&] { return Tokenizer::load(path); }),
+        chat_template([&] { return ChatTemplate::load(path); }) {}
+
+  Companion<Tokenizer> tokenizer;
+  Companion<std::optional<ChatTemplate>> chat_template;
+};
+
+struct Model::State : LoadedModel {
+  State(const std::string& source, std::unique_ptr<const ModelSpec> described,
+        const StoredWeights& stored, const LoadOptions& options, TextFiles files)
+      : LoadedModel(source, *described, stored, options),
+        owned_spec(std::move(described)),
+        text_files(std::move(files)) {}
+
+  std::unique_ptr<const ModelSpec> owned_spec;
+  TextFiles text_files;
 };
 
 }  // namespace bitlens

@@ -2,9 +2,9 @@
 
 #include <numeric>
 
+#include "backends/buffer_pool.h"
 #include "base/error.h"
 #include "engine/model_state.h"
-#include "model/workspace.h"
 
 namespace bitlens {
 namespace {
@@ -27,10 +27,10 @@ void read_vector(Backend& backend, const float* resident, float absent, std::spa
 void decode_rows(Backend& backend, const Matrix& matrix, std::span<const Token> rows,
                  float* values) {
   constexpr int64_t kRowsPerStep = 256;
-  Workspace workspace(backend);
+  BufferPool pool(backend);
   for (int64_t first = 0; first < std::ssize(rows); first += kRowsPerStep) {
     const int64_t count = std::min(kRowsPerStep, std::ssize(rows) - first);
-    const Tensor decoded = workspace.take(Workspace::hidden, DType::f32, count, matrix.columns());
+    const BufferPool::Loan decoded = pool.take(DType::f32, count, matrix.columns());
     backend.embed(matrix, rows.subspan(first, count), decoded);
     backend.read(decoded, values + first * matrix.columns());
   }
@@ -38,7 +38,7 @@ void decode_rows(Backend& backend, const Matrix& matrix, std::span<const Token> 
 
 }  // namespace
 
-ModelTraits Model::traits() const { return traits_of(state_->spec); }
+ModelTraits Model::traits() const { return traits_of(state_->spec, state_->inventory()); }
 
 std::vector<ModuleInfo> Model::modules() const {
   std::vector<ModuleInfo> found;
@@ -60,12 +60,12 @@ Array Model::weight(std::string_view module, std::optional<std::span<const Token
   Array array = new_array({std::ssize(wanted), columns});
   const std::lock_guard lock(state_->backend_mutex);
   if (found.linear != nullptr) {
-    decode_rows(*state_->backend, state_->weights->matrix(*found.linear), wanted,
+    decode_rows(*state_->backend, state_->weights.matrix(*found.linear), wanted,
                 array.values.data());
     return array;
   }
   for (int64_t row = 0; row < std::ssize(wanted); ++row) {
-    read_vector(*state_->backend, state_->weights->norm(*found.norm).gain, 1,
+    read_vector(*state_->backend, state_->weights.norm(*found.norm).gain, 1,
                 array.values.subspan(row * columns, columns));
   }
   return array;
@@ -73,7 +73,7 @@ Array Model::weight(std::string_view module, std::optional<std::span<const Token
 
 Array Model::bias(std::string_view module) const {
   const Module& found = state_->modules().find(module);
-  const Weights& weights = *state_->weights;
+  const Weights& weights = state_->weights;
   const bool is_matrix = found.linear != nullptr;
   Array array = new_array({is_matrix ? found.info.rows : found.info.columns});
   const std::lock_guard lock(state_->backend_mutex);

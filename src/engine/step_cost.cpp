@@ -7,14 +7,13 @@ namespace bitlens {
 namespace {
 
 /// For the last `queries` tokens of a sequence of `length`.
-StepCost attention_cost(const AttentionSpec& spec, int64_t queries, int64_t length,
-                        DType kv_dtype) {
+StepCost attention_cost(const KvCacheSpec& spec, int64_t queries, int64_t length, DType kv_dtype) {
   const int64_t window = spec.window > 0 ? spec.window : length;
   int64_t keys = 0;
   for (int64_t seen = length - queries + 1; seen <= length; ++seen) keys += std::min(seen, window);
   const int64_t positions_read = std::min(length, window + queries - 1);
   // Twice: scores, then values.
-  return {static_cast<double>(2 * keys * spec.q.rows),
+  return {static_cast<double>(2 * keys * spec.heads * spec.head_width),
           static_cast<double>(2 * positions_read * spec.kv_heads * spec.head_width *
                               size_of(kv_dtype))};
 }
@@ -27,27 +26,24 @@ StepCost Model::step_cost(int64_t tokens, int64_t depth) const {
   const auto add_product = [&](const LinearSpec& linear, int64_t inputs, double share) {
     const double chance_of_use = 1 - std::pow(1 - share, static_cast<double>(inputs));
     cost.multiply_adds += share * static_cast<double>(inputs * linear.rows * linear.columns);
-    cost.bytes += chance_of_use * static_cast<double>(state_->weights->matrix(linear).bytes());
+    cost.bytes += chance_of_use * static_cast<double>(state_->weights.matrix(linear).bytes());
   };
 
   // Once the last state is written, only the last token goes on.
-  const int64_t last_stateful = spec.last_stateful_layer();
-  for (const ProjectionSpec& projection : take_inventory(spec).projections) {
-    const std::string_view role = projection.planes[0].role;
-    if (role == "head") continue;
-    const bool feeds_state = role == "q" || (role.starts_with("mamba") && role != "mamba_out");
-    const bool has_all =
-        projection.layer.value_or(-1) < last_stateful + static_cast<int>(feeds_state);
+  const Inventory& inventory = state_->inventory();
+  for (const ProjectionSpec& projection : inventory.projections) {
+    if (projection.planes[0].role == "head") continue;
     for (const RoleSpec& plane : projection.planes)
-      add_product(*plane.linear, has_all ? tokens : 1, projection.share);
+      add_product(*plane.linear, projection.feeds_state ? tokens : 1, projection.share);
   }
   add_product(spec.head ? *spec.head : spec.embedding, 1, 1);
 
-  for (int64_t layer = 0; layer < std::ssize(spec.layers); ++layer) {
-    if (!spec.layers[layer].attention) continue;
+  for (int64_t layer = 0; layer < spec.layer_count(); ++layer) {
+    const std::optional<KvCacheSpec>& cache = inventory.layers[layer].kv_cache;
+    if (!cache) continue;
     const StepCost attention =
-        attention_cost(*spec.layers[layer].attention, layer < last_stateful ? tokens : 1,
-                       depth + tokens, state_->info.kv_dtype);
+        attention_cost(*cache, layer < inventory.last_state.layer ? tokens : 1, depth + tokens,
+                       state_->info.kv_dtype);
     cost.multiply_adds += attention.multiply_adds;
     cost.bytes += attention.bytes;
   }

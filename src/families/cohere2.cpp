@@ -23,8 +23,8 @@ ModelSpec describe_cohere2(const Config& given) {
                                              .slides = slides,
                                              .has_rope = slides,
                                              .pairing = Pairing::adjacent});
-        layer.is_parallel = true;
-        layer.mlp_norm.reset();
+        layer.branch<MlpBlock>().is_parallel = true;
+        layer.branch<MlpBlock>().norm.reset();
         return layer;
       });
   spec.logit_scale = static_cast<float>(config.positive("logit_scale", 0.0625));

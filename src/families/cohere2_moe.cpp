@@ -15,19 +15,20 @@ bool is_set_to(const Config& config, std::string_view key, std::string_view yes,
   return is_first_of_two(key, config.text(key), yes, no);
 }
 
-void add_cohere_experts(const LayerParts& parts, LayerSpec& layer) {
+ExpertsBlock cohere_experts(const LayerParts& parts) {
   const Config& config = parts.config;
   const int64_t mlp_width = config.size("intermediate_size");
   const bool is_softmax = is_set_to(config, "expert_selection_fn", "softmax", "sigmoid");
-  layer.experts = parts.experts("mlp.gate", "mlp.experts", mlp_width);
-  layer.experts->gating = is_softmax ? Gating::softmax : Gating::sigmoid;
+  ExpertsBlock mixture = parts.experts("mlp.gate", "mlp.experts", mlp_width);
+  mixture.routing.gating = is_softmax ? Gating::softmax : Gating::sigmoid;
   // Its softmax is over the chosen experts alone, which is the same as renormalizing.
-  layer.experts->renormalizes = is_softmax || config.flag("norm_topk_prob", true);
-  if (config.integer("num_shared_experts", 0) == 0) return;
-  layer.mlp = parts.gated_mlp("mlp.shared_experts", "_shexp",
-                              mlp_width * config.size("num_shared_experts"));
+  mixture.routing.renormalizes = is_softmax || config.flag("norm_topk_prob", true);
+  if (config.integer("num_shared_experts", 0) == 0) return mixture;
+  mixture.shared = parts.gated_mlp("mlp.shared_experts", "_shexp",
+                                   mlp_width * config.size("num_shared_experts"));
   if (is_set_to(config, "shared_expert_combination_strategy", "average", "sum"))
-    layer.experts->sum_factor = 0.5;
+    mixture.sum_factor = 0.5;
+  return mixture;
 }
 
 LayerSpec cohere2_moe_layer(const LayerParts& parts) {
@@ -42,19 +43,21 @@ LayerSpec cohere2_moe_layer(const LayerParts& parts) {
   const bool slides = parts.slides(!is_full);
   const bool has_bias = config.flag("attention_bias", false);
 
-  LayerSpec layer{.attention_norm = parts.norm("input_layernorm", "attn_norm"),
-                  .is_parallel = true};
-  layer.attention = parts.attention({.qkv_bias = has_bias,
-                                     .output_bias = has_bias,
-                                     .slides = slides,
-                                     .has_rope = slides || (!is_sparse && prefix_period == 1),
-                                     .pairing = Pairing::adjacent});
+  LayerSpec layer;
+  layer.add(parts.norm("input_layernorm", "attn_norm"),
+            parts.attention({.qkv_bias = has_bias,
+                             .output_bias = has_bias,
+                             .slides = slides,
+                             .has_rope = slides || (!is_sparse && prefix_period == 1),
+                             .pairing = Pairing::adjacent}));
   if (is_sparse) {
-    add_cohere_experts(parts, layer);
+    layer.add({}, cohere_experts(parts));
   } else {
-    layer.mlp = parts.gated_mlp(
-        "mlp", "", config.size("prefix_dense_intermediate_size", config.size("intermediate_size")));
+    layer.add({}, parts.gated_mlp("mlp", "",
+                                  config.size("prefix_dense_intermediate_size",
+                                              config.size("intermediate_size"))));
   }
+  layer.branches.back().is_parallel = true;
   return layer;
 }
 
@@ -85,7 +88,7 @@ void complete_cohere2_moe_config(Json& config, const StoredTensors& /*tensors*/)
 
 GgufValue cohere_gating(const ModelOutline& model) {
   if (!model.has_experts()) return {};
-  return model.sparse.experts->gating == Gating::softmax ? kSoftmaxGating : kSigmoidGating;
+  return model.sparse.experts->routing.gating == Gating::softmax ? kSoftmaxGating : kSigmoidGating;
 }
 
 }  // namespace
@@ -106,7 +109,7 @@ Family cohere2_moe_family() {
        }},
       {.name = "expert_weights_norm",
        .value = [](const ModelOutline& model) -> GgufValue {
-         return model.has_experts() ? model.sparse.experts->renormalizes : GgufValue();
+         return model.has_experts() ? model.sparse.experts->routing.renormalizes : GgufValue();
        }},
       {"expert_shared_count", "/num_shared_experts",
        [](const ModelOutline& model) -> GgufValue {

@@ -18,10 +18,11 @@ NormSpec gemma_norm(const Config& config) {
 
 LayerSpec gemma_sandwich_layer(const LayerParts& parts, const LlamaVariant& variant) {
   LayerSpec layer = parts.llama_layer(variant);
-  layer.attention_post_norm = parts.norm("post_attention_layernorm", "post_attention_norm");
-  layer.mlp_norm = parts.norm("pre_feedforward_layernorm", "ffn_norm");
-  layer.mlp_post_norm = parts.norm("post_feedforward_layernorm", "post_ffw_norm");
-  layer.mlp->nonlinearity = parts.nonlinearity("hidden_activation");
+  layer.branch<AttentionBlock>().post_norm =
+      parts.norm("post_attention_layernorm", "post_attention_norm");
+  layer.branch<MlpBlock>().norm = parts.norm("pre_feedforward_layernorm", "ffn_norm");
+  layer.branch<MlpBlock>().post_norm = parts.norm("post_feedforward_layernorm", "post_ffw_norm");
+  layer.get<MlpBlock>().nonlinearity = parts.nonlinearity("hidden_activation");
   return layer;
 }
 
@@ -30,7 +31,8 @@ ModelSpec stack_gemma_layers(const Config& given, const NormSpec& norm_kind,
   const Config config = given.with_defaults(R"({
     "head_dim": 256, "max_position_embeddings": 8192, "tie_word_embeddings": true,
     "hidden_act": "gelu_pytorch_tanh", "hidden_activation": "gelu_pytorch_tanh"})");
-  constexpr std::string_view kBothWays = "use_bidirectional_attention";  // "vision" spares text.
+  // With the value "vision", only the tokens of a picture attend both ways.
+  constexpr std::string_view kBothWays = "use_bidirectional_attention";
   if (config.is_text(kBothWays) ? config.text(kBothWays) != "vision"
                                 : config.flag(kBothWays, false)) {
     fail("bidirectional attention is not supported");
@@ -38,7 +40,7 @@ ModelSpec stack_gemma_layers(const Config& given, const NormSpec& norm_kind,
   ModelSpec spec = stack_layers(config, norm_kind, describe_layer);
   spec.embedding_scale = std::sqrt(static_cast<float>(spec.width()));
   spec.logit_cap = static_cast<float>(config.number("final_logit_softcapping", 0));
-  spec.residual_exceeds_f16 = true;
+  spec.stack.residual_exceeds_f16 = true;
   return spec;
 }
 
@@ -56,8 +58,8 @@ ModelSpec describe_gemma(const Config& config) {
   return stack_gemma_layers(config, gemma_norm(config), [&](const LayerParts& parts) {
     LayerSpec layer = parts.llama_layer({.qkv_bias = has_bias, .output_bias = has_bias});
     // The first releases say "gelu", and mean its tanh form.
-    if (layer.mlp->nonlinearity == Nonlinearity::gelu_erf)
-      layer.mlp->nonlinearity = Nonlinearity::gelu_tanh;
+    Nonlinearity& f = layer.get<MlpBlock>().nonlinearity;
+    if (f == Nonlinearity::gelu_erf) f = Nonlinearity::gelu_tanh;
     return layer;
   });
 }

@@ -18,9 +18,10 @@ ModelSpec describe_gemma2(const Config& given) {
     LayerSpec layer = gemma_sandwich_layer(parts, {.qkv_bias = has_bias,
                                                    .output_bias = has_bias,
                                                    .slides = parts.slides(parts.index % 2 == 0)});
-    layer.attention->scale =
+    layer.get<AttentionBlock>().scale =
         static_cast<float>(1 / std::sqrt(config.positive("query_pre_attn_scalar")));
-    layer.attention->cap = static_cast<float>(config.number("attn_logit_softcapping", 0));
+    layer.get<AttentionBlock>().cap =
+        static_cast<float>(config.number("attn_logit_softcapping", 0));
     return layer;
   });
 }

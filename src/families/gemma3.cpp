@@ -25,7 +25,7 @@ ModelSpec describe_gemma3(const Config& given) {
                                                    .head_norms = true,
                                                    .slides = slides,
                                                    .has_local_rope = slides});
-    layer.attention->scale =
+    layer.get<AttentionBlock>().scale =
         static_cast<float>(1 / std::sqrt(config.positive("query_pre_attn_scalar")));
     return layer;
   });

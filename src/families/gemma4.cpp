@@ -8,6 +8,7 @@
 #include "families/family.h"
 #include "families/gemma.h"
 #include "families/parts.h"
+#include "forward/blocks/layer_input.h"
 
 namespace bitlens {
 namespace {
@@ -21,22 +22,22 @@ Config with_full_layer_sizes(const Config& config) {
   return wide.with("num_key_value_heads", config.positive("num_global_key_value_heads"));
 }
 
-ExpertsSpec gemma4_experts(LayerParts parts) {
+ExpertsBlock gemma4_experts(LayerParts parts, const MlpBlock& shared) {
   parts.config = parts.config.with("num_experts_per_tok", parts.config.positive("top_k_experts"));
-  ExpertsSpec mixture =
+  ExpertsBlock mixture =
       parts.experts("router.proj", "experts", parts.config.size("moe_intermediate_size"));
-  for (MlpSpec& expert : mixture.experts)
-    expert.nonlinearity = parts.nonlinearity("hidden_activation");
-  mixture.renormalizes = true;
+  mixture.nonlinearity = shared.nonlinearity;
+  mixture.shared = shared;
+  mixture.routing.renormalizes = true;
   // An NVFP4 GGUF has these scales folded into the experts' own.
-  mixture.scales = {.name = parts.name("router.per_expert_scale", "ffn_down_exps.scale"),
-                    .channels = mixture.router.rows,
-                    .gguf_may_omit = true};
+  mixture.routing.scales = {.name = parts.name("router.per_expert_scale", "ffn_down_exps.scale"),
+                            .channels = mixture.router.rows,
+                            .gguf_may_omit = true};
   mixture.router_norm = parts.norm("router.scale", "ffn_gate_inp.scale");
   mixture.router_norm->gain_factor = 1 / std::sqrt(static_cast<float>(parts.width()));
   mixture.input_norm = parts.norm("pre_feedforward_layernorm_2", "pre_ffw_norm_2");
   mixture.output_norm = parts.norm("post_feedforward_layernorm_2", "post_ffw_norm_2");
-  mixture.dense_norm = parts.norm("post_feedforward_layernorm_1", "post_ffw_norm_1");
+  mixture.shared_norm = parts.norm("post_feedforward_layernorm_1", "post_ffw_norm_1");
   return mixture;
 }
 
@@ -54,19 +55,22 @@ LayerSpec gemma4_layer(LayerParts parts, int64_t first_shared, int64_t own_width
                                                  .head_norms = true,
                                                  .slides = slides,
                                                  .has_local_rope = slides});
-  AttentionSpec& attention = *layer.attention;
+  AttentionBlock& attention = layer.get<AttentionBlock>();
   attention.scale = 1;
   attention.v_norm = attention.k_norm;
   attention.v_norm->has_gain = false;
   if (!slides && config.flag("attention_k_eq_v", false)) attention.v.reset();
 
-  if (config.flag("enable_moe_block", false)) layer.experts = gemma4_experts(parts);
+  const MlpBlock mlp = layer.get<MlpBlock>();
+  if (config.flag("enable_moe_block", false))
+    layer.branch<MlpBlock>().block = gemma4_experts(parts, mlp);
   if (own_width > 0) {
-    layer.own_input = {
-        layer.mlp->nonlinearity,
+    const LayerInputBlock own{
+        mlp.nonlinearity,
         LinearSpec{parts.name("per_layer_input_gate", "inp_gate"), own_width, parts.width()},
         LinearSpec{parts.name("per_layer_projection", "proj"), parts.width(), own_width},
-        parts.norm("post_per_layer_input_norm", "post_norm")};
+        parts.index * own_width};
+    layer.add({}, own).post_norm = parts.norm("post_per_layer_input_norm", "post_norm");
   }
   layer.output_scale = ArraySpec{parts.name("layer_scalar", "layer_output_scale")};
   return layer;
@@ -74,13 +78,13 @@ LayerSpec gemma4_layer(LayerParts parts, int64_t first_shared, int64_t own_width
 
 /// Points a layer at the keys and values of the last unshared layer of its kind.
 void share_keys(ModelSpec& spec, int64_t layer, int64_t first_shared) {
-  AttentionSpec& attention = *spec.layers[layer].attention;
-  const auto is_alike = [&](const AttentionSpec& other) {
+  AttentionBlock& attention = spec.stack.layers[layer].get<AttentionBlock>();
+  const auto is_alike = [&](const AttentionBlock& other) {
     return other.window == attention.window && other.kv_heads == attention.kv_heads &&
            other.head_width == attention.head_width;
   };
   int64_t source = first_shared - 1;
-  while (source >= 0 && !is_alike(*spec.layers[source].attention)) --source;
+  while (source >= 0 && !is_alike(spec.stack.layers[source].get<AttentionBlock>())) --source;
   if (source < 0)
     fail("layer {} shares keys and values, but no earlier layer of its kind has any", layer);
 
@@ -110,7 +114,8 @@ ModelSpec describe_gemma4(const Config& given) {
   for (int64_t layer = first_shared; layer < layers; ++layer) share_keys(spec, layer, first_shared);
 
   if (own_width > 0) {
-    spec.layer_inputs = {LinearSpec{{"embed_tokens_per_layer", "per_layer_token_embd"},
+    spec.side_input =
+        LayerInputsBlock{LinearSpec{{"embed_tokens_per_layer", "per_layer_token_embd"},
                                     spec.vocabulary(),
                                     layers * own_width},
                          LinearSpec{{"per_layer_model_projection", "per_layer_model_proj"},
@@ -175,11 +180,13 @@ Family gemma4_family() {
        [](const ModelOutline& model) -> GgufValue { return model.sliding->rope->base; }},
       {"attention.shared_kv_layers", "/num_kv_shared_layers",
        [](const ModelOutline& model) -> GgufValue {
-         return std::ssize(model.layers) - 1 - model.spec.last_stateful_layer();
+         return int64_t{std::ranges::count_if(
+             model.layers, [](const LayerOutline& layer) { return !layer.attention->k; })};
        }},
       {"embedding_length_per_layer_input", "/hidden_size_per_layer_input",
        [](const ModelOutline& model) -> GgufValue {
-         return model.spec.layer_inputs ? model.spec.layer_inputs->norm.width : 0;
+         return model.spec.side_input ? model.spec.side_input->as<LayerInputsBlock>()->norm.width
+                                      : 0;
        }},
   };
   return family;

@@ -23,7 +23,7 @@ Config with_common_names(Config config) {
 LayerSpec gpt2_layer(LayerParts parts) {
   const Config& config = parts.config;
   parts.list = "h";
-  AttentionSpec attention = parts.attention({.output_bias = true, .has_rope = false});
+  AttentionBlock attention = parts.attention({.output_bias = true, .has_rope = false});
   if (attention.q.rows != parts.width())
     fail("a width of {} does not divide into {} heads", parts.width(), attention.heads);
   if (!config.flag("scale_attn_weights", true)) attention.scale = 1;
@@ -36,13 +36,13 @@ LayerSpec gpt2_layer(LayerParts parts) {
               {&attention.q, &*attention.k, &*attention.v});
   attention.o.name = parts.name("attn.c_proj", "attn_output");
 
-  MlpSpec mlp = parts.ungated_mlp("mlp.c_fc", "mlp.c_proj");
+  MlpBlock mlp = parts.ungated_mlp("mlp.c_fc", "mlp.c_proj");
   mlp.nonlinearity = parts.nonlinearity("activation_function");
   attention.o.is_conv1d = mlp.up.is_conv1d = mlp.down.is_conv1d = true;
-  return {.attention_norm = parts.norm("ln_1", "attn_norm"),
-          .attention = attention,
-          .mlp_norm = parts.norm("ln_2", "ffn_norm"),
-          .mlp = mlp};
+  LayerSpec layer;
+  layer.add(parts.norm("ln_1", "attn_norm"), attention);
+  layer.add(parts.norm("ln_2", "ffn_norm"), mlp);
+  return layer;
 }
 
 ModelSpec describe_gpt2(const Config& given) {

@@ -16,7 +16,7 @@ ModelSpec describe_gpt_neox(const Config& given) {
   ModelSpec spec = stack_layers(
       config, layer_norm(config, "layer_norm_eps", true), [&](const LayerParts& parts) {
         LayerSpec layer = parts.llama_layer({.output_bias = has_bias});
-        AttentionSpec& attention = *layer.attention;
+        AttentionBlock& attention = layer.get<AttentionBlock>();
         if (attention.kv_heads != attention.heads)
           fail("grouped queries are not part of this family");
         split_fused({.name = parts.name("attention.query_key_value", "attn_qkv"),
@@ -25,8 +25,9 @@ ModelSpec describe_gpt_neox(const Config& given) {
                      .fused_heads = attention.heads},
                     {&attention.q, &*attention.k, &*attention.v});
         attention.o.name = parts.name("attention.dense", "attn_output");
-        layer.is_parallel = config.flag("use_parallel_residual", true);
-        layer.mlp = parts.ungated_mlp("mlp.dense_h_to_4h", "mlp.dense_4h_to_h");
+        Branch& mlp = layer.branch<MlpBlock>();
+        mlp.is_parallel = config.flag("use_parallel_residual", true);
+        mlp.block = parts.ungated_mlp("mlp.dense_h_to_4h", "mlp.dense_4h_to_h");
         return layer;
       });
   spec.embedding.name.transformers = "embed_in";
@@ -50,7 +51,9 @@ Family gpt_neox_family() {
   family.gguf.has_fused_qkv = true;
   family.gguf.keys = {
       {"use_parallel_residual", "/use_parallel_residual",
-       [](const ModelOutline& model) -> GgufValue { return model.spec.layers[0].is_parallel; }},
+       [](const ModelOutline& model) -> GgufValue {
+         return model.spec.stack.layers[0].branches.back().is_parallel;
+       }},
   };
   return family;
 }

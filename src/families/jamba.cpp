@@ -5,11 +5,12 @@
 #include "base/error.h"
 #include "families/family.h"
 #include "families/parts.h"
+#include "forward/blocks/mamba.h"
 
 namespace bitlens {
 namespace {
 
-MambaSpec jamba_mamba(const LayerParts& parts) {
+MambaBlock jamba_mamba(const LayerParts& parts) {
   const Config& config = parts.config;
   const int64_t width = parts.width();
   const int64_t channels = config.size("mamba_d_inner", width * config.size("mamba_expand", 2));
@@ -21,19 +22,19 @@ MambaSpec jamba_mamba(const LayerParts& parts) {
   const bool has_bias = config.flag("mamba_proj_bias", false);
   if (parts.nonlinearity() != Nonlinearity::silu) fail("Mamba layers take no activation but silu");
 
-  MambaSpec mamba;
-  mamba.x.rows = mamba.gate.rows = channels;
+  MambaBlock mamba;
+  mamba.x_in.rows = mamba.gate_in.rows = channels;
   split_fused(
       {.name = parts.name("mamba.in_proj", "ssm_in"), .columns = width, .has_bias = has_bias},
-      {&mamba.x, &mamba.gate});
+      {&mamba.x_in, &mamba.gate_in});
   mamba.convolution = {parts.name("mamba.conv1d", "ssm_conv1d"), channels};
   mamba.convolution.depth = config.size("mamba_d_conv", 4);
   mamba.convolution.has_bias = config.flag("mamba_conv_bias", true);
 
   mamba.step_down.rows = rank;
-  mamba.b.rows = mamba.c.rows = states;
+  mamba.b_in.rows = mamba.c_in.rows = states;
   split_fused({.name = parts.name("mamba.x_proj", "ssm_x"), .columns = channels},
-              {&mamba.step_down, &mamba.b, &mamba.c});
+              {&mamba.step_down, &mamba.b_in, &mamba.c_in});
   mamba.step_norm = parts.norm("mamba.dt_layernorm", "ssm_dt_norm", rank);
   mamba.b_norm = parts.norm("mamba.b_layernorm", "ssm_b_norm", states);
   mamba.c_norm = parts.norm("mamba.c_layernorm", "ssm_c_norm", states);
@@ -54,19 +55,17 @@ LayerSpec jamba_layer(const LayerParts& parts) {
     return parts.index % config.size(kind + "_layer_period") ==
            config.integer(kind + "_layer_offset");
   };
-  LayerSpec layer{.attention_norm = parts.norm("input_layernorm", "attn_norm")};
-  if (parts.is_listed_as("layers_block_type", "attention", "mamba", is_due("attn"))) {
-    layer.attention = parts.attention({.has_rope = false});
-  } else {
-    layer.mamba = jamba_mamba(parts);
-  }
-  layer.mlp_norm = parts.norm("pre_ff_layernorm", "ffn_norm");
   const int64_t mlp_width = config.size("intermediate_size");
-  if (parts.is_sparse(is_due("expert") && config.integer("num_experts") > 1)) {
-    layer.experts = parts.experts("feed_forward.router", "feed_forward.experts", mlp_width);
-  } else {
-    layer.mlp = parts.gated_mlp("feed_forward", "", mlp_width);
-  }
+  const bool attends =
+      parts.is_listed_as("layers_block_type", "attention", "mamba", is_due("attn"));
+  LayerSpec layer;
+  layer.add(parts.norm("input_layernorm", "attn_norm"),
+            attends ? Block(parts.attention({.has_rope = false})) : jamba_mamba(parts));
+  const bool is_sparse = parts.is_sparse(is_due("expert") && config.integer("num_experts") > 1);
+  layer.add(parts.norm("pre_ff_layernorm", "ffn_norm"),
+            is_sparse
+                ? Block(parts.experts("feed_forward.router", "feed_forward.experts", mlp_width))
+                : parts.gated_mlp("feed_forward", "", mlp_width));
   return layer;
 }
 
@@ -93,8 +92,8 @@ void complete_jamba_config(Json& config, const StoredTensors& tensors) {
 /// One size of one part of the Mamba layers, which are all alike. No key if there are none.
 template <auto kPart, auto kSize>
 GgufValue mamba_size(const ModelOutline& model) {
-  for (const LayerSpec& layer : model.spec.layers) {
-    if (const MambaSpec* mamba = pointer_to(layer.mamba)) return (mamba->*kPart).*kSize;
+  for (const LayerSpec& layer : model.spec.stack.layers) {
+    if (const MambaBlock* mamba = layer.find<MambaBlock>()) return (mamba->*kPart).*kSize;
   }
   return {};
 }
@@ -106,11 +105,11 @@ Family jamba_family() {
   family.gguf.bare_tensors = {".ssm_a", ".ssm_d"};
   family.gguf.complete_config = complete_jamba_config;
   family.gguf.keys = {
-      {"ssm.conv_kernel", "/mamba_d_conv", mamba_size<&MambaSpec::convolution, &ArraySpec::depth>},
-      {"ssm.inner_size", "/mamba_d_inner", mamba_size<&MambaSpec::x, &LinearSpec::rows>},
-      {"ssm.state_size", "/mamba_d_state", mamba_size<&MambaSpec::b, &LinearSpec::rows>},
+      {"ssm.conv_kernel", "/mamba_d_conv", mamba_size<&MambaBlock::convolution, &ArraySpec::depth>},
+      {"ssm.inner_size", "/mamba_d_inner", mamba_size<&MambaBlock::x_in, &LinearSpec::rows>},
+      {"ssm.state_size", "/mamba_d_state", mamba_size<&MambaBlock::b_in, &LinearSpec::rows>},
       {"ssm.time_step_rank", "/mamba_dt_rank",
-       mamba_size<&MambaSpec::step_down, &LinearSpec::rows>},
+       mamba_size<&MambaBlock::step_down, &LinearSpec::rows>},
       {.name = "expert_feed_forward_length", .value = never_written},
   };
   return family;

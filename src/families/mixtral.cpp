@@ -12,9 +12,9 @@ ModelSpec describe_mixtral(const Config& given) {
     "num_experts": 8, "num_experts_per_tok": 2})");
   ModelSpec spec = stack_layers(config, rms_norm(config), [&](const LayerParts& parts) {
     LayerSpec layer = parts.llama_layer({.slides = parts.slides(true)});
-    layer.mlp.reset();
-    layer.experts = parts.experts("mlp.gate", "mlp.experts", config.size("intermediate_size"));
-    layer.experts->renormalizes = true;
+    layer.branch<MlpBlock>().block =
+        parts.experts("mlp.gate", "mlp.experts", config.size("intermediate_size"));
+    layer.get<ExpertsBlock>().routing.renormalizes = true;
     return layer;
   });
   spec.synonyms = {

@@ -77,7 +77,7 @@ Nonlinearity LayerParts::nonlinearity(std::string_view key) const {
   fail("unknown activation function \"{}\"; expected silu, gelu, gelu_new or relu", name);
 }
 
-AttentionSpec LayerParts::attention(const LlamaVariant& variant) const {
+AttentionBlock LayerParts::attention(const LlamaVariant& variant) const {
   const int64_t heads = config.size("num_attention_heads");
   const int64_t kv_heads = config.size("num_key_value_heads", heads);
   const int64_t head_width = config.size("head_dim", width() / heads);
@@ -87,11 +87,11 @@ AttentionSpec LayerParts::attention(const LlamaVariant& variant) const {
   if (config.size("v_head_dim", head_width) != head_width)
     fail("values and keys of different widths are not supported");
 
-  AttentionSpec attention{.heads = heads,
-                          .kv_heads = kv_heads,
-                          .head_width = head_width,
-                          .scale = static_cast<float>(1 / std::sqrt(head_width)),
-                          .window = variant.slides ? config.size("sliding_window") : 0};
+  AttentionBlock attention{.heads = heads,
+                           .kv_heads = kv_heads,
+                           .head_width = head_width,
+                           .scale = static_cast<float>(1 / std::sqrt(head_width)),
+                           .window = variant.slides ? config.size("sliding_window") : 0};
   attention.q = {name("self_attn.q_proj", "attn_q"), heads * head_width, width(), variant.qkv_bias};
   attention.k = {name("self_attn.k_proj", "attn_k"), kv_heads * head_width, width(),
                  variant.qkv_bias};
@@ -110,8 +110,8 @@ AttentionSpec LayerParts::attention(const LlamaVariant& variant) const {
   return attention;
 }
 
-MlpSpec LayerParts::gated_mlp(std::string_view module, std::string_view gguf_suffix,
-                              int64_t mlp_width, bool has_bias) const {
+MlpBlock LayerParts::gated_mlp(std::string_view module, std::string_view gguf_suffix,
+                               int64_t mlp_width, bool has_bias) const {
   const auto plane = [&](std::string_view role) {
     return name(fmt::format("{}.{}_proj", module, role),
                 fmt::format("ffn_{}{}", role, gguf_suffix));
@@ -122,15 +122,15 @@ MlpSpec LayerParts::gated_mlp(std::string_view module, std::string_view gguf_suf
           .down = LinearSpec{plane("down"), width(), mlp_width, has_bias}};
 }
 
-MlpSpec LayerParts::ungated_mlp(std::string_view up, std::string_view down, bool has_bias) const {
+MlpBlock LayerParts::ungated_mlp(std::string_view up, std::string_view down, bool has_bias) const {
   const int64_t mlp_width = config.size("intermediate_size");
   return {.nonlinearity = nonlinearity(),
           .up = LinearSpec{name(up, "ffn_up"), mlp_width, width(), has_bias},
           .down = LinearSpec{name(down, "ffn_down"), width(), mlp_width, has_bias}};
 }
 
-ExpertsSpec LayerParts::experts(std::string_view router, std::string_view module,
-                                int64_t mlp_width) const {
+ExpertsBlock LayerParts::experts(std::string_view router, std::string_view module,
+                                 int64_t mlp_width) const {
   constexpr int64_t kMostInAllLayers = 1 << 17;
   const int64_t count =
       config.size(config.has("num_local_experts") ? "num_local_experts" : "num_experts");
@@ -139,20 +139,22 @@ ExpertsSpec LayerParts::experts(std::string_view router, std::string_view module
   if (count * (index + 1) > kMostInAllLayers) {
     fail("expected at most {} experts in all layers, found {} in each", kMostInAllLayers, count);
   }
-  ExpertsSpec mixture{.router = LinearSpec{name(router, "ffn_gate_inp"), count, width()},
-                      .active = active};
+  ExpertsBlock mixture{.router = LinearSpec{name(router, "ffn_gate_inp"), count, width()}};
+  mixture.routing.active = active;
+  mixture.nonlinearity = nonlinearity();
   for (int64_t expert = 0; expert < count; ++expert) {
     const std::string number = fmt::format(".{}", expert);
-    mixture.experts.push_back(gated_mlp(std::string(module) + number, number, mlp_width));
+    MlpBlock mlp = gated_mlp(std::string(module) + number, number, mlp_width);
+    mixture.experts.push_back({std::move(*mlp.gate), std::move(mlp.up), std::move(mlp.down)});
   }
   return mixture;
 }
 
 LayerSpec LayerParts::llama_layer(const LlamaVariant& variant) const {
-  LayerSpec layer{.attention_norm = norm("input_layernorm", "attn_norm")};
-  layer.attention = attention(variant);
-  layer.mlp_norm = norm("post_attention_layernorm", "ffn_norm");
-  layer.mlp = gated_mlp("mlp", "", config.size("intermediate_size"), variant.mlp_bias);
+  LayerSpec layer;
+  layer.add(norm("input_layernorm", "attn_norm"), attention(variant));
+  layer.add(norm("post_attention_layernorm", "ffn_norm"),
+            gated_mlp("mlp", "", config.size("intermediate_size"), variant.mlp_bias));
   return layer;
 }
 
@@ -166,7 +168,7 @@ ModelSpec stack_layers(const Config& config, const NormSpec& norm_kind,
   ModelSpec spec{.trained_context = config.size("max_position_embeddings", 2048)};
   spec.embedding = {{"embed_tokens", "token_embd"}, vocabulary, norm_kind.width};
   for (int64_t layer = 0; layer < layers; ++layer) {
-    spec.layers.push_back(describe_layer({config.for_layer(layer), norm_kind, layer}));
+    spec.stack.layers.push_back(describe_layer({config.for_layer(layer), norm_kind, layer}));
   }
   spec.final_norm = norm_kind;
   spec.final_norm.name = {"norm", "output_norm"};

@@ -9,6 +9,8 @@
 #include <string_view>
 
 #include "checkpoint/config.h"
+#include "forward/blocks/attention.h"
+#include "forward/blocks/experts.h"
 #include "model/spec.h"
 
 namespace bitlens {
@@ -66,18 +68,18 @@ struct LayerParts {
   /// By `hidden_act`, or another key that holds transformers' name for one.
   Nonlinearity nonlinearity(std::string_view key = "hidden_act") const;
 
-  AttentionSpec attention(const LlamaVariant& variant) const;
+  AttentionBlock attention(const LlamaVariant& variant) const;
 
   /// `module`.gate_proj and its like, or ffn_gate`gguf_suffix`.
-  MlpSpec gated_mlp(std::string_view module, std::string_view gguf_suffix, int64_t mlp_width,
-                    bool has_bias = false) const;
+  MlpBlock gated_mlp(std::string_view module, std::string_view gguf_suffix, int64_t mlp_width,
+                     bool has_bias = false) const;
 
-  MlpSpec ungated_mlp(std::string_view up, std::string_view down, bool has_bias = true) const;
+  MlpBlock ungated_mlp(std::string_view up, std::string_view down, bool has_bias = true) const;
 
   /// `num_experts_per_tok` of `num_experts` MLPs, `module`.N, chosen by a softmax.
-  ExpertsSpec experts(std::string_view router, std::string_view module, int64_t mlp_width) const;
+  ExpertsBlock experts(std::string_view router, std::string_view module, int64_t mlp_width) const;
 
-  /// A norm before attention, and one before a gated MLP.
+  /// Two branches, attention and a gated MLP, each after a norm.
   LayerSpec llama_layer(const LlamaVariant& variant) const;
 };
 

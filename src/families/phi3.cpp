@@ -12,11 +12,12 @@ ModelSpec describe_phi3(const Config& given) {
     "rms_norm_eps": 1e-5})");
   return stack_layers(config, rms_norm(config), [](const LayerParts& parts) {
     LayerSpec layer = parts.llama_layer({.slides = parts.slides(true)});
-    AttentionSpec& attention = *layer.attention;
+    AttentionBlock& attention = layer.get<AttentionBlock>();
     split_fused({.name = parts.name("self_attn.qkv_proj", "attn_qkv"), .columns = parts.width()},
                 {&attention.q, &*attention.k, &*attention.v});
+    auto& mlp = layer.get<MlpBlock>();
     split_fused({.name = parts.name("mlp.gate_up_proj", "ffn_up"), .columns = parts.width()},
-                {&*layer.mlp->gate, &layer.mlp->up});
+                {&*mlp.gate, &mlp.up});
     return layer;
   });
 }

@@ -20,10 +20,9 @@ ModelSpec describe_qwen3_moe(const Config& given) {
         {.qkv_bias = has_bias, .output_bias = has_bias, .head_norms = true, .slides = slides});
     const bool is_due = (parts.index + 1) % config.size("decoder_sparse_step", 1) == 0;
     if (parts.is_sparse(is_due && std::ranges::count(dense_layers, parts.index) == 0)) {
-      layer.mlp.reset();
-      layer.experts =
+      layer.branch<MlpBlock>().block =
           parts.experts("mlp.gate", "mlp.experts", config.size("moe_intermediate_size"));
-      layer.experts->renormalizes = config.flag("norm_topk_prob", false);
+      layer.get<ExpertsBlock>().routing.renormalizes = config.flag("norm_topk_prob", false);
     }
     return layer;
   });

@@ -15,7 +15,7 @@ ModelSpec describe_starcoder2(const Config& given) {
       config, layer_norm(config, "norm_epsilon", true), [&](const LayerParts& parts) {
         LayerSpec layer = parts.llama_layer(
             {.qkv_bias = has_bias, .output_bias = has_bias, .slides = parts.slides(true)});
-        layer.mlp = parts.ungated_mlp("mlp.c_fc", "mlp.c_proj", has_bias);
+        layer.branch<MlpBlock>().block = parts.ungated_mlp("mlp.c_fc", "mlp.c_proj", has_bias);
         return layer;
       });
 }

@@ -1,115 +1,81 @@
 #pragma once
 
-#include <string>
-#include <tuple>
-#include <unordered_map>
-#include <vector>
+// How an activation is named for hooks, and the names that belong to no one block.
+
+#include <string_view>
 
 #include "bitlens/hooks.h"
-#include "model/spec.h"
 
 namespace bitlens {
 
-/// The activations that the decoder offers to hooks, in the order of a pass.
-enum class Point : uint8_t {
-  embed,
-  pos_embed,
-  resid_pre,
-  attn_in,
-  q_input,
-  k_input,
-  v_input,
-  ln1_scale,
-  ln1_normalized,
-  q,
-  k,
-  v,
-  q_norm_scale,
-  q_norm_normalized,
-  k_norm_scale,
-  k_norm_normalized,
-  rot_q,
-  rot_k,
-  attn_scores,
-  pattern,
-  z,
-  result,
-  mamba_x,
-  mamba_step,
-  mamba_y,
-  mamba_out,
-  ln1_post_scale,
-  ln1_post_normalized,
-  attn_out,
-  resid_mid,
-  mlp_in,
-  ln2_scale,
-  ln2_normalized,
-  router_logits,
-  expert_weights,
-  expert_indices,
-  expert_gate,
-  expert_pre,
-  expert_post,
-  mlp_pre,
-  mlp_pre_linear,
-  mlp_post,
-  ln2_post_scale,
-  ln2_post_normalized,
-  mlp_out,
-  layer_input_out,
-  resid_post,
-  ln_final_scale,
-  ln_final_normalized,
-  unembed_in,
-  unembed,
-  none,  ///< Never hooked.
+/// One of HookOptions, under TransformerLens's name.
+struct HookFlag {
+  std::string_view name;
+  bool HookOptions::*is_on = nullptr;
 };
 
-/// A norm's divisor, and its output before the gain and after it.
+/// An activation that hooks can read and edit.
+struct HookPoint {
+  /// TransformerLens's, less "blocks.N." in a layer. Empty: it is never hooked.
+  std::string_view name;
+  /// Its shape has one axis for all its rows, in place of those for sequences, tokens and heads.
+  bool is_flat = false;
+  HookFlag needs;  ///< The option without which it does not exist, if any.
+};
+
 struct NormPoints {
-  Point scale = Point::none;
-  Point normalized = Point::none;
-  Point output = Point::none;
+  HookPoint scale;       ///< The divisor.
+  HookPoint normalized;  ///< Before the gain.
+  HookPoint output;      ///< After the gain.
 };
 
-constexpr NormPoints kLn1{Point::ln1_scale, Point::ln1_normalized};
-constexpr NormPoints kLn2{Point::ln2_scale, Point::ln2_normalized};
-constexpr NormPoints kLnFinal{Point::ln_final_scale, Point::ln_final_normalized, Point::unembed_in};
-
-constexpr int64_t kNoLayer = -1;
-
-/// A point in one layer, or outside the layers.
-struct Site {
-  int64_t layer;
-  Point point;
-  int64_t expert = 0;  ///< For the points within an expert.
-
-  bool operator<(const Site& other) const {
-    return std::tie(layer, point, expert) < std::tie(other.layer, other.point, other.expert);
-  }
+struct AttentionPoints {
+  HookPoint scores;
+  HookPoint pattern;
 };
 
-/// Whether a point's shape has no axes for sequences and tokens, but one for all its rows.
-bool is_flat(Point point);
-
-/// The sites of a model, by TransformerLens's names, such as "blocks.3.attn.hook_z".
-class SiteIndex {
- public:
-  explicit SiteIndex(const ModelSpec& spec);
-
-  /// In the order of a pass.
-  std::vector<std::string> names(const HookOptions& options) const;
-
-  /// Throws if the model has no such site, or has it only with another option.
-  Site find(std::string_view name, const HookOptions& options) const;
-
- private:
-  void add(Site site, std::string name);
-
-  std::string family_;
-  std::vector<std::string> names_;
-  std::unordered_map<std::string, Site> sites_;
+/// In their names, "{}" stands for the expert's number.
+struct ExpertPoints {
+  HookPoint gate;
+  HookPoint up;
+  HookPoint hidden;
 };
+
+/// What the norms and activations around a block are called.
+struct BranchNames {
+  HookPoint residual;  ///< The residual that another branch of the layer has left.
+  HookPoint input;     ///< The branch's own copy of the residual.
+  std::string_view norm;
+  NormPoints norm_points;
+  std::string_view post_norm;
+  NormPoints post_norm_points;
+  HookPoint output;  ///< What is added to the residual.
+};
+
+/// Around a block that mixes tokens, as attention does.
+inline constexpr BranchNames kMixerBranch{
+    .norm = "ln1",
+    .norm_points = {{"ln1.hook_scale"}, {"ln1.hook_normalized"}},
+    .post_norm = "ln1_post",
+    .post_norm_points = {{"ln1_post.hook_scale"}, {"ln1_post.hook_normalized"}},
+    .output = {"hook_attn_out"}};
+
+/// Around a block that takes each token alone, as an MLP does.
+inline constexpr BranchNames kFeedForwardBranch{
+    .residual = {"hook_resid_mid"},
+    .input = {.name = "hook_mlp_in", .needs = {"use_hook_mlp_in", &HookOptions::mlp_in}},
+    .norm = "ln2",
+    .norm_points = {{"ln2.hook_scale"}, {"ln2.hook_normalized"}},
+    .post_norm = "ln2_post",
+    .post_norm_points = {{"ln2_post.hook_scale"}, {"ln2_post.hook_normalized"}},
+    .output = {"hook_mlp_out"}};
+
+inline constexpr HookPoint kEmbedPoint{"hook_embed"};
+inline constexpr HookPoint kPositionsPoint{"hook_pos_embed"};
+inline constexpr HookPoint kResidPrePoint{"hook_resid_pre"};
+inline constexpr HookPoint kResidPostPoint{"hook_resid_post"};
+inline constexpr NormPoints kFinalNormPoints{
+    {"ln_final.hook_scale"}, {"ln_final.hook_normalized"}, {"unembed.hook_in"}};
+inline constexpr HookPoint kUnembedPoint{"unembed.hook_out"};
 
 }  // namespace bitlens

@@ -2,118 +2,65 @@
 
 #include <algorithm>
 
+#include "model/walk.h"
+
 namespace bitlens {
-namespace {
 
-class Lister {
- public:
-  Inventory list(const ModelSpec& spec) {
-    add_planes({{"embedding", &spec.embedding}}, 0);
-    add_planes({{"head", pointer_to(spec.head)}});
-    add_planes({{"positions", pointer_to(spec.positions)}}, 0);
-    if (spec.layer_inputs) {
-      add_planes({{"layer_embedding", &spec.layer_inputs->embedding}}, 0);
-      add_planes({{"layer_projection", &spec.layer_inputs->projection}});
-      add(spec.layer_inputs->norm);
-    }
-    for (size_t layer = 0; layer < spec.layers.size(); ++layer) {
-      layer_ = layer;
-      add(spec.layers[layer]);
-    }
-    add(spec.final_norm);
-    return std::move(found_);
+bool Inventory::shares_keys() const {
+  return std::ranges::any_of(layers, [](const LayerInventory& layer) {
+    return layer.kv_cache && layer.kv_cache->source_layer;
+  });
+}
+
+Inventory take_inventory(const ModelSpec& spec) {
+  Walk walk;
+  walk.stage("embedding");
+  walk.table({"embed", "embedding", &spec.embedding});
+  walk.points({kEmbedPoint});
+  if (spec.positions) {
+    walk.table({"pos_embed", "positions", &*spec.positions});
+    walk.points({kPositionsPoint});
   }
+  if (spec.side_input) spec.side_input->walk(walk);
 
- private:
-  /// Null planes are left out.
-  void add_planes(std::vector<RoleSpec> planes, double share = 1) {
-    std::erase_if(planes, [](const RoleSpec& plane) { return plane.linear == nullptr; });
-    if (!planes.empty()) found_.projections.push_back({layer_, std::move(planes), share});
-  }
+  walk.stack(spec.stack);
 
-  template <class Part>
-  void add(const std::optional<Part>& part) {
-    if (part) add(*part);
-  }
+  walk.stage("head");
+  walk.norm("ln_final", spec.final_norm, kFinalNormPoints);
+  walk.projection({{"unembed", "head", pointer_to(spec.head)}});
+  if (!spec.head) walk.alias("unembed", spec.embedding);
+  walk.points({kUnembedPoint});
 
-  template <class... Parts>
-  void add_each(const Parts&... parts) {
-    (add(parts), ...);
-  }
-
-  void add(const NormSpec& norm) { found_.norms.push_back(&norm); }
-  void add(const ArraySpec& array) { found_.arrays.push_back(&array); }
-
-  void add(const LayerSpec& layer) {
-    add_each(layer.attention_norm, layer.attention, layer.mamba, layer.attention_post_norm);
-    add_each(layer.mlp_norm, layer.mlp, layer.experts, layer.mlp_post_norm);
-    add_each(layer.own_input, layer.output_scale);
-  }
-
-  void add(const AttentionSpec& attention) {
-    add_planes(
-        {{"q", &attention.q}, {"k", pointer_to(attention.k)}, {"v", pointer_to(attention.v)}});
-    add_planes({{"o", &attention.o}});
-    add_each(attention.q_norm, attention.k_norm, attention.v_norm);
-  }
-
-  void add(const MambaSpec& mamba) {
-    add_planes({{"mamba_x", &mamba.x}, {"mamba_gate", &mamba.gate}});
-    add_planes(
-        {{"mamba_step_down", &mamba.step_down}, {"mamba_b", &mamba.b}, {"mamba_c", &mamba.c}});
-    add_planes({{"mamba_step_up", &mamba.step_up}});
-    add_planes({{"mamba_out", &mamba.out}});
-    add_each(mamba.convolution, mamba.step_norm, mamba.b_norm, mamba.c_norm, mamba.decay,
-             mamba.skip);
-  }
-
-  void add(const MlpSpec& mlp) {
-    add_planes({{"gate", pointer_to(mlp.gate)}, {"up", &mlp.up}});
-    add_planes({{"down", &mlp.down}});
-  }
-
-  void add(const ExpertsSpec& mixture) {
-    add_planes({{"router", &mixture.router}});
-    const double share =
-        static_cast<double>(mixture.active) / static_cast<double>(mixture.experts.size());
-    for (const MlpSpec& expert : mixture.experts) {
-      add_planes({{"expert_gate", pointer_to(expert.gate)}, {"expert_up", &expert.up}}, share);
-      add_planes({{"expert_down", &expert.down}}, share);
-    }
-    add_each(mixture.scales, mixture.router_norm, mixture.input_norm, mixture.output_norm,
-             mixture.dense_norm);
-  }
-
-  void add(const LayerInputSpec& input) {
-    add_planes({{"input_gate", &input.gate}});
-    add_planes({{"input_out", &input.down}});
-    add(input.norm);
-  }
-
-  Inventory found_;
-  std::optional<int64_t> layer_;
-};
-
-}  // namespace
-
-Inventory take_inventory(const ModelSpec& spec) { return Lister().list(spec); }
+  Inventory inventory = std::move(walk).finish();
+  std::vector<ProjectionSpec>& projections = inventory.projections;
+  if (spec.head) std::rotate(projections.begin() + 1, projections.end() - 1, projections.end());
+  return inventory;
+}
 
 ModelShape shape_of(const ModelSpec& spec) {
-  const LayerSpec& first = spec.layers.front();
   ModelShape shape{.family = spec.family,
-                   .layers = std::ssize(spec.layers),
+                   .layers = spec.layer_count(),
                    .width = spec.width(),
-                   .mlp_width = (first.mlp ? *first.mlp : first.experts->experts[0]).up.rows,
                    .vocabulary = spec.vocabulary(),
                    .trained_context = spec.trained_context};
-  const auto attends = std::ranges::find_if(
-      spec.layers, [](const LayerSpec& layer) { return layer.attention.has_value(); });
-  if (attends != spec.layers.end()) {
-    shape.heads = attends->attention->heads;
-    shape.kv_heads = attends->attention->kv_heads;
-    shape.head_width = attends->attention->head_width;
+  for (const LayerInventory& layer : take_inventory(spec).layers) {
+    if (shape.mlp_width == 0) shape.mlp_width = layer.mlp_width;
+    if (shape.heads > 0 || !layer.kv_cache) continue;
+    shape.heads = layer.kv_cache->heads;
+    shape.kv_heads = layer.kv_cache->kv_heads;
+    shape.head_width = layer.kv_cache->head_width;
   }
   return shape;
+}
+
+ModelTraits traits_of(const ModelSpec& spec, const Inventory& inventory) {
+  ModelTraits traits{.embedding_scale = spec.embedding_scale,
+                     .logit_scale = spec.logit_scale,
+                     .logit_cap = spec.logit_cap,
+                     .can_start_anywhere = !spec.side_input && !inventory.shares_keys()};
+  traits.can_branch = traits.can_start_anywhere && inventory.recurrent_states.empty();
+  for (const LayerInventory& layer : inventory.layers) traits.layers.push_back(layer.traits);
+  return traits;
 }
 
 }  // namespace bitlens

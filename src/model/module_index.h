@@ -3,17 +3,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "bitlens/modules.h"
-#include "model/spec.h"
+#include "model/inventory.h"
 
 namespace bitlens {
-
-/// A matrix or a norm.
-struct Module {
-  ModuleInfo info;
-  const LinearSpec* linear = nullptr;
-  const NormSpec* norm = nullptr;
-};
 
 /// The matrices and norms of a model, by the names of ModuleInfo.
 class ModuleIndex {
@@ -26,23 +18,8 @@ class ModuleIndex {
   const Module& find(std::string_view name) const;
 
  private:
-  void add(const std::string& name, const LinearSpec& linear);
-  void add(const std::string& name, const NormSpec& norm);
-  void add(const std::string& name, const LayerSpec& layer);
-  void add(const std::string& name, const AttentionSpec& attention);
-  void add(const std::string& name, const MambaSpec& mamba);
-  void add(const std::string& name, const MlpSpec& mlp);
-  void add(const std::string& name, const ExpertsSpec& mixture);
-
-  template <class Part>
-  void add(const std::string& name, const std::optional<Part>& part) {
-    if (part) add(name, *part);
-  }
-
   std::vector<Module> modules_;
   std::unordered_map<std::string, size_t> places_;
 };
-
-ModelTraits traits_of(const ModelSpec& spec);
 
 }  // namespace bitlens

@@ -27,14 +27,16 @@ std::vector<float> rope_frequencies(float base, int64_t pairs) {
 
 std::vector<float> tabulate_rotations(const RopeSpec& rope, std::span<const int64_t> positions,
                                       bool is_long) {
-  std::vector<float> frequencies =
+  const std::vector<float>& fixed =
       is_long && !rope.long_frequencies.empty() ? rope.long_frequencies : rope.frequencies;
-  const int64_t pairs = std::ssize(frequencies);
+  const int64_t pairs = std::ssize(fixed);
   std::vector<float> table(positions.size() * 2 * pairs);
   for (int64_t row = 0; row < std::ssize(positions); ++row) {
     const int64_t position = positions[row];
+    std::vector<float> dynamic;
     if (rope.dynamic_factor > 0 && position >= rope.original_context)
-      frequencies = dynamic_frequencies(rope, position + 1);
+      dynamic = dynamic_frequencies(rope, position + 1);
+    const std::vector<float>& frequencies = dynamic.empty() ? fixed : dynamic;
     for (int64_t pair = 0; pair < pairs; ++pair) {
       const float angle = static_cast<float>(position) * frequencies[pair];
       table[2 * row * pairs + pair] = std::cos(angle) * rope.magnitude;
@@ -42,21 +44,6 @@ std::vector<float> tabulate_rotations(const RopeSpec& rope, std::span<const int6
     }
   }
   return table;
-}
-
-std::optional<int64_t> longest_short_sequence(const ModelSpec& spec) {
-  for (const LayerSpec& layer : spec.layers) {
-    if (!layer.attention || !layer.attention->rope) continue;
-    if (!layer.attention->rope->long_frequencies.empty())
-      return layer.attention->rope->original_context;
-  }
-  return std::nullopt;
-}
-
-Leg next_leg(const ModelSpec& spec, int64_t first_output, int64_t length) {
-  const int64_t longest_short = longest_short_sequence(spec).value_or(length);
-  if (first_output < longest_short) return {std::min(length, longest_short), false};
-  return {length, true};
 }
 
 }  // namespace bitlens

@@ -21,9 +21,10 @@ void check_room(const StoredWeights& stored, const Backend& backend) {
 
 }  // namespace
 
-Weights::Weights(const ModelSpec& spec, const StoredWeights& stored, Backend& backend) {
+Weights::Weights(Inventory inventory, const StoredWeights& stored, Backend& backend)
+    : inventory_(std::move(inventory)) {
   check_room(stored, backend);
-  for (const ProjectionSpec& projection : take_inventory(spec).projections) {
+  for (const ProjectionSpec& projection : inventory_.projections) {
     for (const RoleSpec& plane : projection.planes) {
       const StoredModule& module = stored.linears.at(plane.linear);
       Linear& linear = linears_[plane.linear];
@@ -43,12 +44,9 @@ Weights::Weights(const ModelSpec& spec, const StoredWeights& stored, Backend& ba
     arrays_[array] = {upload(module.weight, backend), upload(module.bias, backend),
                       module.weight[0]};
   }
-  for (const LayerSpec& layer : spec.layers) {
-    if (!layer.experts) continue;
-    for (const MlpSpec& expert : layer.experts->experts) {
-      experts_[&*layer.experts].push_back(
-          {&matrix(*expert.gate), &matrix(expert.up), &matrix(expert.down)});
-    }
+  for (const std::vector<ExpertSpec>* set : inventory_.expert_sets) {
+    for (const ExpertSpec& expert : *set)
+      experts_[set].push_back({&matrix(expert.gate), &matrix(expert.up), &matrix(expert.down)});
   }
 }
 
@@ -65,11 +63,8 @@ void Weights::swap_matrix(const LinearSpec& linear, std::unique_ptr<Matrix>& oth
 
 const float* Weights::upload(const std::vector<float>& values, Backend& backend) {
   if (values.empty()) return nullptr;
-  const size_t bytes = values.size() * sizeof(float);
-  std::byte* data = vectors_.emplace_back(backend.allocate(bytes)).get();
-  backend.write(values.data(), {data, DType::f32, 1, std::ssize(values)});
-  bytes_ += bytes;
-  return reinterpret_cast<const float*>(data);
+  bytes_ += values.size() * sizeof(float);
+  return floats_of(vectors_.emplace_back(backend, values));
 }
 
 }  // namespace bitlens

@@ -4,15 +4,10 @@
 #include <unordered_map>
 #include <vector>
 
-#include "backends/backend.h"
+#include "backends/tensors.h"
 #include "model/binding.h"
 
 namespace bitlens {
-
-/// A resident gain or bias as a tensor of one row, to be read.
-inline Tensor view_of_floats(const float* values, int64_t count) {
-  return {reinterpret_cast<std::byte*>(const_cast<float*>(values)), DType::f32, 1, count};
-}
 
 /// A model's weights, resident on a back end, by the part of the spec that each fills.
 class Weights {
@@ -23,14 +18,16 @@ class Weights {
     float first = 0;  ///< The first value, on the host.
   };
 
-  Weights(const ModelSpec& spec, const StoredWeights& stored, Backend& backend);
+  Weights(Inventory inventory, const StoredWeights& stored, Backend& backend);
+
+  const Inventory& inventory() const { return inventory_; }
 
   const Matrix& matrix(const LinearSpec& linear) const { return *linears_.at(&linear).matrix; }
   const float* bias(const LinearSpec& linear) const { return linears_.at(&linear).bias; }
   const Norm& norm(const NormSpec& norm) const { return norms_.at(&norm); }
 
   const Array& array(const ArraySpec& array) const { return arrays_.at(&array); }
-  std::span<const Expert> experts(const ExpertsSpec& experts) const {
+  std::span<const Expert> experts(const std::vector<ExpertSpec>& experts) const {
     return experts_.at(&experts);
   }
 
@@ -48,11 +45,12 @@ class Weights {
   /// Null for no values.
   const float* upload(const std::vector<float>& values, Backend& backend);
 
+  Inventory inventory_;
   std::unordered_map<const LinearSpec*, Linear> linears_;
   std::unordered_map<const NormSpec*, Norm> norms_;
   std::unordered_map<const ArraySpec*, Array> arrays_;
-  std::unordered_map<const ExpertsSpec*, std::vector<Expert>> experts_;
-  std::vector<Memory> vectors_;
+  std::unordered_map<const std::vector<ExpertSpec>*, std::vector<Expert>> experts_;
+  std::vector<DeviceTensor> vectors_;
   uint64_t bytes_ = 0;
 };
 

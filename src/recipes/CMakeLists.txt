@@ -1,1 +1,1 @@
-bitlens_layer(recipes USES bitlens_encodings bitlens_model bitlens_families)
+bitlens_layer(recipes USES bitlens_encodings bitlens_model bitlens_forward bitlens_families)

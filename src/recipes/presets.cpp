@@ -1,6 +1,7 @@
 #include "recipes/presets.h"
 
 #include "base/error.h"
+#include "forward/blocks/experts.h"
 
 namespace bitlens {
 namespace {
@@ -14,7 +15,7 @@ bool gives_logits(const Place& place) {
 /// The first and last eighth of the layers, and every third between.
 bool is_in_favoured_layer(const Place& place) {
   if (!place.group.layer) return false;
-  const int64_t layers = std::ssize(place.spec.layers);
+  const int64_t layers = place.spec.layer_count();
   const int64_t layer = *place.group.layer;
   return layer < layers / 8 || layer >= 7 * layers / 8 || (layer - layers / 8) % 3 == 2;
 }
@@ -31,9 +32,11 @@ Quantization choose_k_quant(const Preset& preset, const Place& place) {
   if (role == "positions" || (role == "layer_projection" && preset.bits < 8)) return {};
   if (preset.bits == 8) return k_quant_of(8);
   const bool has_values = role == "v" || (role == "q" && place.group.parts.size() > 1);
-  const bool has_eight_experts = std::ranges::any_of(place.spec.layers, [](const LayerSpec& layer) {
-    return layer.experts && layer.experts->experts.size() == 8;
-  });
+  const bool has_eight_experts =
+      std::ranges::any_of(place.spec.stack.layers, [](const LayerSpec& layer) {
+        const auto* mixture = layer.find<ExpertsBlock>();
+        return mixture != nullptr && mixture->experts.size() == 8;
+      });
   if (has_eight_experts && (has_values || role == "k")) return k_quant_of(8);
   if (has_eight_experts && role == "o") return k_quant_of(std::max(preset.bits, 5));
   const bool is_favoured =

@@ -3,9 +3,9 @@
 #include <set>
 
 #include "families/registry.h"
-#include "model/decoder.h"
 #include "model/models.h"
 #include "support/devices.h"
+#include "support/runner.h"
 
 namespace bitlens::testing {
 namespace {
@@ -52,22 +52,21 @@ class WatchedDevice final : public gpu::Device {
 };
 
 /// One sequence of a case's model.
-struct Runner {
-  Runner(const Case& pinned, Backend& backend, DType dtype)
+struct CaseRunner {
+  CaseRunner(const Case& pinned, Backend& backend, DType dtype)
       : checkpoint(open_checkpoint(pinned.model)),
         spec(describe_model(checkpoint)),
-        weights(spec, bind_weights(spec, checkpoint), backend),
-        cache(spec, backend, {dtype, context_for(pinned), 16}),
-        decoder(spec, weights, backend, host_memory, dtype,
-                {.split_qkv_input = true, .attn_result = true}) {}
+        weights(take_inventory(spec), bind_weights(spec, checkpoint), backend),
+        runner(spec, weights, backend, {dtype, context_for(pinned), 16},
+               {.split_qkv_input = true, .attn_result = true}) {}
 
   void feed(std::span<const Token> tokens) {
-    const int64_t count = std::ssize(tokens);
-    decoder.step({.runs = {{&cache, position, count, count}}, .tokens = tokens});
-    const Array found = decoder.logits(0, count);
-    logits.insert(logits.end(), found.values.begin(), found.values.end());
-    position += count;
+    const Logits found = runner.feed(tokens, position);
+    logits.insert(logits.end(), found.begin(), found.end());
+    position += std::ssize(tokens);
   }
+
+  BackendOps& ops() { return runner.ops; }
 
   /// In steps that meet the packed weights, and steps that decode them.
   void feed_all(std::span<const Token> tokens) {
@@ -81,9 +80,7 @@ struct Runner {
   Checkpoint checkpoint;
   ModelSpec spec;
   Weights weights;
-  Recycler host_memory{0};
-  SequenceCache cache;
-  Decoder decoder;
+  Runner runner;
   Logits logits;
   int64_t position = 0;
 };
@@ -109,12 +106,12 @@ TEST_P(Gpus, GivePinnedLogitsThroughEveryKernel) {
         "families/gemma3-long", "gpt2-bnb-nf4", "encodings/models/llama-gptq-act-order"}) {
     const Case pinned(name);
     for (const bool has_hooks : {false, true}) {
-      Runner runner(pinned, *exact, DType::f32);
+      CaseRunner runner(pinned, *exact, DType::f32);
       const SiteIndex sites(runner.spec);
-      for (const std::string& hook : sites.names(runner.decoder.options())) {
+      for (const std::string& hook : sites.names(runner.ops().options())) {
         if (has_hooks && hook.starts_with("blocks.1."))
-          runner.decoder.hooks().add(
-              sites.find(hook, runner.decoder.options()), hook, [](Activation&) {}, Access::edit);
+          runner.ops().hooks().add(
+              sites.find(hook, runner.ops().options()), hook, [](Activation&) {}, Access::edit);
       }
       runner.feed_all(pinned.tokens);
       EXPECT_LT(worst_error(runner.logits, pinned.logits, pinned.tokens.size()), 1e-4) << name;
@@ -130,7 +127,7 @@ TEST_P(Gpus, MultiplyPromptsInHalfPrecisionOnlyUnderFastMath) {
   for (const Math math : {Math::exact, Math::fast}) {
     requests = {};
     const auto device = backend(math);
-    Runner runner(pinned, *device, DType::f16);
+    CaseRunner runner(pinned, *device, DType::f16);
     runner.feed_all(pinned.tokens);
     EXPECT_LT(worst_error(runner.logits, pinned.logits, pinned.tokens.size()), 0.03);
     EXPECT_EQ(requests.product_dtypes.contains(gpu::kF16), math == Math::fast);
@@ -141,12 +138,12 @@ TEST_P(Gpus, WaitOnceForATokenAndOnceForEachHook) {
   const auto device = backend(Math::fast);
   for (const char* name : {"families/jamba", "families/gemma4-moe"}) {
     const Case pinned(name);
-    Runner runner(pinned, *device, DType::f32);
+    CaseRunner runner(pinned, *device, DType::f32);
     requests.synchronizations = 0;
     for (const Token token : {1, 2, 3}) runner.feed({&token, 1});
     EXPECT_EQ(requests.synchronizations, 3);
-    runner.decoder.hooks().add(
-        {1, Point::resid_pre}, "", [](Activation&) {}, Access::edit);
+    runner.ops().hooks().add(
+        {1, kResidPrePoint.name}, "", [](Activation&) {}, Access::edit);
     runner.feed(std::span(pinned.tokens).first(1));
     EXPECT_EQ(requests.synchronizations, 5);
   }

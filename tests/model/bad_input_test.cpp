@@ -3,12 +3,12 @@
 #include <nlohmann/json.hpp>
 #include <variant>
 
+#include "backends/buffer_pool.h"
 #include "base/files.h"
 #include "base/recycler.h"
 #include "base/text/json.h"
 #include "bitlens/log.h"
 #include "model/models.h"
-#include "model/workspace.h"
 #include "support/errors.h"
 
 namespace bitlens::testing {
@@ -219,7 +219,7 @@ TEST(Configs, TakeANullForAnAbsentSetting) {
 TEST(Activations, LargerThanMemoryAreRefused) {
   constexpr int64_t kSide = 1 << 22;
   const auto backend = open_backend({.threads = 1});
-  EXPECT_THAT([&] { Workspace(*backend).take(Workspace::scores, DType::f32, kSide, kSide); },
+  EXPECT_THAT([&] { BufferPool(*backend).take(DType::f32, kSide, kSide); },
               FailsWith("the activations take 70368744 MB"));
   EXPECT_THAT([&] { std::make_shared<Recycler>(0)->allocate(4 * kSide * kSide); },
               FailsWith("the activations take 70368744 MB"));

@@ -5,10 +5,10 @@
 #include "bitlens/log.h"
 #include "encodings/mlx_affine.h"
 #include "families/registry.h"
-#include "model/decoder.h"
 #include "model/models.h"
 #include "support/errors.h"
 #include "support/matrices.h"
+#include "support/runner.h"
 #include "support/writers.h"
 
 namespace bitlens::testing {
@@ -113,17 +113,12 @@ void mix_fused_planes(const ProjectionSpec& projection, StoredWeights& stored) {
   }
 }
 
-Logits run_decoder(const ModelSpec& spec, const StoredWeights& stored,
-                   const std::vector<Token>& tokens) {
+Logits logits_of(const ModelSpec& spec, const StoredWeights& stored,
+                 const std::vector<Token>& tokens) {
   const auto backend = open_backend({.math = Math::exact});
-  const Weights weights(spec, stored, *backend);
+  const Weights weights(take_inventory(spec), stored, *backend);
   const int64_t count = std::ssize(tokens);
-  Recycler host_memory(0);
-  Decoder decoder(spec, weights, *backend, host_memory, DType::f32);
-  SequenceCache cache(spec, *backend, {DType::f32, count, count});
-  decoder.step({.runs = {{&cache, 0, count, count}}, .tokens = tokens});
-  const Array logits = decoder.logits(0, count);
-  return {logits.values.begin(), logits.values.end()};
+  return Runner(spec, weights, *backend, {DType::f32, count, count}).feed(tokens);
 }
 
 TEST(EveryFamily, RunsWithQKAndVInThreeWidthsAndGroups) {
@@ -148,10 +143,10 @@ TEST(EveryFamily, RunsWithQKAndVInThreeWidthsAndGroups) {
     EXPECT_EQ(bits, (std::set{3, 6, 8}));
     EXPECT_EQ(groups, (std::set{32, 64, 128}));
 
-    const Logits mixed = run_decoder(spec, stored, tokens);
+    const Logits mixed = logits_of(spec, stored, tokens);
     for (auto& [linear, module] : stored.linears)
       module.weight = std::make_shared<DecodedMatrix>(*module.weight);
-    EXPECT_LT(worst_error(mixed, run_decoder(spec, stored, tokens), tokens.size()), 1e-5);
+    EXPECT_LT(worst_error(mixed, logits_of(spec, stored, tokens), tokens.size()), 1e-5);
   }
 }
 

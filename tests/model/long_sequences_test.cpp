@@ -3,8 +3,8 @@
 #include <gtest/gtest.h>
 
 #include "families/registry.h"
+#include "forward/state/sequence_cache.h"
 #include "model/models.h"
-#include "model/sequence_cache.h"
 #include "support/errors.h"
 
 namespace bitlens::testing {
@@ -64,9 +64,10 @@ TEST_P(ForgetfulCaches, RunEachTokenOnceInGeneration) {
 TEST(SlidingLayers, KeepOnlyTheirWindowAndAStep) {
   const ModelSpec spec = describe_model(open_checkpoint(Case("families/gemma3-long").model));
   const auto backend = open_backend({});
-  const SequenceCache cache(spec, *backend, {DType::f16, 100000, 16});
-  EXPECT_EQ(cache.store(0).capacity, 70 + 16);
-  EXPECT_LT(backend->cache_bytes(cache.store(0)), backend->cache_bytes(cache.store(1)) / 500);
+  const Inventory inventory = take_inventory(spec);
+  const SequenceCache cache(inventory, *backend, {DType::f16, 100000, 16});
+  EXPECT_EQ(cache.kv_store(0).capacity, 70 + 16);
+  EXPECT_LT(backend->cache_bytes(cache.kv_store(0)), backend->cache_bytes(cache.kv_store(1)) / 500);
 }
 
 }  // namespace

@@ -95,8 +95,6 @@ class HeatMap {
 };
 
 std::string heat_maps(const Comparison& found) {
-  constexpr std::string_view kOrderOfAPass =
-      "attn.q attn.k attn.v attn.o mamba.x mamba.out mlp.gate mlp.in mlp.out mlp.experts";
   HeatMap layers;
   for (const Comparison::Layer& layer : found.layers) {
     layers.set(layer.layer, 0, "own", layer.own_error);
@@ -104,7 +102,9 @@ std::string heat_maps(const Comparison& found) {
   }
   HeatMap projections;
   for (const auto& [name, layer, role, error] : found.projections) {
-    if (layer) projections.set(*layer, static_cast<int64_t>(kOrderOfAPass.find(role)), role, error);
+    if (layer)
+      projections.set(*layer, std::ranges::find(found.roles, role) - found.roles.begin(), role,
+                      error);
   }
   HeatMap heads;
   for (const Comparison::Head& head : found.heads)

@@ -12,7 +12,7 @@ GgufValue dense_mlp_widths(const ModelOutline& model) {
   const auto dense = std::ranges::find_if(model.layers, is_dense);
   return count_per_layer(model.sizes([&](const LayerOutline& layer) {
     if (is_dense(layer)) return layer.mlp->up.rows;
-    return (dense != model.layers.end() ? *dense->mlp : layer.experts->experts[0]).up.rows;
+    return (dense != model.layers.end() ? dense->mlp->up : layer.experts->experts[0].up).rows;
   }));
 }
 
@@ -96,7 +96,7 @@ constexpr GgufKey kCommonKeys[] = {
      }},
     {"expert_used_count", "/num_experts_per_tok",
      [](const ModelOutline& model) -> GgufValue {
-       return model.has_experts() ? model.sparse.experts->active : GgufValue();
+       return model.has_experts() ? model.sparse.experts->routing.active : GgufValue();
      }},
     {"expert_feed_forward_length", "/moe_intermediate_size",
      [](const ModelOutline& model) -> GgufValue {

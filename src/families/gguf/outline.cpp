@@ -5,13 +5,15 @@
 namespace bitlens {
 
 LayerOutline outline_layer(const LayerSpec& layer) {
-  return {pointer_to(layer.attention), pointer_to(layer.mlp), pointer_to(layer.experts)};
+  const auto* experts = layer.find<ExpertsBlock>();
+  return {layer.find<AttentionBlock>(),
+          experts != nullptr ? pointer_to(experts->shared) : layer.find<MlpBlock>(), experts};
 }
 
 ModelOutline::ModelOutline(const ModelSpec& model) : spec(model) {
-  for (const LayerSpec& described : spec.layers) {
+  for (const LayerSpec& described : spec.stack.layers) {
     const LayerOutline& layer = layers.emplace_back(outline_layer(described));
-    const AttentionSpec*& first_of_its_kind = layer.slides() ? sliding : full;
+    const AttentionBlock*& first_of_its_kind = layer.slides() ? sliding : full;
     if (first_of_its_kind == nullptr) first_of_its_kind = layer.attention;
     if (layer.experts != nullptr && !has_experts()) {
       sparse = layer;

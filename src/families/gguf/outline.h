@@ -2,15 +2,17 @@
 
 #include <vector>
 
+#include "forward/blocks/attention.h"
+#include "forward/blocks/experts.h"
 #include "model/spec.h"
 
 namespace bitlens {
 
 /// The blocks of a layer that GGUF's common keys describe. Null: it has none.
 struct LayerOutline {
-  const AttentionSpec* attention = nullptr;
-  const MlpSpec* mlp = nullptr;
-  const ExpertsSpec* experts = nullptr;
+  const AttentionBlock* attention = nullptr;
+  const MlpBlock* mlp = nullptr;  ///< Alone, or beside the experts.
+  const ExpertsBlock* experts = nullptr;
 
   bool slides() const { return attention != nullptr && attention->window > 0; }
 };
@@ -36,11 +38,11 @@ struct ModelOutline {
 
   const ModelSpec& spec;
   std::vector<LayerOutline> layers;
-  const AttentionSpec* full = nullptr;     ///< The first without a window, or else the first.
-  const AttentionSpec* sliding = nullptr;  ///< The first with a window, or else the first.
-  RopeSpec rope;                           ///< That of `full`, or else of `sliding`.
-  LayerOutline sparse;                     ///< The first layer that has experts.
-  int64_t leading_dense_layers = 0;        ///< Those before `sparse`.
+  const AttentionBlock* full = nullptr;     ///< The first without a window, or else the first.
+  const AttentionBlock* sliding = nullptr;  ///< The first with a window, or else the first.
+  RopeSpec rope;                            ///< That of `full`, or else of `sliding`.
+  LayerOutline sparse;                      ///< The first layer that has experts.
+  int64_t leading_dense_layers = 0;         ///< Those before `sparse`.
   int64_t expert_width = 0;
 };
 

@@ -22,8 +22,8 @@ void on_behalf_of(Job& job, const Work& work) {
 
 }  // namespace
 
-Batcher::Batcher(Stepper& stepper, const SchedulerOptions& options)
-    : stepper_(stepper), options_(options), prefixes_(stepper, options.cached_sequences) {}
+Batcher::Batcher(Driver& driver, const SchedulerOptions& options)
+    : driver_(driver), options_(options), prefixes_(driver, options.cached_sequences) {}
 
 void Batcher::step() {
   drop_cancelled();
@@ -77,7 +77,7 @@ void Batcher::admit() {
   for (std::unique_ptr<Job>& job : waiting_) {
     if (std::ssize(running_) == options_.parallel) break;
     const uint64_t taken = running_bytes();
-    if (taken + stepper_.bytes_for(std::ssize(job->tokens)) > options_.cache_bytes) break;
+    if (taken + driver_.bytes_for(std::ssize(job->tokens)) > options_.cache_bytes) break;
     if (prefixes_.should_wait(*job, running_)) continue;
     on_behalf_of(*job, [&] { start(*job, options_.cache_bytes - taken); });
     if (!job->is_over()) running_.push_back(std::move(job));
@@ -95,11 +95,11 @@ void Batcher::start(Job& job, uint64_t room) {
 
 void Batcher::run() {
   const auto is_replying = [](const std::unique_ptr<Job>& job) { return tokens_left(*job) == 1; };
-  int64_t chunk = stepper_.model().info().batch_size;
+  int64_t chunk = driver_.info().batch_size;
   if (std::ranges::any_of(running_, is_replying)) chunk = std::min(chunk, kChunkBesideReplies);
 
   std::vector<Job*> jobs;
-  std::vector<Stepper::Share> shares;
+  std::vector<Driver::Share> shares;
   for (const std::unique_ptr<Job>& job : running_) {
     const int64_t tokens = is_replying(job) ? 1 : std::min(chunk, tokens_left(*job));
     if (tokens == 0) continue;
@@ -107,16 +107,16 @@ void Batcher::run() {
     jobs.push_back(job.get());
     shares.push_back({job->sequence.get(), job->first_output(), tokens});
   }
-  const auto deliver = [&](size_t share, int64_t position, std::span<const float> logits) {
+  const auto deliver = [&](size_t share, int64_t /*position*/, std::span<const float> logits) {
     Job& job = *jobs[share];
-    if (job.is_over()) return;
-    on_behalf_of(job, [&] {
-      stepper_.check_logits(logits, position);
-      totals_.generated_tokens += job.take_logits(logits) ? 1 : 0;
-    });
+    if (!job.is_over())
+      on_behalf_of(job, [&] { totals_.generated_tokens += job.take_logits(logits) ? 1 : 0; });
+  };
+  const auto abandon_job = [&](size_t share, const std::exception_ptr& error) {
+    if (!jobs[share]->is_over()) jobs[share]->end_in_failure(error);
   };
   try {
-    totals_.step_tokens += stepper_.step(shares, deliver);
+    totals_.step_tokens += driver_.advance(shares, {deliver, abandon_job});
     ++totals_.steps;
   } catch (...) {
     for (Job* job : jobs) job->end_in_failure(std::current_exception());

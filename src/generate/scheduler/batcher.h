@@ -7,7 +7,7 @@ namespace bitlens {
 /// Decides which jobs run in each step, within the limits on their number and memory.
 class Batcher {
  public:
-  Batcher(Stepper& stepper, const SchedulerOptions& options);
+  Batcher(Driver& driver, const SchedulerOptions& options);
 
   void add(std::unique_ptr<Job> job) { waiting_.push_back(std::move(job)); }
 
@@ -32,7 +32,7 @@ class Batcher {
   void start(Job& job, uint64_t room);
   void run();
 
-  Stepper& stepper_;
+  Driver& driver_;
   SchedulerOptions options_;
   PrefixCache prefixes_;
   Jobs waiting_;

@@ -8,17 +8,17 @@
 
 namespace bitlens {
 
-Job::Job(Request request, size_t index, std::shared_ptr<Mailbox> mailbox, const Stepper& stepper,
+Job::Job(Request request, size_t index, std::shared_ptr<Mailbox> mailbox, const Model& model,
          int64_t context)
     : tokens(request.prompt),
       request_(std::move(request)),
       index_(index),
       mailbox_(std::move(mailbox)),
-      writer_(stepper.model().tokenizer(), request_.options, context - prompt_tokens()),
+      writer_(model.tokenizer(), request_.options, context - prompt_tokens()),
       first_output_(request_.scores_prompt ? 0 : prompt_tokens() - 1) {
   check_prompt(tokens, context);
-  check_tokens(tokens, stepper.model().info().shape.vocabulary);
-  if (request_.steering) request_.steering->check(stepper.model().info().shape);
+  check_tokens(tokens, model.info().shape.vocabulary);
+  if (request_.steering) request_.steering->check(model.info().shape);
   if (request_.alternatives.value_or(0) < 0)
     fail("expected 0 or more alternatives, found {}", *request_.alternatives);
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/stepper.h"
+#include "engine/driver.h"
 #include "generate/reply_writer.h"
 #include "generate/scheduler/mailbox.h"
 
@@ -11,7 +11,7 @@ namespace bitlens {
 class Job {
  public:
   /// Throws for a request that makes no sense.
-  Job(Request request, size_t index, std::shared_ptr<Mailbox> mailbox, const Stepper& stepper,
+  Job(Request request, size_t index, std::shared_ptr<Mailbox> mailbox, const Model& model,
       int64_t context);
 
   const std::shared_ptr<const Steering>& steering() const { return request_.steering; }

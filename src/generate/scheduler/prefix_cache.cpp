@@ -12,8 +12,8 @@ bool is_steered_as(const Sequence& sequence, const std::shared_ptr<const Steerin
 
 }  // namespace
 
-PrefixCache::PrefixCache(Stepper& stepper, int64_t most_sequences)
-    : stepper_(stepper), most_sequences_(most_sequences) {}
+PrefixCache::PrefixCache(Driver& driver, int64_t most_sequences)
+    : driver_(driver), most_sequences_(most_sequences) {}
 
 void PrefixCache::keep(std::unique_ptr<Sequence> sequence) {
   sequence->tokens.resize(sequence->done);
@@ -41,7 +41,7 @@ void PrefixCache::shrink_to(uint64_t bytes) {
 PrefixCache::Match PrefixCache::best_match(const Job& job, const Jobs& running) const {
   Match best;
   const auto consider = [&](const Sequence& sequence) {
-    const int64_t length = stepper_.reusable(sequence, job.tokens, job.first_output());
+    const int64_t length = driver_.reusable(sequence, job.tokens, job.first_output());
     if (length > best.length && is_steered_as(sequence, job.steering())) best = {&sequence, length};
   };
   for (const std::unique_ptr<Sequence>& sequence : kept_) consider(*sequence);
@@ -64,7 +64,7 @@ bool PrefixCache::should_wait(const Job& job, const Jobs& running) const {
 std::unique_ptr<Sequence> PrefixCache::sequence_for(const Job& job, const Jobs& running,
                                                     uint64_t room) {
   shrink_to(room);
-  const uint64_t needed = stepper_.bytes_for(std::ssize(job.tokens));
+  const uint64_t needed = driver_.bytes_for(std::ssize(job.tokens));
   const auto [source, length] = best_match(job, running);
   const auto place = std::ranges::find(kept_, source, &std::unique_ptr<Sequence>::get);
   const bool is_kept = place != kept_.end();
@@ -76,7 +76,7 @@ std::unique_ptr<Sequence> PrefixCache::sequence_for(const Job& job, const Jobs& 
   } else {
     if (is_kept) kept_.splice(kept_.begin(), kept_, place);
     shrink_to(room - needed);
-    sequence = source != nullptr ? stepper_.fork(*source, length) : stepper_.start(job.steering());
+    sequence = source != nullptr ? driver_.fork(*source, length) : driver_.start(job.steering());
   }
   sequence->tokens = job.tokens;
   sequence->done = length;

@@ -10,7 +10,7 @@ namespace bitlens {
 /// differently have nothing in common.
 class PrefixCache {
  public:
-  PrefixCache(Stepper& stepper, int64_t most_sequences);
+  PrefixCache(Driver& driver, int64_t most_sequences);
 
   void keep(std::unique_ptr<Sequence> sequence);
 
@@ -37,7 +37,7 @@ class PrefixCache {
   Match best_match(const Job& job, const Jobs& running) const;
   std::unique_ptr<Sequence> remove(Kept::iterator place);
 
-  Stepper& stepper_;
+  Driver& driver_;
   int64_t most_sequences_;
   Kept kept_;  ///< The most recently used first.
   uint64_t bytes_ = 0;

@@ -10,25 +10,25 @@
 namespace bitlens {
 namespace {
 
-SchedulerOptions settle_options(SchedulerOptions options, const Stepper& stepper) {
+SchedulerOptions with_defaults(SchedulerOptions options, const Driver& driver) {
   if (options.parallel < 1)
     fail("expected 1 or more requests in parallel, found {}", options.parallel);
   if (options.queue < 0 || options.cached_sequences < 0)
     fail("the queue and the prefix cache cannot have a negative size");
-  if (options.cache_bytes == 0) options.cache_bytes = stepper.spare_bytes() / 2;
+  if (options.cache_bytes == 0) options.cache_bytes = driver.spare_bytes() / 2;
   return options;
 }
 
-int64_t longest_sequence(const Stepper& stepper, uint64_t cache_bytes) {
-  const int64_t context = stepper.model().info().context;
+int64_t longest_sequence(const Driver& driver, uint64_t cache_bytes) {
+  const int64_t context = driver.info().context;
   int64_t fits = 0;
   for (int64_t too_long = context + 1; too_long - fits > 1;) {
     const int64_t middle = (fits + too_long) / 2;
-    (stepper.bytes_for(middle) <= cache_bytes ? fits : too_long) = middle;
+    (driver.bytes_for(middle) <= cache_bytes ? fits : too_long) = middle;
   }
   if (fits == 0) {
     fail("the shortest sequence needs {} bytes of cache memory, and there are {}",
-         stepper.bytes_for(1), cache_bytes);
+         driver.bytes_for(1), cache_bytes);
   }
   if (fits < context) {
     log(LogLevel::warning, "the cache memory limits the context to {} of {} tokens", fits, context);
@@ -39,15 +39,16 @@ int64_t longest_sequence(const Stepper& stepper, uint64_t cache_bytes) {
 }  // namespace
 
 struct Scheduler::State {
-  State(Model model, const SchedulerOptions& given)
-      : stepper(std::move(model)),
-        options(settle_options(given, stepper)),
-        context(longest_sequence(stepper, options.cache_bytes)),
-        batcher(stepper, options) {}
+  State(Model served, const SchedulerOptions& given)
+      : model(std::move(served)),
+        driver(loaded_part(model), {.caches_grow = true}),
+        options(with_defaults(given, driver)),
+        context(longest_sequence(driver, options.cache_bytes)),
+        batcher(driver, options) {}
 
-  static std::unique_ptr<State> start(Model model, const SchedulerOptions& options) {
-    model.tokenizer();  // If there is none, say so now.
-    auto state = std::make_unique<State>(std::move(model), options);
+  static std::unique_ptr<State> start(Model served, const SchedulerOptions& options) {
+    served.tokenizer();  // If there is none, say so now.
+    auto state = std::make_unique<State>(std::move(served), options);
     state->thread = std::thread(&State::work, state.get());
     return state;
   }
@@ -68,7 +69,7 @@ struct Scheduler::State {
   State& in_this_process() {
     if (!is_inherited) return *this;
     const std::lock_guard lock(mutex);
-    if (!successor) successor = start(stepper.model(), options);
+    if (!successor) successor = start(model, options);
     return successor->in_this_process();
   }
 
@@ -99,7 +100,8 @@ struct Scheduler::State {
     batcher.fail_all(std::make_exception_ptr(Error("the scheduler was stopped")));
   }
 
-  Stepper stepper;
+  Model model;
+  Driver driver;
   const SchedulerOptions options;
   const int64_t context;
   Batcher batcher;  ///< The thread's own.
@@ -133,7 +135,7 @@ Replies Scheduler::submit(std::vector<Request> requests) {
   mailbox->unfinished = requests.size();
   Jobs jobs;
   for (Request& request : requests) {
-    jobs.push_back(std::make_unique<Job>(std::move(request), jobs.size(), mailbox, state.stepper,
+    jobs.push_back(std::make_unique<Job>(std::move(request), jobs.size(), mailbox, state.model,
                                          state.context));
   }
 

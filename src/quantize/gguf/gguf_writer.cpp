@@ -19,7 +19,7 @@ namespace {
 /// Where each row of a group comes from.
 std::vector<int64_t> gguf_row_order(const ModelSpec& spec, const MatrixGroup& group, int64_t rows) {
   if ((group.role == "q" || group.role == "k") && written_in_gguf_as(spec).gguf.permutes_qk) {
-    const AttentionSpec& attention = *outline_layer(spec.layers[*group.layer]).attention;
+    const AttentionBlock& attention = *outline_layer(spec.stack.layers[*group.layer]).attention;
     if (attention.rope->pairing == Pairing::halves)
       return permuted_qk_rows(rows, attention.head_width);
   }

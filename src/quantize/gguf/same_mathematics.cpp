@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "model/module_index.h"
+#include "model/inventory.h"
 #include "quantize/gguf/gguf_settings.h"
 
 namespace bitlens {
@@ -29,16 +29,6 @@ void compare_rope(const RopeSpec& written, const RopeSpec& read) {
   }
 }
 
-void compare_layer(const LayerSpec& written, const LayerSpec& read) {
-  if (written.attention && written.attention->rope && read.attention && read.attention->rope)
-    compare_rope(*written.attention->rope, *read.attention->rope);
-  if (!written.experts || !read.experts) return;
-  expect_same("renormalizing the experts' weights", written.experts->renormalizes,
-              read.experts->renormalizes);
-  expect_same("the factor on the experts' sum", written.experts->sum_factor,
-              read.experts->sum_factor);
-}
-
 void compare_traits(const LayerTraits& written, const LayerTraits& read) {
   expect_same("the width that RoPE turns", written.rotary_width, read.rotary_width);
   expect_same("the attention window", written.window, read.window);
@@ -47,19 +37,35 @@ void compare_traits(const LayerTraits& written, const LayerTraits& read) {
   expect_same("the activation function", written.nonlinearity, read.nonlinearity);
 }
 
+void compare_layer(const LayerInventory& written, const LayerInventory& read) {
+  compare_traits(written.traits, read.traits);
+  if (written.rope != nullptr && read.rope != nullptr) compare_rope(*written.rope, *read.rope);
+  expect_same("the number of settings", written.settings.size(), read.settings.size());
+  for (size_t index = 0; index < written.settings.size(); ++index) {
+    const Setting& setting = written.settings[index];
+    std::visit(
+        [&]<class Type>(const Type& value) {
+          expect_same(setting.description, value, std::get<Type>(read.settings[index].value));
+        },
+        setting.value);
+  }
+}
+
 }  // namespace
 
 void check_same_mathematics(const ModelSpec& written, const ModelSpec& read) {
-  const ModelTraits before = traits_of(written);
-  const ModelTraits after = traits_of(read);
-  expect_same("the logit scale", before.logit_scale, after.logit_scale);
-  expect_same("the logit cap", before.logit_cap, after.logit_cap);
-  for (size_t layer = 0; layer < written.layers.size(); ++layer) {
-    with_context(fmt::format("layer {}", layer), [&] {
-      compare_traits(before.layers[layer], after.layers[layer]);
-      compare_layer(written.layers[layer], read.layers[layer]);
-    });
+  expect_same("the embedding's scale", written.embedding_scale, read.embedding_scale);
+  expect_same("the logit scale", written.logit_scale, read.logit_scale);
+  expect_same("the logit cap", written.logit_cap, read.logit_cap);
+  const Inventory before = take_inventory(written);
+  const Inventory after = take_inventory(read);
+  for (size_t layer = 0; layer < before.layers.size(); ++layer) {
+    with_context(fmt::format("layer {}", layer),
+                 [&] { compare_layer(before.layers[layer], after.layers[layer]); });
   }
+  expect_same("the number of norms", before.norms.size(), after.norms.size());
+  for (size_t index = 0; index < before.norms.size(); ++index)
+    expect_same("a norm's epsilon", before.norms[index]->epsilon, after.norms[index]->epsilon);
 }
 
 }  // namespace bitlens

@@ -1,0 +1,238 @@
+#include "engine/driver.h"
+
+#include <algorithm>
+#include <deque>
+#include <limits>
+#include <set>
+
+#include "base/error.h"
+#include "base/os/system.h"
+
+namespace bitlens {
+namespace {
+
+/// Tokens whose logits are computed together; with a large vocabulary, each takes half a megabyte.
+constexpr int64_t kLogitRows = 48;
+
+SequenceCache::Sizes cache_sizes(const ModelInfo& info, const DriverOptions& options) {
+  return {.dtype = info.kv_dtype,
+          .context = options.capacity > 0 ? options.capacity : info.context,
+          .batch_size = options.capacity > 0 ? options.capacity : info.batch_size,
+          .ungroups_queries = options.hooks.ungroup_queries,
+          .grows = options.caches_grow};
+}
+
+int64_t longest_short_sequence(const Inventory& inventory) {
+  for (const LayerInventory& layer : inventory.layers) {
+    if (layer.rope != nullptr && !layer.rope->long_frequencies.empty())
+      return layer.rope->original_context;
+  }
+  return std::numeric_limits<int64_t>::max();
+}
+
+ResidentModel resident_part(const LoadedModel& model) {
+  const DType dtype = model.info.dtype;
+  return {model.weights, *model.backend, *model.host_memory, dtype,
+          model.spec.stack.residual_dtype(dtype)};
+}
+
+}  // namespace
+
+Driver::Driver(LoadedModel& model, DriverOptions options)
+    : model_(model),
+      sizes_(cache_sizes(model.info, options)),
+      longest_short_rope_(longest_short_sequence(model.inventory())),
+      ops_(resident_part(model), options.hooks, std::move(options.adjustments)) {}
+
+std::unique_ptr<Sequence> Driver::start(std::shared_ptr<const Steering> steering) {
+  const std::lock_guard lock(model_.backend_mutex);
+  auto sequence =
+      std::make_unique<Sequence>(Sequence{{model_.inventory(), *model_.backend, sizes_}});
+  steer(*sequence, std::move(steering));
+  return sequence;
+}
+
+std::unique_ptr<Sequence> Driver::fork(const Sequence& sequence, int64_t length) {
+  const std::lock_guard lock(model_.backend_mutex);
+  auto copy = std::make_unique<Sequence>(
+      Sequence{{model_.inventory(), *model_.backend, sizes_},
+               sequence.steering,
+               sequence.resident_steering,
+               {sequence.tokens.begin(), sequence.tokens.begin() + length},
+               length,
+               sequence.has_long_rope});
+  copy->cache.copy_from(sequence.cache, length);
+  return copy;
+}
+
+void Driver::steer(Sequence& sequence, std::shared_ptr<const Steering> steering) {
+  const std::lock_guard lock(model_.backend_mutex);
+  sequence.resident_steering =
+      steering ? ResidentSteering(*steering, *model_.backend) : ResidentSteering();
+  sequence.steering = std::move(steering);
+}
+
+int64_t Driver::reusable(const Sequence& sequence, std::span<const Token> tokens,
+                         int64_t first_output) const {
+  const auto held = std::span(sequence.tokens).first(sequence.done);
+  const int64_t common = std::ranges::mismatch(held, tokens.first(first_output)).in1 - held.begin();
+  const bool has_long_rope = first_output >= longest_short_rope_;
+  return has_long_rope == sequence.has_long_rope && sequence.cache.can_resume(common) ? common : 0;
+}
+
+uint64_t Driver::bytes_for(int64_t length) const {
+  return SequenceCache::bytes_for(model_.inventory(), *model_.backend, sizes_, length);
+}
+
+uint64_t Driver::spare_bytes() const {
+  const uint64_t all = model_.backend->memory_bytes().value_or(physical_memory());
+  return all - std::min(all, model_.info.weight_bytes);
+}
+
+int64_t Driver::end_of_rope_range(int64_t first_output, int64_t length) const {
+  return first_output < longest_short_rope_ ? std::min(length, longest_short_rope_) : length;
+}
+
+int64_t Driver::resume(Sequence& sequence, int64_t done, bool has_long_rope) {
+  if (std::exchange(sequence.has_long_rope, has_long_rope) != has_long_rope) sequence.cache.reset();
+  return sequence.cache.can_resume(done) ? done : 0;
+}
+
+void Driver::run_step(std::span<const Segment> segments, bool has_sequence_axis,
+                      std::span<const float> residual, const LayerRange& layers) {
+  const std::lock_guard lock(model_.backend_mutex);
+  residual_ = {};
+  outputs_.clear();
+  ops_.begin_step(segments, has_sequence_axis);
+  residual_ = run_decoder(ops_, model_.spec, layers,
+                          residual.empty() ? Value() : ops_.load_residual(residual));
+  ops_.end_step();
+  for (size_t index = 0; index < segments.size(); ++index) {
+    const int64_t end = segments[index].first + segments[index].tokens;
+    for (int64_t position = end - segments[index].outputs; position < end; ++position)
+      outputs_.push_back({index, position});
+  }
+}
+
+int64_t Driver::advance(std::span<const Share> shares, const Receiver& receiver) {
+  std::vector<Segment> segments;
+  int64_t tokens = 0;
+  for (const auto& [sequence, first_output, most_tokens] : shares) {
+    const int64_t first = resume(*sequence, sequence->done, first_output >= longest_short_rope_);
+    const int64_t end = std::min(end_of_rope_range(first_output, std::ssize(sequence->tokens)),
+                                 first + most_tokens);
+    segments.push_back({.cache = &sequence->cache,
+                        .first = first,
+                        .tokens = end - first,
+                        .outputs = std::clamp<int64_t>(end - first_output, 0, end - first),
+                        .ids = std::span(sequence->tokens).subspan(first, end - first),
+                        .steering = &sequence->resident_steering,
+                        .has_long_rope = sequence->has_long_rope});
+    sequence->done = end;
+    tokens += end - first;
+  }
+  run_step(segments, false);
+
+  const int64_t outputs = std::ssize(outputs_);
+  const int64_t most_rows = hooks_watch_logits() ? outputs : kLogitRows;
+  for (int64_t first = 0; first < outputs; first += most_rows) {
+    logits_ = {};
+    logits_ = unchecked_logits(first, std::min(most_rows, outputs - first));
+    for (int64_t row = 0; row < logits_.shape[0]; ++row) {
+      const auto [share, position] = outputs_[first + row];
+      std::span<const float> logits;
+      try {
+        logits = checked_row(logits_, first, row);
+      } catch (const Error&) {
+        if (!receiver.on_failure) throw;
+        receiver.on_failure(share, std::current_exception());
+        continue;
+      }
+      receiver.on_logits(share, position, logits);
+    }
+  }
+  return tokens;
+}
+
+void Driver::run_whole(const WholeStep& step) {
+  const std::lock_guard lock(model_.backend_mutex);
+  SequenceCache::Sizes passing = sizes_;
+  passing.context = passing.batch_size = std::ranges::max(step.rows, {}, &Row::length).length;
+  passing.is_for_one_step = true;
+  std::deque<SequenceCache> passing_caches;  // Rows that are not kept share one where they can.
+
+  std::vector<Segment> segments;
+  int64_t first = step.done;
+  for (const Row& row : step.rows) {
+    // A row is long or short as a whole, as in transformers.
+    const int64_t padding = std::ranges::count(row.mask, 0);
+    Segment segment{.has_long_rope = row.length - padding > longest_short_rope_};
+    if (padding > 0) segment.mask = row.mask;
+    if (row.past != nullptr) {
+      first = std::min(first, resume(*row.past, step.done, segment.has_long_rope));
+    } else if (passing_caches.empty() || model_.inventory().shares_keys()) {
+      passing_caches.emplace_back(model_.inventory(), *model_.backend, passing);
+    }
+    segment.cache = row.past != nullptr ? &row.past->cache : &passing_caches.back();
+    segments.push_back(segment);
+  }
+  if (step.is_branching && first < step.done)
+    fail("these tokens cannot branch off: at their length, RoPE has other frequencies");
+
+  std::set<const SequenceCache*> caches;
+  for (size_t index = 0; index < segments.size(); ++index) {
+    const Row& row = step.rows[index];
+    Segment& segment = segments[index];
+    segment.first = first;
+    segment.tokens = row.length - first;
+    segment.outputs = step.wants_only_last ? 1 : row.length - step.done;
+    if (!row.tokens.empty()) segment.ids = row.tokens.subspan(first);
+    caches.insert(segment.cache);
+  }
+  const int64_t count = std::ssize(caches);
+  model_.check_cache_room(count * segments[0].cache->filled_bytes(passing.context),
+                          count * passing.context);
+  run_step(segments, true, step.residual, step.layers);
+}
+
+Array Driver::unchecked_logits(int64_t first, int64_t count) {
+  const std::lock_guard lock(model_.backend_mutex);
+  return ops_.fetch(run_head(ops_, model_.spec, ops_.select_outputs(residual_, first, count)));
+}
+
+std::span<const float> Driver::checked_row(const Array& logits, int64_t first, int64_t row) const {
+  const int64_t vocabulary = logits.shape[1];
+  const std::span<const float> values = logits.values.subspan(row * vocabulary, vocabulary);
+  model_.check_logits(values, outputs_[first + row].position, !ops_.hooks().empty());
+  return values;
+}
+
+Array Driver::logits(int64_t first, int64_t count) {
+  Array logits = unchecked_logits(first, count);
+  for (int64_t row = 0; row < count; ++row) checked_row(logits, first, row);
+  return logits;
+}
+
+Array Driver::residual() {
+  const std::lock_guard lock(model_.backend_mutex);
+  return ops_.fetch(residual_);
+}
+
+void Driver::run_final_norm_hooks() {
+  const std::lock_guard lock(model_.backend_mutex);
+  run_final_norm(ops_, model_.spec, ops_.select_outputs(residual_, 0, std::ssize(outputs_)));
+}
+
+void Driver::add_hook(std::string_view name, Hook hook, Access access) {
+  ops_.hooks().add(model_.sites().find(name, ops_.options()), name, std::move(hook), access);
+}
+
+bool Driver::hooks_watch_logits() const {
+  const auto is_hooked = [&](const HookPoint& point) {
+    return ops_.hooks().any_at(kNoLayer, point.name);
+  };
+  return is_hooked(kFinalNormPoints.scale) || is_hooked(kFinalNormPoints.normalized) ||
+         is_hooked(kFinalNormPoints.output) || is_hooked(kUnembedPoint);
+}
+
+}  // namespace bitlens

@@ -1,0 +1,156 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "engine/loaded_model.h"
+#include "forward/decoder.h"
+#include "forward/runtime/backend_ops.h"
+
+namespace bitlens {
+
+/// Tokens on their way through a model.
+struct Sequence {
+  SequenceCache cache;
+  std::shared_ptr<const Steering> steering;  ///< Null: none.
+  ResidentSteering resident_steering;
+  std::vector<Token> tokens;
+  int64_t done = 0;            ///< How many of the tokens have been run.
+  bool has_long_rope = false;  ///< The cache was written with LongRoPE's long frequencies.
+
+  /// Of the cache, once it has all the tokens.
+  uint64_t bytes() const { return cache.bytes(std::ssize(tokens)); }
+};
+
+struct DriverOptions {
+  HookOptions hooks;
+  ResidentAdjustments adjustments;
+  /// Above 0, a sequence has room for so many tokens and may take them in one step. 0: it has the
+  /// model's context and batch size.
+  int64_t capacity = 0;
+  bool caches_grow = false;  ///< See SequenceCache::Sizes::grows.
+};
+
+/// Runs the decoder for Session, Batch, the scheduler and `compare`. It alone resumes caches, picks
+/// LongRoPE's frequencies and checks that logits are finite. One thread uses it at a time.
+class Driver {
+ public:
+  /// What one sequence asks of advance().
+  struct Share {
+    Sequence* sequence;
+    int64_t first_output;  ///< The first position whose logits are wanted.
+    int64_t most_tokens;   ///< At most the batch size.
+  };
+
+  /// Where advance() sends what it finds for the share with a given index.
+  struct Receiver {
+    std::function<void(size_t share, int64_t position, std::span<const float> logits)> on_logits;
+    /// Takes the place of `on_logits` for logits that are not finite. Unset: advance() throws.
+    std::function<void(size_t share, const std::exception_ptr& error)> on_failure;
+  };
+
+  /// One sequence of run_whole(), from its start.
+  struct Row {
+    int64_t length = 0;
+    std::span<const Token> tokens;  ///< Empty if only a residual is given.
+    std::span<const uint8_t> mask;  ///< 0 for padding. Empty: there is none.
+    Sequence* past = nullptr;       ///< Holds its first tokens. Null: nothing of it is kept.
+  };
+
+  struct WholeStep {
+    std::span<const Row> rows;
+    int64_t done = 0;  ///< How many tokens each row's `past` has run.
+    /// Rows are variants that share a past, so they cannot run that again.
+    bool is_branching = false;
+    bool wants_only_last = false;  ///< Otherwise every token after `done` is an output.
+    /// `[tokens, width]`. If it is given, it enters `layers` in place of the embedding.
+    std::span<const float> residual;
+    LayerRange layers;
+  };
+
+  /// Throws if the model cannot have those options. `model` must outlive it.
+  explicit Driver(LoadedModel& model, DriverOptions options = {});
+
+  const ModelInfo& info() const { return model_.info; }
+
+  // Sequences.
+
+  /// A sequence with no tokens.
+  std::unique_ptr<Sequence> start(std::shared_ptr<const Steering> steering = nullptr);
+
+  /// A sequence with the first `length` tokens of another, already run.
+  std::unique_ptr<Sequence> fork(const Sequence& sequence, int64_t length);
+
+  /// Steers the sequence's later tokens by these vectors, or by none.
+  void steer(Sequence& sequence, std::shared_ptr<const Steering> steering);
+
+  /// How many of `tokens` need not be run, if `sequence` is continued or forked.
+  int64_t reusable(const Sequence& sequence, std::span<const Token> tokens,
+                   int64_t first_output) const;
+
+  /// The memory of a new sequence of `length` tokens, if caches grow.
+  uint64_t bytes_for(int64_t length) const;
+
+  /// The memory that the device has beyond the weights.
+  uint64_t spare_bytes() const;
+
+  // Steps.
+
+  /// Runs some tokens of each sequence in one step, and returns how many. A token's logits are
+  /// those of the sequence that ends with it. They stay valid until the next step.
+  int64_t advance(std::span<const Share> shares, const Receiver& receiver);
+
+  /// Runs all the new tokens of each row in one step. Hooks see a sequence axis. logits(),
+  /// residual() and run_final_norm_hooks() then take the outputs of one row after another.
+  void run_whole(const WholeStep& step);
+
+  /// `[count, vocabulary]`, for the outputs from `first` on. Throws unless they are finite.
+  Array logits(int64_t first, int64_t count);
+
+  /// `[outputs, width]`
+  Array residual();
+
+  void run_final_norm_hooks();
+
+  // Watching a step.
+
+  /// Throws if the model has no activation of that name.
+  void add_hook(std::string_view name, Hook hook, Access access);
+  void clear_hooks() { ops_.hooks().clear(); }
+
+  /// Whether a hook reads the final norm or the logits, and so needs them for every token.
+  bool hooks_watch_logits() const;
+
+  /// `check` is called before each layer and the head. What it throws ends the step.
+  void set_interrupt_check(std::function<void()> check) { ops_.check_interrupt = std::move(check); }
+
+  Profiler& profiler() { return ops_.profiler(); }
+
+ private:
+  struct Output {
+    size_t segment;
+    int64_t position;
+  };
+
+  /// Where a sequence of `length` tokens must stop so that its outputs from `first_output` on all
+  /// take one set of LongRoPE's frequencies.
+  int64_t end_of_rope_range(int64_t first_output, int64_t length) const;
+
+  /// Readies the cache, and returns where the step must start: at `done`, or else at 0.
+  static int64_t resume(Sequence& sequence, int64_t done, bool has_long_rope);
+
+  void run_step(std::span<const Segment> segments, bool has_sequence_axis,
+                std::span<const float> residual = {}, const LayerRange& layers = {});
+  Array unchecked_logits(int64_t first, int64_t count);
+  std::span<const float> checked_row(const Array& logits, int64_t first, int64_t row) const;
+
+  LoadedModel& model_;
+  SequenceCache::Sizes sizes_;
+  int64_t longest_short_rope_;  ///< The most tokens that LongRoPE counts as a short sequence.
+  BackendOps ops_;
+  Value residual_;  ///< Of the last step.
+  std::vector<Output> outputs_;
+  Array logits_;
+};
+
+}  // namespace bitlens

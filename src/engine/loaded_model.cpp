@@ -1,0 +1,91 @@
+#include "engine/loaded_model.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/os/system.h"
+#include "forward/state/sequence_cache.h"
+
+namespace bitlens {
+namespace {
+
+int64_t choose_context(int64_t requested, const ModelSpec& spec) {
+  constexpr int64_t kMaxContext = 1 << 24;  // Beyond this, f32 cannot tell positions apart.
+  if (requested < 0 || requested > kMaxContext) {
+    fail("expected a context of 1 to {} tokens, found {}", kMaxContext, requested);
+  }
+  if (requested > spec.trained_context) {
+    if (spec.positions) {
+      fail("a context of {} is beyond the {} positions that the model has", requested,
+           spec.trained_context);
+    }
+    log(LogLevel::warning, "a context of {} is beyond the {} tokens that the model was trained for",
+        requested, spec.trained_context);
+  }
+  return requested > 0 ? requested : spec.trained_context;
+}
+
+DType default_kv_dtype(DType dtype, Math math) {
+  return dtype == DType::f32 && math == Math::fast ? DType::f16 : dtype;
+}
+
+ModelInfo resolve_options(const ModelSpec& spec, const LoadOptions& options) {
+  const DType dtype = options.dtype.value_or(DType::f32);
+  return {.shape = shape_of(spec),
+          .dtype = dtype,
+          .kv_dtype = options.kv_dtype.value_or(default_kv_dtype(dtype, options.math)),
+          .math = options.math,
+          .context = choose_context(options.context, spec),
+          .batch_size = options.batch_size};
+}
+
+bool all_finite(std::span<const float> values) {
+  constexpr uint32_t kExponent = 0x7f800000;
+  constexpr size_t kBlock = 64;  // A loop of fixed length with no early exit is vectorized at -O2.
+  const auto is_special = [](float value) {
+    return (std::bit_cast<uint32_t>(value) & kExponent) == kExponent;
+  };
+  uint32_t found = 0;
+  for (; values.size() >= kBlock; values = values.subspan(kBlock)) {
+    for (size_t i = 0; i < kBlock; ++i) found |= is_special(values[i]) ? 1 : 0;
+  }
+  return found == 0 && std::ranges::none_of(values, is_special);
+}
+
+}  // namespace
+
+LoadedModel::LoadedModel(std::string source, const ModelSpec& described,
+                         const StoredWeights& stored, const LoadOptions& options)
+    : path(std::move(source)),
+      spec(described),
+      info(resolve_options(spec, options)),
+      backend(open_backend({options.device, options.threads, options.math})),
+      weights(with_context(path, [&] { return Weights(take_inventory(spec), stored, *backend); })),
+      host_memory(std::make_shared<Recycler>(physical_memory() / 16)) {
+  info.device = backend->name();
+  info.threads = backend->threads();
+  info.weight_bytes = weights.bytes();
+  info.cache_bytes_per_token = SequenceCache::bytes_per_token(inventory(), *backend, info.kv_dtype);
+  const uint64_t memory = backend->memory_bytes().value_or(memory_with_swap());
+  room_for_caches_ = memory - std::min(memory, info.weight_bytes);
+}
+
+void LoadedModel::check_cache_room(uint64_t bytes, int64_t tokens) const {
+  if (bytes <= room_for_caches_) return;
+  fail("the cache for {} tokens takes {} MB, and the weights leave {} MB", tokens,
+       bytes / 1'000'000, room_for_caches_ / 1'000'000);
+}
+
+void LoadedModel::check_logits(std::span<const float> logits, int64_t position,
+                               bool has_hooks) const {
+  if (all_finite(logits)) return;
+  const bool uses_f16 = info.dtype == DType::f16 || info.kv_dtype == DType::f16;
+  fail("{}: expected finite logits at position {}, found NaN or infinity; {}{}", path, position,
+       has_hooks ? "a hook may have caused them, or " : "",
+       uses_f16 ? "a weight is corrupt, or the model needs a dtype and KV dtype wider than f16"
+                : "a weight may be corrupt");
+}
+
+}  // namespace bitlens

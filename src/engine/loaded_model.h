@@ -1,0 +1,55 @@
+#pragma once
+
+#include "base/os/fork.h"
+#include "base/recycler.h"
+#include "bitlens/model.h"
+#include "model/module_index.h"
+#include "model/site_index.h"
+#include "model/weights.h"
+
+namespace bitlens {
+
+/// A spec's weights on a back end: all that drivers share.
+struct LoadedModel {
+  /// `source` names the checkpoint in messages. `described` must outlive this. Unset,
+  /// `options.dtype` is f32.
+  LoadedModel(std::string source, const ModelSpec& described, const StoredWeights& stored,
+              const LoadOptions& options);
+
+  std::string path;
+  const ModelSpec& spec;
+  ModelInfo info;
+  std::unique_ptr<Backend> backend;
+  Weights weights;
+  /// For the activations and logits that hooks and callers are given.
+  std::shared_ptr<Recycler> host_memory;
+  /// Held during a step. It is recursive so that a hook may feed another session of the model.
+  LongMutex backend_mutex;
+
+  const Inventory& inventory() const { return weights.inventory(); }
+  const SiteIndex& sites() { return index_in(site_index_); }
+  const ModuleIndex& modules() { return index_in(module_index_); }
+
+  /// Throws unless there is room for `bytes`, which the keys and values of `tokens` tokens take.
+  void check_cache_room(uint64_t bytes, int64_t tokens) const;
+
+  /// Throws unless all the logits of the token at `position` are finite.
+  void check_logits(std::span<const float> logits, int64_t position, bool has_hooks) const;
+
+ private:
+  template <class Index>
+  const Index& index_in(std::optional<Index>& index) {
+    const std::lock_guard lock(index_mutex_);
+    return index ? *index : index.emplace(spec);
+  }
+
+  uint64_t room_for_caches_ = 0;  ///< What the weights leave of the device's memory, and any swap.
+  BriefMutex index_mutex_;        ///< Guards the indexes, each of which is made on first use.
+  std::optional<SiteIndex> site_index_;
+  std::optional<ModuleIndex> module_index_;
+};
+
+/// It lives as long as any copy of `model`.
+LoadedModel& loaded_part(const Model& model);
+
+}  // namespace bitlens

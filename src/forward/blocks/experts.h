@@ -1,0 +1,72 @@
+#pragma once
+
+#include "forward/blocks/mlp.h"
+
+namespace bitlens {
+
+/// A mixture of experts: gated MLPs of one size, of which a router picks a few for each token.
+/// With a shared MLP, the result is sum_factor · (experts + shared_norm(shared)).
+struct ExpertsBlock {
+  static constexpr const BranchNames& kBranch = kFeedForwardBranch;
+  static constexpr HookPoint kLogits{"mlp.hook_router_logits", true};
+  static constexpr HookPoint kScores{"mlp.hook_expert_weights", true};
+  static constexpr HookPoint kIndices{"mlp.hook_expert_indices", true};
+  static constexpr ExpertPoints kWithin{{"mlp.experts.{}.hook_gate", true},
+                                        {"mlp.experts.{}.hook_pre", true},
+                                        {"mlp.experts.{}.hook_post", true}};
+
+  LinearSpec router;
+  RoutingSpec routing;
+  Nonlinearity nonlinearity = Nonlinearity::silu;
+  std::vector<ExpertSpec> experts;
+  std::optional<NormSpec> router_norm;  ///< For the router, in place of the branch's norm.
+  std::optional<NormSpec> input_norm;   ///< For the experts, in place of the branch's norm.
+  std::optional<NormSpec> output_norm;
+
+  std::optional<MlpBlock> shared;  ///< Every token goes through it.
+  std::optional<NormSpec> shared_norm;
+  float sum_factor = 1;
+
+  Value run(Ops& ops, const BlockInput& input) const {
+    const auto input_under = [&](const std::optional<NormSpec>& norm) {
+      return norm ? ops.normalize(input.residual, *norm) : input.normalized;
+    };
+    const auto output_under = [&](const std::optional<NormSpec>& norm, Value output) {
+      return norm ? ops.normalize(std::move(output), *norm, {}, Precision::residual) : output;
+    };
+    Value logits = ops.project(input_under(router_norm), router, Precision::fine);
+    ops.hook(kLogits, logits);
+    Value scores = ops.score_experts(logits, routing.gating);
+    ops.hook(kScores, scores);
+    Choice choice = ops.choose_experts(logits, scores, routing);
+    ops.hook(kIndices, choice.experts);
+
+    Value sum = output_under(output_norm, ops.mix_experts(input_under(input_norm), experts,
+                                                          nonlinearity, choice, kWithin));
+    if (!shared) return sum;
+    sum = ops.add(std::move(sum), output_under(shared_norm, shared->run(ops, input)));
+    return sum_factor != 1 ? ops.scale(std::move(sum), sum_factor) : sum;
+  }
+
+  void walk(Walk& walk) const {
+    walk.nonlinearity(nonlinearity);
+    walk.stage("routing");
+    walk.norm("mlp.router_norm", router_norm);
+    walk.norm("mlp.input_norm", input_norm);
+    walk.experts("mlp", router, experts, routing.active);
+    if (routing.scales) walk.array(*routing.scales);
+    walk.points({kLogits, kScores, kIndices});
+    walk.points(kWithin, std::ssize(experts));
+    walk.norm("mlp.output_norm", output_norm);
+    if (shared) shared->walk_parts(walk);
+    walk.norm("mlp.shared_norm", shared_norm);
+    walk.projection_output("mlp.experts", kBranch.output);
+
+    walk.setting({"the experts' gating",
+                  routing.gating == Gating::softmax ? std::string_view("softmax") : "sigmoid"});
+    walk.setting({"renormalizing the experts' weights", routing.renormalizes});
+    walk.setting({"the factor on the experts' sum", sum_factor});
+  }
+};
+
+}  // namespace bitlens

@@ -1,0 +1,299 @@
+#include "forward/runtime/backend_ops.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "forward/runtime/sequence_operations.h"
+#include "forward/runtime/split_operations.h"
+#include "model/rotations.h"
+
+namespace bitlens {
+
+BackendOps::BackendOps(const ResidentModel& model, const HookOptions& options,
+                       ResidentAdjustments adjustments)
+    : step_(model, std::move(adjustments)),
+      backend_(model.backend),
+      weights_(model.weights),
+      options_(options) {
+  const auto is_grouped = [](const LayerInventory& layer) {
+    return layer.traits.kv_heads < layer.traits.heads;
+  };
+  if (options.attn_in && !options.ungroup_queries &&
+      std::ranges::any_of(weights_.inventory().layers, is_grouped)) {
+    fail(
+        "use_attn_in gives each head one input, but this model's heads share keys and values; "
+        "ungroup its grouped queries first, or use use_split_qkv_input");
+  }
+}
+
+void BackendOps::begin_step(std::span<const Segment> segments, bool has_sequence_axis) {
+  step_.profiler.skip();
+  rotation_tables_.clear();
+  step_.rows.begin(segments);
+  step_.port.layer = kNoLayer;
+  step_.port.first_position = segments.front().first;
+  step_.port.has_sequence_axis = has_sequence_axis;
+  may_drop_rows_ = !hooks().any_from(std::max<int64_t>(weights_.inventory().last_state.layer, 0));
+  for (const Segment& segment : segments) segment.cache->begin_step(segment.first, segment.tokens);
+}
+
+void BackendOps::end_step() {
+  step_.rows.drop_all_but_outputs();
+  rotation_tables_.clear();
+  for (const Segment& segment : step_.rows.whole())
+    segment.cache->end_step(segment.first + segment.tokens);
+}
+
+void BackendOps::after_writing(const StateId& state) {
+  if (may_drop_rows_ && state == weights_.inventory().last_state) step_.rows.drop_all_but_outputs();
+}
+
+void BackendOps::enter_layer(int64_t layer) {
+  if (step_.port.layer == kNoLayer) step_.profiler.charge("embedding");
+  step_.port.layer = layer;
+  if (check_interrupt) check_interrupt();
+}
+
+Value BackendOps::load_residual(std::span<const float> values) {
+  const int64_t rows = step_.rows.count();
+  Value residual = values_.make(step_.model.residual_dtype, rows, std::ssize(values) / rows);
+  backend_.write(values.data(), values_.read(residual));
+  return residual;
+}
+
+Value BackendOps::select_outputs(const Value& x, int64_t first, int64_t count) {
+  if (check_interrupt) check_interrupt();
+  step_.profiler.skip();
+  step_.port.first_position = step_.rows.live().front().first + first;
+  return values_.view(x, first, count);
+}
+
+Array BackendOps::fetch(const Value& x) {
+  return step_.port.fetch(x, {values_.read(x).rows, x.columns()});
+}
+
+Value BackendOps::embed(const LinearSpec& table, Lookup lookup, float factor, Precision precision) {
+  Value result = values_.make(values_.dtype_of(precision), step_.rows.count(), table.columns);
+  const Tensor& rows = values_.read(result);
+  const auto is_given = [&](const Segment& segment) {
+    return lookup == Lookup::input && !segment.embeddings.empty();
+  };
+  std::vector<Token> ids;
+  for (const PlacedSegment& segment : step_.rows.live()) {
+    if (lookup == Lookup::position) {
+      for (const int64_t position : segment.token_positions())
+        ids.push_back(static_cast<Token>(position));
+    } else if (is_given(segment)) {
+      ids.resize(ids.size() + segment.tokens);
+    } else {
+      if (std::ssize(segment.ids) != segment.tokens) fail("this model needs the id of every token");
+      ids.insert(ids.end(), segment.ids.begin(), segment.ids.end());
+    }
+  }
+  backend_.embed(weights_.matrix(table), ids, rows);
+  if (factor != 1) backend_.scale(rows, factor, 0);
+  for (const PlacedSegment& segment : step_.rows.live()) {
+    if (is_given(segment)) backend_.write(segment.embeddings.data(), segment.rows_of(rows));
+  }
+  if (precision == Precision::residual) values_.centre_write(rows);
+  if (lookup != Lookup::position) return result;
+  for (const PlacedSegment& segment : step_.rows.live()) {
+    for (const PlacedSegment::Range& padding : segment.ranges(false))
+      backend_.scale(rows.slice(padding.first_row, padding.rows), 0, 0);
+  }
+  return result;
+}
+
+void BackendOps::project_all(const Value& x, std::span<const Target> targets,
+                             std::span<Value> results) {
+  values_.defer_products(x, targets, results);
+}
+
+Value BackendOps::merge_heads(const Value& x, const LinearSpec& linear, const HookPoint& shares) {
+  Value merged = project({x.storage, x.columns()}, linear, Precision::residual);
+  if (is_hooked(shares)) offer_head_shares(step_, x, linear, shares, merged);
+  return merged;
+}
+
+Value BackendOps::unembed(const Value& x, const LinearSpec& head) {
+  const ValueStore::Operand input = values_.operand(x);
+  Value logits = values_.make_shareable(DType::f32, input.tensor.rows, head.rows);
+  const Plane plane = values_.plane(head, values_.read(logits));
+  // No later norm absorbs this product's error, and its input can be extreme: a few of GPT-2's
+  // channels are 600 times the median, and 8 bits would raise its perplexity by 3%.
+  backend_.project({.input = input.tensor,
+                    .norm = input.norm,
+                    .planes = {&plane, 1},
+                    .dtype = step_.model.dtype,
+                    .needs_fine_input = true});
+  if (step_.adjustments.centre_logits) values_.centre(plane.output);
+  step_.profiler.charge("head");
+  return logits;
+}
+
+Value BackendOps::normalize_as(Value x, const NormSpec& norm, const NormPoints& points,
+                               Precision precision) {
+  const DType dtype = values_.dtype_of(precision);
+  if (is_any_hooked(points)) return normalize_in_parts(step_, x, norm, points, dtype);
+  return values_.defer_norm(std::move(x), weights_.norm(norm), norm.width, dtype);
+}
+
+Value BackendOps::add(Value sum, const Value& addend) {
+  if (values_.fuse_sum(sum, addend)) return sum;
+  const Tensor tensor = values_.read(addend);
+  backend_.add(tensor, values_.overwrite(sum));
+  return sum;
+}
+
+Value BackendOps::soft_cap(Value x, float factor, float cap) {
+  backend_.scale(values_.overwrite(x), factor, cap);
+  return x;
+}
+
+Value BackendOps::activate(Nonlinearity f, Value x, const Value& up) {
+  if (Value fused = values_.fuse_activation(f, x, up)) return fused;
+  const Tensor* factors = up ? &values_.read(up) : nullptr;
+  backend_.activate(f, values_.overwrite(x), factors);
+  return x;
+}
+
+Value BackendOps::slice(const Value& x, int64_t first, int64_t count, Precision precision) {
+  const Tensor& from = values_.read(x);
+  Value part = values_.make(values_.dtype_of(precision), from.rows, count);
+  backend_.copy_columns(from, first, values_.read(part));
+  return part;
+}
+
+Value BackendOps::repeat_heads(const Value& x, int64_t heads, Precision precision) {
+  const Tensor& from = values_.read(x);
+  Value copies = values_.make_shareable(values_.dtype_of(precision), from.rows, x.width, heads);
+  if (from.rows > 0)
+    backend_.repeat_rows(from.with_columns(x.width), values_.read(copies).with_columns(x.width));
+  return copies;
+}
+
+Value BackendOps::steer(Value residual, int64_t layers_done) {
+  for (const PlacedSegment& segment : step_.rows.live()) {
+    const Tensor* direction =
+        segment.steering != nullptr ? segment.steering->after(layers_done) : nullptr;
+    if (direction == nullptr || segment.tokens == 0) continue;
+    const BufferPool::Loan rows = step_.pool.take(DType::f32, segment.tokens, direction->columns);
+    backend_.repeat_rows(*direction, rows);
+    backend_.add(rows, segment.rows_of(values_.overwrite(residual)));
+  }
+  return residual;
+}
+
+const Tensor& BackendOps::rotation_table(const RopeSpec& rope) {
+  for (const auto& [known, table] : rotation_tables_) {
+    if (*known == rope) return values_.read(table);
+  }
+  std::vector<float> all;
+  for (const PlacedSegment& segment : step_.rows.live()) {
+    const std::vector<float> own =
+        tabulate_rotations(rope, segment.token_positions(), segment.has_long_rope);
+    all.insert(all.end(), own.begin(), own.end());
+  }
+  const Value table =
+      values_.make(DType::f32, step_.rows.count(), 2 * std::ssize(rope.frequencies));
+  backend_.write(all.data(), values_.read(table));
+  return values_.read(rotation_tables_.emplace_back(&rope, table).second);
+}
+
+Value BackendOps::rotate(Value x, const RopeSpec& rope) {
+  const Tensor& heads = values_.overwrite(x);
+  backend_.rotate(heads, x.width, rotation_table(rope), rope.pairing);
+  return x;
+}
+
+Value BackendOps::attend(const Value& q, const Value& k, const Value& v,
+                         const AttentionSettings& settings, const AttentionPoints& points) {
+  AttentionTensors tensors;
+  if (k) {
+    tensors.keys = values_.read(k);
+    tensors.values = values_.read(v);
+    after_writing({step_.port.layer});
+  }
+  tensors.queries = values_.read(q);
+  Value z = values_.make(step_.model.dtype, tensors.queries.rows, q.width, q.heads);
+  tensors.output = values_.read(z);
+  attend_by_sequence(step_, tensors, settings, points);
+  return z;
+}
+
+Value BackendOps::convolve(Value x, const ArraySpec& kernel, std::string_view state) {
+  const StateId id{step_.port.layer, state};
+  convolve_by_sequence(step_, values_.overwrite(x), kernel, id);
+  after_writing(id);
+  return x;
+}
+
+Value BackendOps::scan(ScanInputs inputs, const ArraySpec& decay, const ArraySpec& skip,
+                       std::string_view state) {
+  const StateId id{step_.port.layer, state};
+  Scan scan{.steps = values_.read(inputs.steps),
+            .gate = values_.read(inputs.gate),
+            .b = values_.read(inputs.b),
+            .c = values_.read(inputs.c),
+            .decay = weights_.array(decay).values,
+            .skip = weights_.array(skip).values};
+  scan.values = values_.overwrite(inputs.x);
+  scan_by_sequence(step_, scan, id);
+  after_writing(id);
+  return std::move(inputs.x);
+}
+
+Value BackendOps::score_experts(const Value& logits, Gating gating) {
+  const Tensor& from = values_.read(logits);
+  Value scores = values_.make(DType::f32, from.rows, logits.width);
+  backend_.score_experts({.logits = from, .scores = values_.read(scores), .gating = gating});
+  return scores;
+}
+
+Choice BackendOps::choose_experts(const Value& logits, const Value& scores,
+                                  const RoutingSpec& routing) {
+  const int64_t tokens = values_.read(logits).rows;
+  Choice choice{values_.make(DType::f32, tokens, routing.active),
+                values_.make(DType::f32, tokens, routing.active)};
+  backend_.choose_experts(
+      {.logits = values_.read(logits),
+       .scores = values_.read(scores),
+       .gating = routing.gating,
+       .renormalizes = routing.renormalizes,
+       .expert_scales = routing.scales ? weights_.array(*routing.scales).values : nullptr,
+       .chosen = values_.read(choice.experts),
+       .weights = values_.read(choice.weights)});
+  step_.profiler.charge("routing");
+  return choice;
+}
+
+Value BackendOps::mix_experts(const Value& x, const std::vector<ExpertSpec>& experts,
+                              Nonlinearity f, const Choice& choice, const ExpertPoints& points) {
+  const ValueStore::Operand input = values_.operand(x);
+  const Tensor& chosen = values_.read(choice.experts);
+  Value sum = values_.make(step_.model.residual_dtype, chosen.rows, experts.front().down.rows);
+  if (chosen.rows == 0) return sum;
+  const BufferPool::Loan hidden =
+      step_.pool.take(step_.model.dtype, chosen.size(), experts.front().up.rows);
+  const Mixture mixture{.input = input.tensor,
+                        .norm = input.norm,
+                        .experts = weights_.experts(experts),
+                        .chosen = chosen,
+                        .weights = values_.read(choice.weights),
+                        .dtype = step_.model.dtype,
+                        .nonlinearity = f,
+                        .output = values_.read(sum),
+                        .hidden = hidden};
+  if (is_hooked(points.gate) || is_hooked(points.up) || is_hooked(points.hidden)) {
+    project_experts_up_in_parts(step_, mixture, points);
+  } else {
+    if (ValueStore::stored(choice.experts).was_hooked) count_choices(backend_, mixture);
+    backend_.project_experts_up(mixture, nullptr);
+  }
+  backend_.project_experts_down(mixture);
+  values_.centre_write(mixture.output);
+  step_.profiler.charge("experts");
+  return sum;
+}
+
+}  // namespace bitlens

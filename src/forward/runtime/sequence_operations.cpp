@@ -1,0 +1,105 @@
+#include "forward/runtime/sequence_operations.h"
+
+namespace bitlens {
+namespace {
+
+/// For each segment: puts its keys and values into its cache, which it may share with the next, and
+/// calls `work(job, index)` if any of its tokens go on.
+template <class Work>
+void for_each_attention(StepContext& step, const AttentionTensors& tensors,
+                        const AttentionSettings& settings, const Work& work) {
+  for (size_t index = 0; index < step.rows.live().size(); ++index) {
+    const PlacedSegment& live = step.rows.live()[index];
+    const KvStore& store = live.cache->kv_store(step.port.layer);
+    if (tensors.keys.data != nullptr) {
+      const PlacedSegment& whole = step.rows.whole()[index];
+      step.model.backend.append(whole.rows_of(tensors.keys), whole.rows_of(tensors.values), store,
+                                whole.first);
+    }
+    step.profiler.charge("RoPE and cache");
+    if (live.tokens == 0) continue;
+    work(Attention{.queries = live.rows_of(tensors.queries),
+                   .cache = store,
+                   .first_position = live.first,
+                   .scale = settings.scale,
+                   .output = live.rows_of(tensors.output),
+                   .window = settings.window,
+                   .cap = settings.cap,
+                   .key_mask = live.resident_mask,
+                   .last_keys = live.resident_last_visible},
+         index);
+    step.profiler.charge("attention");
+  }
+}
+
+void attend_in_parts(StepContext& step, const AttentionTensors& tensors,
+                     const AttentionSettings& settings, const AttentionPoints& points) {
+  Backend& backend = step.model.backend;
+  const PlacedSegment& first = step.rows.live().front();
+  const int64_t sequences = std::ssize(step.rows.live());
+  const int64_t heads = tensors.queries.columns / first.cache->kv_store(step.port.layer).head_width;
+  const int64_t rows = heads * first.tokens;
+  const int64_t keys = first.first + first.tokens;
+  std::vector<int64_t> shape = {heads, first.tokens, keys};
+  if (step.port.has_sequence_axis) shape.insert(shape.begin(), sequences);
+
+  const BufferPool::Loan scores = step.pool.take(DType::f32, sequences * rows, keys);
+  const auto own_scores = [&](size_t index) { return scores.slice(index * rows, rows); };
+  std::vector<Attention> jobs;
+  for_each_attention(step, tensors, settings, [&](const Attention& job, size_t index) {
+    backend.score_keys(job, own_scores(index));
+    jobs.push_back(job);
+  });
+  step.port.offer(points.scores, scores, shape);
+  for (size_t index = 0; index < jobs.size(); ++index)
+    backend.softmax(jobs[index], own_scores(index));
+  step.port.offer(points.pattern, scores, shape);
+  for_each_attention(step, tensors, settings, [&](const Attention& job, size_t index) {
+    backend.mix_values(job, own_scores(index));
+  });
+}
+
+/// Calls `work(range, state)` for each range of real tokens, in order, with its sequence's state.
+/// Padding is passed over, and so leaves no trace there.
+template <class Work>
+void for_each_recurrence(StepContext& step, const StateId& id, const Work& work) {
+  for (const PlacedSegment& segment : step.rows.live()) {
+    const Tensor& state = segment.cache->recurrent_state(id);
+    if (segment.first == 0)
+      step.model.backend.write(std::vector<float>(state.size()).data(), state);
+    for (const PlacedSegment::Range& range : segment.ranges(true)) work(range, floats_of(state));
+  }
+  step.profiler.charge(id);
+}
+
+}  // namespace
+
+void attend_by_sequence(StepContext& step, const AttentionTensors& tensors,
+                        const AttentionSettings& settings, const AttentionPoints& points) {
+  if (step.port.is_hooked(points.scores) || step.port.is_hooked(points.pattern))
+    return attend_in_parts(step, tensors, settings, points);
+  for_each_attention(step, tensors, settings, [&](const Attention& job, size_t /*index*/) {
+    step.model.backend.attend(job);
+  });
+}
+
+void convolve_by_sequence(StepContext& step, const Tensor& x, const ArraySpec& kernel,
+                          const StateId& id) {
+  const Weights::Array& taps = step.model.weights.array(kernel);
+  for_each_recurrence(step, id, [&](const PlacedSegment::Range& range, float* history) {
+    step.model.backend.convolve(
+        {x.slice(range.first_row, range.rows), kernel.depth, taps.values, taps.bias, history});
+  });
+}
+
+void scan_by_sequence(StepContext& step, const Scan& scan, const StateId& id) {
+  for_each_recurrence(step, id, [&](const PlacedSegment::Range& range, float* state) {
+    Scan part = scan;
+    for (Tensor* tensor : {&part.values, &part.steps, &part.gate, &part.b, &part.c})
+      *tensor = tensor->slice(range.first_row, range.rows);
+    part.state = state;
+    step.model.backend.scan(part);
+  });
+}
+
+}  // namespace bitlens
