@@ -2,6 +2,8 @@
 
 #include <nanobind/stl/map.h>
 
+#include <chrono>
+
 #include "bindings.h"
 
 namespace bitlens::python {
@@ -21,6 +23,23 @@ void add_python_hook(Batch& batch, std::string_view name, nb::callable callback,
   };
   batch.add_hook(name, hook, edits ? Access::edit : Access::read);
 }
+
+/// Runs Python's signal handlers now and then, so that Ctrl-C ends a long pass.
+class SignalCheck {
+ public:
+  void operator()() {
+    // Taking the GIL from a busy thread costs milliseconds, which is more than many a layer does.
+    constexpr std::chrono::milliseconds kInterval(50);
+    if (Clock::now() - last_ < kInterval) return;
+    const nb::gil_scoped_acquire acquired;
+    last_ = Clock::now();
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point last_ = Clock::now();
+};
 
 template <Array (Batch::*kCall)(const BatchInput&)>
 Floats run_batch(Batch& batch, int64_t sequences, const std::optional<View<const Token>>& tokens,
@@ -54,6 +73,7 @@ void bind_batch(nb::module_& module) {
                             const Adjustments& adjustments, int64_t capacity) {
     const nb::gil_scoped_release released;
     new (batch) Batch(model, {hooks, adjustments, capacity});
+    batch->set_interrupt_check(SignalCheck());
   };
   nb::class_<Batch> batch(module, "Batch");
   batch.def("__init__", construct)

@@ -212,8 +212,8 @@ def test_ctrl_c_stops_a_pass_between_layers():
     batch = _core.Batch(model.engine, _core.HookOptions(), _core.Adjustments(), 0)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        batch.add_hook("hook_embed", linger, False)
-        batch.add_hook("blocks.0.hook_resid_pre", interrupt, False)
+        batch.add_hook("hook_embed", interrupt, False)
+        batch.add_hook("blocks.0.hook_resid_pre", linger, False)
         batch.add_hook("ln_final.hook_normalized", last.append, False)
         with pytest.raises(KeyboardInterrupt):
             batch.run(1, TOKENS.int().numpy(), None, None, 0, None, _core.Output.logits)
