@@ -56,6 +56,7 @@ std::vector<Window> take_sample(const ScoredText& text, int64_t size, int64_t lo
   const std::vector<Window> all = cut_windows(text.tokens, text.bos, length);
   const int64_t count = std::min<int64_t>(std::ssize(all), divide_up(size, length));
   std::vector<Window> sample;
+  sample.reserve(count);
   for (int64_t index = 0; index < count; ++index)
     sample.push_back(all[index * std::ssize(all) / count]);
   return sample;
@@ -73,6 +74,7 @@ Comparison compare(const ComparedModel& reference, const ComparedModel& other,
   };
   Comparison result;
   std::vector<Window> sample;
+  sample.reserve(count);
   {  // Both models are gone before the probe loads its own.
     const Model first = Model::load(reference.path, reference.options);
     const Model second = Model::load(other.path, other.options);

@@ -60,9 +60,9 @@ void Walk::norm(std::string_view module, const NormSpec& norm, const NormPoints&
   points({norm_points.scale, norm_points.normalized, norm_points.output});
 }
 
-void Walk::norm(std::string_view module, const std::optional<NormSpec>& optional,
+void Walk::norm(std::string_view module, const std::optional<NormSpec>& norm,
                 const NormPoints& norm_points) {
-  if (optional) norm(module, *optional, norm_points);
+  if (norm) this->norm(module, *norm, norm_points);
 }
 
 void Walk::rope(const RopeSpec& rope) {

@@ -1,5 +1,7 @@
 #include "recipes/presets.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "forward/blocks/experts.h"
 

@@ -78,6 +78,7 @@ void describe_special_tokens(const TokenizerDefinition& definition, GgufHeader& 
 
 void describe_merges(const TokenizerDocument& document, GgufHeader& header) {
   std::vector<std::string> lines;
+  lines.reserve(document.merges.size());
   for (const auto& [left, right] : document.merges)
     lines.push_back(fmt::format("{} {}", left, right));
   header.set_texts(vocabulary_key("merges"), lines);
