@@ -1,5 +1,6 @@
 // compressed-tensors' pack-quantized format keeps module M as M.weight_packed, M.weight_scale and
-// M.weight_shape, with M.weight_zero_point if it is asymmetric.
+// M.weight_shape, with M.weight_zero_point if it is asymmetric. Its floats are in
+// float_schemes.cpp.
 
 #include <algorithm>
 
@@ -49,13 +50,9 @@ bool adopt_settings(const Config& weights, int64_t words, int64_t groups,
 /// settings, with those that name the module first. Returns the chosen ones.
 Config adopt_config_group(const std::string& module, const Config& settings, int64_t words,
                           int64_t groups, PackedIntegerParts& parts) {
-  constexpr size_t kMostGroups = 256;
-  const Config all = settings.section("config_groups");
-  if (all.key_count() > kMostGroups) fail("expected at most {} config_groups", kMostGroups);
   std::vector<Config> fitting;
-  for (const std::string& key : all.keys()) {
-    if (adopt_settings(all.section(key).section("weights"), words, groups, parts))
-      fitting.push_back(all.section(key));
+  for (const Config& group : config_groups(settings)) {
+    if (adopt_settings(group.section("weights"), words, groups, parts)) fitting.push_back(group);
   }
   if (!fitting.empty()) {
     // A list of targets may name every module, so it is searched only if there is a choice.
@@ -73,10 +70,24 @@ Config adopt_config_group(const std::string& module, const Config& settings, int
 
 }  // namespace
 
-StoredMatrixPtr take_compressed_module(const std::string& module, const Config& settings,
-                                       RawTensors& raw) {
+void check_compressed_settings(const Config& settings) {
+  constexpr std::string_view kFormats[] = {"pack-quantized", "float-quantized", "naive-quantized",
+                                           "nvfp4-pack-quantized", "mixed-precision"};
+  const std::string format = settings.text("format", "pack-quantized");
+  if (std::ranges::count(kFormats, format) == 0) {
+    fail(
+        "unsupported encoding: compressed-tensors \"{}\"; expected pack-quantized, "
+        "float-quantized or nvfp4-pack-quantized",
+        format);
+  }
   if (!settings.section("transform_config").keys().empty())
     fail("unsupported encoding: compressed-tensors with a transform_config");
+}
+
+StoredMatrixPtr take_compressed_module(const std::string& module, const Config& settings,
+                                       RawTensors& raw) {
+  if (raw.at(module + ".weight_packed").dtype == "U8")
+    return take_compressed_nvfp4_module(module, raw);
   const RawTensor codes = take_raw_tensor(module + ".weight_packed", "I32", {-1, -1}, raw);
   const RawTensor scales =
       take_raw_tensor(module + ".weight_scale", "float", {codes.shape[0], -1}, raw);

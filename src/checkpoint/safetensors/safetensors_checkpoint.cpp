@@ -11,25 +11,43 @@
 namespace bitlens {
 namespace {
 
-/// How the tensors of one scheme are found and read.
+/// How one kind of quantized module is found and read.
+struct ModuleReader {
+  std::string_view codes;  ///< How the name of a module's codes ends.
+  StoredMatrixPtr (*take)(const std::string&, const Config&, RawTensors&);
+  std::string_view weight = ".weight";  ///< How the name of the tensor that it becomes ends.
+  bool has_block_dimension = false;     ///< Whether a row of codes is `[blocks, bytes]`.
+};
+
 struct SchemeReader {
   std::string_view method;  ///< As "quant_method" has it.
   std::string_view format;
-  std::string_view codes;  ///< How the name of a module's codes ends.
-  StoredMatrixPtr (*take_module)(const std::string&, const Config&, RawTensors&);
+  std::vector<ModuleReader> modules;
+  void (*check_settings)(const Config&) = nullptr;
 };
 
-constexpr SchemeReader kSchemes[] = {
-    {"mlx", "MLX", ".weight", take_mlx_module},
-    {"bitsandbytes", "bitsandbytes", ".weight", take_bitsandbytes_module},
-    {"gptq", "GPTQ", ".qweight", take_gptq_module},
-    {"awq", "AWQ", ".qweight", take_awq_module},
-    {"compressed-tensors", "compressed-tensors", ".weight_packed", take_compressed_module},
-};
+const std::vector<SchemeReader>& scheme_readers() {
+  static const std::vector<SchemeReader> schemes = {
+      {"mlx", "MLX", {{".weight", take_mlx_module}}},
+      {"bitsandbytes", "bitsandbytes", {{".weight", take_bitsandbytes_module}}},
+      {"gptq", "GPTQ", {{".qweight", take_gptq_module}}},
+      {"awq", "AWQ", {{".qweight", take_awq_module}}},
+      {"auto-round", "AutoRound", {{".qweight", take_autoround_module}}, check_autoround_settings},
+      {"compressed-tensors",
+       "compressed-tensors",
+       {{".weight_packed", take_compressed_module}, {".weight", take_fp8_module}},
+       check_compressed_settings},
+      {"fp8", "FP8", {{".weight", take_fp8_module}}},
+      {"modelopt", "ModelOpt", {{".weight", take_modelopt_module}}},
+      {"mxfp4", "MXFP4", {{"_blocks", take_mxfp4_module, "", true}}},
+  };
+  return schemes;
+}
 
 /// For settings that may lack "quant_method".
 const char* likely_method(const Config& settings, const RawTensors& raw) {
   if (settings.has("load_in_4bit") || settings.has("load_in_8bit")) return "bitsandbytes";
+  if (settings.has("quant_algo")) return "modelopt";
   if (settings.has("config_groups")) return "compressed-tensors";
   const auto is_gptq = [](const auto& entry) { return entry.first.ends_with(".g_idx"); };
   return std::ranges::any_of(raw, is_gptq) ? "gptq" : "mlx";
@@ -46,7 +64,9 @@ Config quantization_settings(const Config& config, const std::filesystem::path& 
     if (config.has(key))
       return by_method(likely_method(config.section(key), raw), config.section(key));
   }
-  // Early GPTQ models have a file of their own, and bitsandbytes' tensors need no settings.
+  // Early ModelOpt and GPTQ models have a file of their own, and bitsandbytes' tensors need no
+  // settings.
+  if (std::filesystem::exists(folder / "hf_quant_config.json")) return by_method("modelopt", {});
   if (const auto file = folder / "quantize_config.json"; std::filesystem::exists(file)) {
     return by_method("gptq", Config(read_json_object(file)));
   }
@@ -59,32 +79,27 @@ Config quantization_settings(const Config& config, const std::filesystem::path& 
 
 const SchemeReader& find_scheme(const Config& settings) {
   const std::string method = settings.text("quant_method");
-  if (method == "compressed-tensors") {
-    const std::string format = settings.text("format", "pack-quantized");
-    if (format != "pack-quantized" && format != "mixed-precision")
-      fail("unsupported encoding: compressed-tensors \"{}\"; expected pack-quantized", format);
-  }
-  for (const SchemeReader& scheme : kSchemes) {
+  std::string known;
+  for (const SchemeReader& scheme : scheme_readers()) {
     if (scheme.method == method) return scheme;
+    known += fmt::format("{}{}", known.empty() ? "" : ", ", scheme.method);
   }
-  fail(
-      "unsupported encoding: quant_method \"{}\"; expected MLX, bitsandbytes, gptq, awq or "
-      "compressed-tensors",
-      method);
+  fail("unsupported encoding: quant_method \"{}\"; expected one of {}", method, known);
 }
 
-std::vector<StoredTensor> take_quantized_tensors(const SchemeReader& scheme, const Config& settings,
-                                                 RawTensors& raw) {
+/// Moves the modules that `reader` finds from `raw` to `tensors`.
+void take_modules(const ModuleReader& reader, const Config& settings, RawTensors& raw,
+                  std::vector<StoredTensor>& tensors) {
   RawTensors weights;
   for (const auto& entry : raw) {
-    if (entry.first.ends_with(scheme.codes)) weights.insert(entry);
+    if (entry.first.ends_with(reader.codes)) weights.insert(entry);
   }
-  std::vector<StoredTensor> tensors;
-  for (const auto& [codes_name, weight] : weights) {
-    const std::string module = codes_name.substr(0, codes_name.size() - scheme.codes.size());
-    const std::string name = module + ".weight";
+  for (auto& [codes_name, weight] : weights) {
+    const std::string module = codes_name.substr(0, codes_name.size() - reader.codes.size());
+    const std::string name = module + std::string(reader.weight);
+    if (reader.has_block_dimension && !weight.shape.empty()) weight.shape.pop_back();
     try {
-      if (const StoredMatrixPtr matrix = scheme.take_module(module, settings, raw)) {
+      if (const StoredMatrixPtr matrix = reader.take(module, settings, raw)) {
         std::vector<int64_t> shape =
             weight.shape.size() > 2 ? weight.shape : std::vector{matrix->rows(), int64_t{0}};
         shape.back() = matrix->columns();  // A stack of experts keeps its other dimensions.
@@ -100,6 +115,14 @@ std::vector<StoredTensor> take_quantized_tensors(const SchemeReader& scheme, con
       tensors.push_back({name, weight.shape, encoding, weight.bytes.size(), {}, error.what()});
     }
   }
+}
+
+std::vector<StoredTensor> take_quantized_tensors(const SchemeReader& scheme, const Config& settings,
+                                                 RawTensors& raw) {
+  if (scheme.check_settings != nullptr) scheme.check_settings(settings);
+  drop_activation_scales(raw);
+  std::vector<StoredTensor> tensors;
+  for (const ModuleReader& reader : scheme.modules) take_modules(reader, settings, raw, tensors);
   return tensors;
 }
 
@@ -131,6 +154,13 @@ StoredTensor plain_tensor(const std::string& name, const RawTensor& raw) {
 
 RawCheckpoint read_safetensors_checkpoint(const std::filesystem::path& folder,
                                           const std::filesystem::path& named_file) {
+  if (std::filesystem::exists(folder / "adapter_config.json") &&
+      std::filesystem::exists(folder / "config.json")) {
+    fail(
+        "{} describes an adapter, which cannot be applied; merge it into the weights, or move the "
+        "adapter's files away to run the base model",
+        (folder / "adapter_config.json").string());
+  }
   const bool is_shard = named_file.filename().string().find("-of-") != std::string::npos;
   RawTensors raw = named_file.empty() || is_shard ? read_safetensors_folder(folder)
                                                   : read_safetensors_file(named_file);

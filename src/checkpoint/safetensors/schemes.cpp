@@ -8,6 +8,30 @@
 
 namespace bitlens {
 
+std::vector<Config> config_groups(const Config& settings) {
+  constexpr size_t kMostGroups = 256;
+  const Config all = settings.section("config_groups");
+  if (all.key_count() > kMostGroups) fail("expected at most {} config_groups", kMostGroups);
+  std::vector<Config> groups;
+  groups.reserve(all.key_count());
+  for (const std::string& key : all.keys()) groups.push_back(all.section(key));
+  return groups;
+}
+
+void drop_activation_scales(RawTensors& raw) {
+  static constexpr std::string_view kEndings[] = {".activation_scale",  ".input_global_scale",
+                                                  ".input_scale",       ".input_scale_ub",
+                                                  ".input_zero_point",  ".output_scale",
+                                                  ".output_zero_point", ".q_scale",
+                                                  ".k_scale",           ".v_scale",
+                                                  ".kv_scale",          ".prob_scale",
+                                                  ".k_zero_point",      ".v_zero_point"};
+  std::erase_if(raw, [](const auto& entry) {
+    return std::ranges::any_of(
+        kEndings, [&](std::string_view ending) { return entry.first.ends_with(ending); });
+  });
+}
+
 RawTensor take_raw_tensor(const std::string& name, RawTensors& raw) {
   auto node = raw.extract(name);
   if (node.empty()) fail("it is quantized, but {} is missing", name);

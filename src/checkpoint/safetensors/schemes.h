@@ -29,6 +29,26 @@ StoredMatrixPtr take_gptq_module(const std::string& module, const Config& settin
 StoredMatrixPtr take_awq_module(const std::string& module, const Config& settings, RawTensors& raw);
 StoredMatrixPtr take_compressed_module(const std::string& module, const Config& settings,
                                        RawTensors& raw);
+StoredMatrixPtr take_autoround_module(const std::string& module, const Config& settings,
+                                      RawTensors& raw);
+StoredMatrixPtr take_fp8_module(const std::string& module, const Config& settings, RawTensors& raw);
+StoredMatrixPtr take_modelopt_module(const std::string& module, const Config& settings,
+                                     RawTensors& raw);
+StoredMatrixPtr take_mxfp4_module(const std::string& module, const Config& settings,
+                                  RawTensors& raw);
+StoredMatrixPtr take_compressed_nvfp4_module(const std::string& module, RawTensors& raw);
+
+/// Throws for a format of compressed-tensors that is not read, or for rotated weights.
+void check_compressed_settings(const Config& settings);
+
+/// Throws for a packing of AutoRound that is not read.
+void check_autoround_settings(const Config& settings);
+
+/// The entries of "config_groups", each the settings of some modules.
+std::vector<Config> config_groups(const Config& settings);
+
+/// Removes the entries with which a scheme rounds activations or the KV cache.
+void drop_activation_scales(RawTensors& raw);
 
 /// Removes an entry that must be there.
 RawTensor take_raw_tensor(const std::string& name, RawTensors& raw);
