@@ -74,7 +74,6 @@ Comparison compare(const ComparedModel& reference, const ComparedModel& other,
   };
   Comparison result;
   std::vector<Window> sample;
-  sample.reserve(count);
   {  // Both models are gone before the probe loads its own.
     const Model first = Model::load(reference.path, reference.options);
     const Model second = Model::load(other.path, other.options);
