@@ -29,6 +29,8 @@ std::vector<Layout> every_layout() {
                        .group = group,
                        .has_zero_points = true});
   }
+  for (const auto& [dtype, group] : {std::pair(DType::f32, 128), std::pair(DType::bf16, kWholeRow)})
+    layouts.push_back({.kind = Layout::Kind::e4m3, .dtype = dtype, .bits = 8, .group = group});
   return layouts;
 }
 
