@@ -101,5 +101,26 @@ TEST(Fork, WaitsForTheHolderOfABriefMutex) {
   }));
 }
 
+TEST(Fork, TheHolderOfADelayForksWithoutWaiting) {
+  // The scene plays in a child, whose alarm ends a deadlock.
+  EXPECT_TRUE(holds_in_child([] {
+    std::latch delayed(1);
+    std::latch forked(1);
+    const auto other_holder = std::async(std::launch::async, [&] {
+      const ForkDelay delay;
+      delayed.count_down();
+      forked.wait();
+    });
+    delayed.wait();
+    bool has_forked = false;
+    {
+      const ForkDelay delay;
+      has_forked = holds_in_child([] { return true; });
+    }
+    forked.count_down();
+    return has_forked && holds_in_child([] { return true; });
+  }));
+}
+
 }  // namespace
 }  // namespace bitlens::testing

@@ -17,22 +17,31 @@ struct ForkState {
   std::list<std::function<void()>> repairs;
 };
 
+/// A thread takes the gate once, since a second try would queue behind a waiting fork().
+thread_local int fork_delays = 0;
+
 /// It is never destroyed, since a static object may use it at exit.
 ForkState& fork_state() {
   static ForkState* const state = [] {
+    // A thread that holds the gate cannot wait for the other holders, which may be waiting for it.
+    // Such a fork is a library's, as when a GPU's driver starts a program. The child has no use for
+    // repairs, and the other holders may be changing their list.
+    const auto close_gate = [] {
+      if (fork_delays == 0) fork_state().gate.lock();
+    };
+    const auto open_gate = [] {
+      if (fork_delays == 0) fork_state().gate.unlock();
+    };
     const auto repair_child = [] {
+      if (fork_delays > 0) return;
       abandon(fork_state().gate);
       for (const std::function<void()>& repair : fork_state().repairs) repair();
     };
-    pthread_atfork([] { fork_state().gate.lock(); }, [] { fork_state().gate.unlock(); },
-                   repair_child);
+    pthread_atfork(close_gate, open_gate, repair_child);
     return new ForkState;
   }();
   return *state;
 }
-
-/// A thread takes the gate once, since a second try would queue behind a waiting fork().
-thread_local int fork_delays = 0;
 
 void delay_forks() {
   if (fork_delays++ == 0) fork_state().gate.lock_shared();
