@@ -9,6 +9,8 @@ import pytest
 import torch
 
 import bitlens
+from bitlens.activations.hooks import HookPoint
+from bitlens.harvesting import Ledger
 from bitlens.lens.components import CurrentWeights, build_tree
 from cases import load_case
 
@@ -47,6 +49,25 @@ def test_a_released_module_keeps_its_path_and_names(name):
     module = importlib.import_module(f"bitlens.{name}")
     assert module is getattr(bitlens, name)
     assert not set(RELEASED[name].split()) - set(vars(module))
+
+
+def test_hook_points_and_the_registry_keep_their_released_signatures():
+    model = load_case("models/llama-mlx-4bit")
+    name, seen = "blocks.0.hook_resid_pre", []
+    for point in HookPoint(name, model.registry), HookPoint(name=name, registry=model.registry):
+        point.add_hook(lambda _, hook: seen.append(hook))
+    del point
+    model("a cat")
+    assert seen == [model.hook_dict[name]] * 2
+    model.registry.attached = []
+    model("a cat")
+    assert len(seen) == 2 and not model.hook_dict[name].fwd_hooks
+
+
+def test_a_ledger_keeps_its_released_signature(tmp_path):
+    Ledger(tmp_path, {"hooks": [], "window": 8}).finish()
+    with pytest.raises(bitlens.Error, match="other window"):
+        Ledger(folder=tmp_path, settings={"hooks": [], "window": 9})
 
 
 def test_a_released_pickle_loads():

@@ -62,6 +62,7 @@ class AttachedHooks:
 
     def __init__(self, engine: _core.Model, cfg: Config) -> None:
         self.hooks: list[Attachment] = []
+        self.points: weakref.WeakValueDictionary[str, HookPoint] = weakref.WeakValueDictionary()
         self._engine = engine
         self._cfg = cfg
 
@@ -91,10 +92,10 @@ def check_callable(function: object, selector: Selector) -> None:
 class HookPoint(InertModule):
     """One activation of a model. `ctx` is for hooks to keep things in."""
 
-    def __init__(self, name: str, attached: AttachedHooks) -> None:
+    def __init__(self, name: str, registry: "HookRegistry") -> None:
         super().__init__(name)
         self.ctx: dict[str, Any] = {}
-        self._attached = attached
+        self._attached = registry._attached  # The registry itself would make a cycle.
 
     def __repr__(self) -> str:
         return f"HookPoint(name={self.name!r})"
@@ -121,8 +122,10 @@ class HookPoint(InertModule):
         """See `Model.add_hook`."""
         refuse_backward(dir != "fwd")
         check_callable(hook, self.name)
-        self._attached.check_name(self.name)
-        self._attached.attach([Attachment(self, hook, is_permanent)], prepend)
+        name = names.without_alias(self.name)
+        self._attached.check_name(name)
+        point = self._attached.points.get(name, self)  # The model's own outlives a caller's.
+        self._attached.attach([Attachment(point, hook, is_permanent)], prepend)
 
     def remove_hooks(self, dir: str = "fwd", including_permanent: bool = False) -> None:
         """Detaches the hooks of this point."""
@@ -139,12 +142,17 @@ class HookRegistry:
         self._cfg = cfg
         every = _core.HookOptions()
         every.split_qkv_input = every.attn_in = every.attn_result = every.mlp_in = True
-        self.points = {name: HookPoint(name, self._attached) for name in engine.hook_names(every)}
+        self.points = {name: HookPoint(name, self) for name in engine.hook_names(every)}
+        self._attached.points.update(self.points)
 
     @property
     def attached(self) -> list[Attachment]:
         """The hooks that outlast a call, in the order in which they are called."""
         return self._attached.hooks
+
+    @attached.setter
+    def attached(self, hooks: list[Attachment]) -> None:
+        self._attached.hooks = hooks
 
     def find(self, name: str, options: _core.HookOptions | None = None) -> HookPoint:
         """The point of that name, if the flags allow it."""

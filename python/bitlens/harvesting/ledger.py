@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,9 +10,8 @@ import safetensors
 
 from bitlens import _core
 from bitlens.harvesting.folder import MANIFEST, SHARDS, write_whole
-from bitlens.harvesting.settings import Settings, describe_format_1_settings, describe_settings
-from bitlens.harvesting.shards import Recipe, Shard
-from bitlens.model import Model
+from bitlens.harvesting.settings import Settings
+from bitlens.harvesting.shards import Shard
 
 FORMAT_VERSION = 2
 
@@ -26,19 +26,22 @@ class Harvest:
 
 
 class Ledger:
-    """Holds what a folder has against what the corpus needs, and writes its manifest."""
+    """Holds what a folder has against what the corpus needs, and writes its manifest.
 
-    def __init__(self, folder: Path, model: Model, recipe: Recipe) -> None:
+    `in_format_1` gives the settings as a manifest of that format records them, if that differs.
+    """
+
+    def __init__(
+        self, folder: Path, settings: Settings, in_format_1: Callable[[], Settings] | None = None
+    ) -> None:
         self._folder = folder
-        self._model, self._recipe = model, recipe
-        self._settings = describe_settings(model, recipe)
-        self._hooks = model.registry.active()
+        self._settings = settings
         self._format_1_settings: Settings | None = None  # Of a folder that began in that format.
         self._is_manifest_current = True
         self._shards: dict[str, int] = {}
         self._reused = 0
         if (folder / MANIFEST).exists():
-            self._check_manifest()
+            self._check_manifest(in_format_1 or settings.copy)
         elif any(folder.glob(SHARDS)):
             raise _core.Error(f"{folder} has shards but no {MANIFEST}; use another folder")
         else:
@@ -61,14 +64,7 @@ class Ledger:
         return True
 
     def store(self, shard: Shard, content: bytes) -> None:
-        """Writes a shard, unless the model was changed since the harvest began."""
-        if (
-            describe_settings(self._model, self._recipe) != self._settings
-            or self._model.registry.active() != self._hooks
-        ):
-            raise _core.Error(
-                f"the model's settings or hooks changed while it wrote {self._folder}"
-            )
+        """Writes a shard, once the manifest records the settings that made it."""
         if not self._is_manifest_current:
             self._write_manifest(is_complete=False)
         write_whole(self._folder / shard.file, content)
@@ -82,7 +78,7 @@ class Ledger:
         paths = [self._folder / file for file in self._shards]
         return Harvest(paths, sum(self._shards.values()), self._reused)
 
-    def _check_manifest(self) -> None:
+    def _check_manifest(self, in_format_1: Callable[[], Settings]) -> None:
         path = self._folder / MANIFEST
         try:
             manifest = json.loads(path.read_bytes())
@@ -100,7 +96,7 @@ class Ledger:
         if version == FORMAT_VERSION:
             self._compare(earlier, self._settings)
             return
-        self._compare(earlier, describe_format_1_settings(self._model, self._recipe))
+        self._compare(earlier, in_format_1())
         if resumed_with:
             self._compare(resumed_with, self._settings)
         self._format_1_settings, self._is_manifest_current = earlier, bool(resumed_with)

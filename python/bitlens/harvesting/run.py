@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -12,6 +13,7 @@ from bitlens.activations.hooks import NamesFilter
 from bitlens.harvesting.cluster import compute_on_cluster
 from bitlens.harvesting.folder import locked_folder
 from bitlens.harvesting.ledger import Harvest, Ledger
+from bitlens.harvesting.settings import describe_format_1_settings, describe_settings
 from bitlens.harvesting.shards import Recipe, Shard
 from bitlens.loading.options import choose, dtype_name
 from bitlens.model import Model, load
@@ -61,7 +63,8 @@ def harvest(
         locked_folder(Path(folder)) as target,
         ProgressBar(unit=" rows", unit_scale=True, disable=not progress) as bar,
     ):
-        ledger = Ledger(target, model, recipe)
+        settings, hooks = describe_settings(model, recipe), model.registry.active()
+        ledger = Ledger(target, settings, partial(describe_format_1_settings, model, recipe))
 
         def missing() -> Iterator[Shard]:
             for shard in recipe.cut(model, corpus):
@@ -76,6 +79,10 @@ def harvest(
             computed = compute_on_cluster(model, recipe, missing(), ray_address, workers)
         try:
             for shard, content in computed:
+                if describe_settings(model, recipe) != settings or model.registry.active() != hooks:
+                    raise _core.Error(
+                        f"the model's settings or hooks changed while it wrote {target}"
+                    )
                 ledger.store(shard, content)
                 bar.update(shard.rows)
         finally:
