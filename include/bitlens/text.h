@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,14 +13,17 @@ namespace bitlens {
 /// the message gives the offset of the first bad byte. Line ends stay as they are.
 std::string decode_text(std::string bytes);
 
+/// Called when a handled signal breaks the wait for a pipe. Reading goes on unless it throws.
+using OnSignal = std::function<void()>;
+
 /// The text of a file or a pipe, as decode_text() reads it, up to 1 GiB. Errors name the file.
-std::string read_text(const std::filesystem::path& path);
+std::string read_text(const std::filesystem::path& path, const OnSignal& on_signal = {});
 
 /// Streams the lines of a file or a pipe of any size, as decode_text() reads it. Any thread may
 /// use it.
 class TextLines {
  public:
-  explicit TextLines(const std::filesystem::path& path);
+  explicit TextLines(const std::filesystem::path& path, const OnSignal& on_signal = {});
   TextLines(TextLines&& other) noexcept;
   TextLines& operator=(TextLines&& other) noexcept;
   ~TextLines();

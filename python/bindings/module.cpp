@@ -15,19 +15,31 @@ void raise_printably(const std::exception_ptr& thrown, void* error_class) {
   }
 }
 
+/// Throws what a handler raises, as Ctrl-C's does.
+void run_signal_handlers() {
+  const nanobind::gil_scoped_acquire acquired;
+  if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
+}
+
 /// Reading lets go of the GIL, as another thread may be the one that fills a pipe.
 void bind_text(nanobind::module_& module) {
   namespace nb = nanobind;
   using bitlens::TextLines;
   using bitlens::python::WithoutGil;
+  const auto read_text = [](const std::filesystem::path& path) {
+    return bitlens::read_text(path, run_signal_handlers);
+  };
+  const auto open_lines = [](TextLines* lines, const std::filesystem::path& path) {
+    new (lines) TextLines(path, run_signal_handlers);
+  };
   const auto next_line = [](TextLines& lines) {
     std::optional<std::string> line = lines.next();
     if (!line) throw nb::stop_iteration();
     return std::move(*line);
   };
-  module.def("read_text", &bitlens::read_text, nb::arg("path"), WithoutGil());
+  module.def("read_text", read_text, nb::arg("path"), WithoutGil());
   nb::class_<TextLines>(module, "TextLines")
-      .def(nb::init<const std::filesystem::path&>(), nb::arg("path"), WithoutGil())
+      .def("__init__", open_lines, nb::arg("path"), WithoutGil())
       .def("__iter__", [](nb::object lines) { return lines; })
       .def("__next__", next_line, WithoutGil());
 }

@@ -3,6 +3,9 @@ import os
 import random
 import shutil
 import signal
+import threading
+import time
+from contextlib import contextmanager
 
 import pytest
 import safetensors.torch
@@ -73,6 +76,59 @@ def test_a_file_in_another_encoding_is_refused(model, encoding, tmp_path):
     (tmp_path / "corpus.txt").write_text("naïve" if encoding == "latin-1" else "cat", encoding)
     with pytest.raises(bitlens.Error, match="corpus.txt: .*UTF-8"):
         bitlens.harvest(model, tmp_path / "corpus.txt", NAMES, tmp_path / "out", **SETTINGS)
+
+
+@contextmanager
+def signalling_pipe(path, pieces, handler):
+    """A pipe whose writer signals the main thread before it opens it, and after each piece."""
+
+    def send_signal():
+        time.sleep(0.2)  # The reader is waiting by then.
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+        time.sleep(0.05)
+
+    def write():
+        send_signal()
+        with path.open("wb", buffering=0) as pipe:
+            for piece in pieces:
+                pipe.write(piece)
+                send_signal()
+
+    os.mkfifo(path)
+    previous = signal.signal(signal.SIGUSR1, handler)
+    writer = threading.Thread(target=write, daemon=True)
+    writer.start()
+    try:
+        yield writer
+    finally:
+        writer.join(30)
+        signal.signal(signal.SIGUSR1, previous)
+
+
+def test_a_handled_signal_loses_nothing_of_a_pipe(model, tmp_path):
+    with signalling_pipe(tmp_path / "pipe", [b"a cat\nthe d", b"og"], lambda *_: None):
+        piped = bitlens.harvest(model, tmp_path / "pipe", NAMES, tmp_path / "piped", **SETTINGS)
+    listed = bitlens.harvest(model, ["a cat", "the dog"], NAMES, tmp_path / "listed", **SETTINGS)
+    assert_same_rows(piped, listed)
+
+
+def test_ctrl_c_ends_the_wait_for_a_pipe(model, tmp_path):
+    is_open, has_stopped = threading.Event(), threading.Event()
+
+    def pieces():
+        is_open.set()
+        yield b"a cat"
+        has_stopped.wait(20)
+
+    def interrupt(*_):
+        if is_open.is_set():
+            raise KeyboardInterrupt
+
+    with signalling_pipe(tmp_path / "pipe", pieces(), interrupt) as writer:
+        with pytest.raises(KeyboardInterrupt):
+            bitlens.harvest(model, tmp_path / "pipe", NAMES, tmp_path / "out", **SETTINGS)
+        assert writer.is_alive()
+        has_stopped.set()
 
 
 def test_an_interrupted_harvest_goes_on(model, tmp_path):

@@ -21,9 +21,12 @@ constexpr size_t kMostTextBytes = size_t{1} << 30;
 /// The text of a file, a chunk at a time.
 class TextChunks {
  public:
-  explicit TextChunks(const std::filesystem::path& path)
-      : name_(path.string()), file_(std::fopen(path.c_str(), "rbe"), std::fclose) {
-    if (!file_) fail("cannot open {}: {}", name_, std::strerror(errno));
+  TextChunks(const std::filesystem::path& path, OnSignal on_signal)
+      : name_(path.string()), on_signal_(std::move(on_signal)) {
+    while (!file_) {
+      file_.reset(std::fopen(path.c_str(), "rbe"));
+      if (!file_) fail_unless_interrupted("open");
+    }
   }
 
   const std::string& name() const { return name_; }
@@ -33,9 +36,7 @@ class TextChunks {
   std::string next() {
     constexpr size_t kChunkBytes = 1 << 16;
     is_done_ = true;
-    std::string bytes(kChunkBytes, '\0');
-    bytes.resize(std::fread(bytes.data(), 1, bytes.size(), file_.get()));
-    if (std::ferror(file_.get()) != 0) fail("cannot read {}: {}", name_, std::strerror(errno));
+    std::string bytes = read(kChunkBytes);
     const bool is_last = bytes.size() < kChunkBytes;
     std::string text =
         with_context(name_, [&] { return decoder_.decode(std::move(bytes), is_last); });
@@ -44,17 +45,37 @@ class TextChunks {
   }
 
  private:
+  /// Fewer than `count` bytes only at the end of the file.
+  std::string read(size_t count) {
+    std::string bytes(count, '\0');
+    size_t filled = 0;
+    while (true) {
+      filled += std::fread(bytes.data() + filled, 1, count - filled, file_.get());
+      if (std::ferror(file_.get()) == 0) break;
+      fail_unless_interrupted("read");
+      std::clearerr(file_.get());
+    }
+    bytes.resize(filled);
+    return bytes;
+  }
+
+  void fail_unless_interrupted(std::string_view action) const {
+    if (errno != EINTR) fail("cannot {} {}: {}", action, name_, std::strerror(errno));
+    if (on_signal_) on_signal_();
+  }
+
   std::string name_;
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+  OnSignal on_signal_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
   TextDecoder decoder_;
   bool is_done_ = false;
 };
 
 std::string decode_text(std::string bytes) { return TextDecoder().decode(std::move(bytes), true); }
 
-std::string read_text(const std::filesystem::path& path) {
+std::string read_text(const std::filesystem::path& path, const OnSignal& on_signal) {
   std::string text;
-  for (TextChunks chunks(path); !chunks.is_done();) {
+  for (TextChunks chunks(path, on_signal); !chunks.is_done();) {
     const std::string chunk = chunks.next();
     if (text.size() + chunk.size() > kMostTextBytes) fail("{} is longer than 1 GiB", chunks.name());
     text += chunk;
@@ -63,7 +84,7 @@ std::string read_text(const std::filesystem::path& path) {
 }
 
 struct TextLines::State {
-  explicit State(const std::filesystem::path& path) : chunks(path) {}
+  State(const std::filesystem::path& path, const OnSignal& on_signal) : chunks(path, on_signal) {}
 
   /// Makes `unread` not empty, unless the file has ended.
   bool refill() {
@@ -81,7 +102,8 @@ struct TextLines::State {
   bool follows_cr = false;  ///< Whether the last line ended in CR, to which an LF would belong.
 };
 
-TextLines::TextLines(const std::filesystem::path& path) : state_(std::make_unique<State>(path)) {}
+TextLines::TextLines(const std::filesystem::path& path, const OnSignal& on_signal)
+    : state_(std::make_unique<State>(path, on_signal)) {}
 TextLines::TextLines(TextLines&&) noexcept = default;
 TextLines& TextLines::operator=(TextLines&&) noexcept = default;
 TextLines::~TextLines() = default;
