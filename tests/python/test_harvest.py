@@ -225,6 +225,20 @@ def test_a_fingerprint_ignores_how_a_checkpoint_was_saved(tmp_path):
     assert bitlens.load(folder).fingerprint == load_case(SHARDED).fingerprint
 
 
+def test_a_fingerprint_covers_only_the_ids_of_a_generation_config(tmp_path):
+    folder = copy_case(SHARDED, tmp_path / "copy")
+
+    def fingerprint(**changes):
+        config = {"bos_token_id": 1, "eos_token_id": 2} | changes
+        (folder / "generation_config.json").write_text(json.dumps(config))
+        return bitlens.load(folder).fingerprint
+
+    original = fingerprint()
+    assert fingerprint(temperature=0.5, transformers_version="0") == original
+    for change in {"bos_token_id": 3}, {"eos_token_id": [2, 3]}:
+        assert fingerprint(**change).differences(original) == ["tokenizer"]
+
+
 def test_no_setting_may_differ_or_change_on_the_way(tmp_path):
     def harvest(model, texts=("a cat",), folder=tmp_path / "out"):
         bitlens.harvest(model, texts, NAMES, folder, **SETTINGS)

@@ -7,6 +7,7 @@ import glob
 import json
 import os
 import re
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from bitlens.loading.options import Source, resolve
 CONFIG_FILES = ("config.json", "quantize_config.json")
 TOKENIZER_FILES = (
     "added_tokens.json",
+    "generation_config.json",
     "special_tokens_map.json",
     "tokenizer.json",
     "tokenizer.model",
@@ -66,7 +68,7 @@ def hash_files(folder: Path, names: tuple[str, ...]) -> str:
         if not path.is_file() or not os.access(path, os.R_OK):
             continue  # The engine goes without it too.
         digest.update(path.name.encode())
-        digest.update(canonical_config(path) if path.name == "config.json" else path.read_bytes())
+        digest.update(CANONICAL_FORMS.get(path.name, Path.read_bytes)(path))
     return digest.hexdigest()
 
 
@@ -75,6 +77,23 @@ def canonical_config(path: Path) -> bytes:
     config = json.loads(path.read_bytes())
     settings = {key: value for key, value in config.items() if key not in PROVENANCE_KEYS}
     return json.dumps(settings, sort_keys=True).encode()
+
+
+def special_token_ids(path: Path) -> bytes:
+    """A generation config's BOS and EOS ids, which are all that the engine takes from it."""
+    try:
+        config = json.loads(path.read_bytes())
+        parts = (config, config.get("text_config") or {})
+        ids = [part.get(key) for part in parts for key in ("bos_token_id", "eos_token_id")]
+    except (ValueError, AttributeError):
+        return path.read_bytes()  # A model loads even if its tokenizer does not.
+    return json.dumps(ids).encode()
+
+
+CANONICAL_FORMS: dict[str, Callable[[Path], bytes]] = {
+    "config.json": canonical_config,
+    "generation_config.json": special_token_ids,
+}
 
 
 def file_versions(checkpoint: Path) -> dict[Path, tuple[int, int, int]]:
