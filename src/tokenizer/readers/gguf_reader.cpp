@@ -135,6 +135,9 @@ class GgufTokenizerReader {
           "model again",
           key("pre").path());
     }
+    if (!preset->dropped.empty()) {
+      definition_.normalizers.push_back(replace_normalizer(Pattern::regex(preset->dropped), ""));
+    }
     definition_.pre_tokenizers = preset->steps();
     definition_.decoding.byte_alphabet = true;
     read_merges({}, preset->whole_words);
