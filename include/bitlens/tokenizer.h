@@ -22,7 +22,7 @@ struct EncodeOptions {
 /// Turns text into tokens and back. Copies are cheap, and one may be used from many threads.
 class Tokenizer {
  public:
-  /// Reads the vocabulary of a GGUF file, or of a folder with tokenizer.json or tokenizer.model.
+  /// Reads the vocabulary of a GGUF file, or of a model's folder.
   static Tokenizer load(const std::filesystem::path& model);
 
   /// The tokens of `text`. A byte sequence that is not UTF-8 is read as U+FFFD.

@@ -75,9 +75,8 @@ Tokenizer::Tokenizer(std::shared_ptr<const State> state) : state_(std::move(stat
 
 Tokenizer Tokenizer::load(const std::filesystem::path& model) {
   std::error_code ignored;
-  const bool has_own_files = std::filesystem::exists(model / "tokenizer.json", ignored) ||
-                             std::filesystem::exists(model / "tokenizer.model", ignored);
-  const std::filesystem::path located = has_own_files ? model : locate_checkpoint(model);
+  const std::filesystem::path located =
+      has_tokenizer_files(model) ? model : locate_checkpoint(model);
   const bool is_folder = std::filesystem::is_directory(located, ignored);
   return Tokenizer(std::make_shared<const State>(is_folder ? read_tokenizer_folder(located)
                                                            : read_gguf_tokenizer(located)));

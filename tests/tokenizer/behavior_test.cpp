@@ -10,6 +10,8 @@
 #include "bitlens/tokenizer.h"
 #include "support/errors.h"
 #include "support/files.h"
+#include "tokenizer/readers/gguf_presets.h"
+#include "tokenizer/stages/byte_alphabet.h"
 #include "tokenizer/stages/normalizers.h"
 
 namespace bitlens::testing {
@@ -38,12 +40,37 @@ constexpr std::string_view kHandwrittenJson = R"({
   "added_tokens": [{"id": 3, "content": "<|im_end|>", "special": false}],
   "decoder": {"type": "ByteLevel"}})";
 
+/// After four special tokens: a, b, c, a space, "bc", "ab", "cab", "aaa", and one too many.
+constexpr std::string_view kHandwrittenTekken = R"({
+  "config": {"pattern": " ?[a-c]+", "default_vocab_size": 12, "default_num_special_tokens": 4},
+  "vocab": [{"rank": 0, "token_bytes": "YQ=="}, {"rank": 1, "token_bytes": "Yg=="},
+            {"rank": 2, "token_bytes": "Yw=="}, {"rank": 3, "token_bytes": "IA=="},
+            {"rank": 4, "token_bytes": "YmM="}, {"rank": 5, "token_bytes": "YWI="},
+            {"rank": 6, "token_bytes": "Y2Fi"}, {"rank": 7, "token_bytes": "YWFh"},
+            {"rank": 8, "token_bytes": "YWJj"}]})";
+
 class TokenizerFolder : public ::testing::Test {
  protected:
   Tokenizer load() const { return Tokenizer::load(folder.path()); }
 
   void copy_in(const std::string& name) const {
     folder.write(std::filesystem::path(name).filename().string(), fixture_bytes(name));
+  }
+
+  /// Writes a fixture's tokenizer.json as vocab.json and merges.txt, and returns its added tokens.
+  Json write_vocab_and_merges(const std::string& name) const {
+    const Json whole = parse_json(fixture_bytes(name + "/tokenizer.json"));
+    std::string merges = "#version: 0.2\r\n";
+    for (const Json& merge : whole["model"]["merges"]) {
+      merges += merge.is_string() ? merge.get<std::string>()
+                                  : merge[0].get<std::string>() + " " + merge[1].get<std::string>();
+      merges += "\r\n";
+    }
+    folder.write("vocab.json", whole["model"]["vocab"].dump());
+    folder.write("merges.txt", merges);
+    Json added = Json::object();
+    for (const Json& token : whole["added_tokens"]) added[token["id"].dump()] = token;
+    return added;
   }
 
   auto loading() const {
@@ -107,6 +134,117 @@ TEST_F(TokenizerFolder, ConfigAddsTokensToSentencePiece) {
   const Tokenizer tokenizer = load();
   EXPECT_THAT(tokenizer.encode("<|user|>\n <extra>"), ElementsAre(1, 400, 401));
   EXPECT_EQ(tokenizer.decode(tokenizer.encode("the</s>the"), true), "<s> the</s>the");
+}
+
+TEST_F(TokenizerFolder, VocabAndMergesSayWhatTokenizerJsonSays) {
+  const Json answers = read_json_object(fixture("tokenizer/answers.json"));
+  for (const auto& [name, kind] : {std::pair{"qwen2", "Qwen2Tokenizer"},
+                                   {"gpt2", "GPT2TokenizerFast"},
+                                   {"neox", "GPTNeoXTokenizer"}}) {
+    const Json config = {{"tokenizer_class", kind},
+                         {"add_prefix_space", name == std::string_view("neox")},
+                         {"added_tokens_decoder", write_vocab_and_merges(name)}};
+    folder.write("tokenizer_config.json", config.dump());
+    const Tokenizer tokenizer = load();
+    for (size_t i = 0; i < answers["texts"].size(); ++i) {
+      const auto ids = answers["of"][name]["parsed"][i].get<std::vector<Token>>();
+      EXPECT_EQ(tokenizer.encode(answers["texts"][i].get<std::string>()), ids)
+          << name << ", text " << i;
+      EXPECT_EQ(tokenizer.decode(ids), answers["of"][name]["decoded"][i].get<std::string>());
+    }
+  }
+}
+
+TEST_F(TokenizerFolder, VocabAndMergesTakeTheirAddedTokens) {
+  write_vocab_and_merges("qwen2");
+  folder.write("config.json", R"({"model_type": "qwen2"})");
+  folder.write("added_tokens.json", R"({"<box>": 900, "<ref>": 901, "<|endoftext|>": 902})");
+  folder.write("special_tokens_map.json", R"({"additional_special_tokens": ["<ref>"]})");
+  const Tokenizer tokenizer = load();
+  const std::vector<Token> ids = tokenizer.encode("<box><ref><|endoftext|>");
+  EXPECT_THAT(ids, ElementsAre(900, 901, 902));
+  EXPECT_EQ(tokenizer.decode(ids), "<box>");
+  EXPECT_EQ(tokenizer.eos(), 902);
+}
+
+TEST_F(TokenizerFolder, NamesWhatIsWrongInVocabAndMerges) {
+  write_vocab_and_merges("gpt2");
+  EXPECT_THAT(loading(), FailsWith("tokenizer_config.json", "tokenizer_class"));
+  folder.write("tokenizer_config.json", R"({"tokenizer_class": "CLIPTokenizer"})");
+  EXPECT_THAT(loading(), FailsWith("tokenizer_config.json", "CLIPTokenizer"));
+  folder.write("tokenizer_config.json", R"({"tokenizer_class": "GPT2Tokenizer"})");
+  for (const char* merges : {"", "alone", "no such"}) {
+    folder.write("merges.txt", merges);
+    EXPECT_THAT(loading(), FailsWith("merges.txt"));
+  }
+  folder.write("vocab.json", R"({"a": 0, "b": 0})");
+  EXPECT_THAT(loading(), FailsWith("vocab.json", "two tokens"));
+}
+
+TEST_F(TokenizerFolder, TekkenMergesByRankAfterItsSpecialTokens) {
+  folder.write("tekken.json", kHandwrittenTekken);
+  const Tokenizer tokenizer = load();
+  const std::vector<Token> ids = tokenizer.encode("abc cab[INST]aaa");
+  EXPECT_THAT(ids, ElementsAre(1, 4, 8, 7, 10, 3, 11));
+  EXPECT_EQ(tokenizer.decode(ids), "abc cabaaa");
+  EXPECT_EQ(tokenizer.size(), 12);
+  EXPECT_THAT(tokenizer.stop_tokens(), ElementsAre(2));
+
+  Json listing = parse_json(kHandwrittenTekken);
+  listing["special_tokens"] = parse_json(R"([{"rank": 0, "token_str": "<s>"},
+    {"rank": 1, "token_str": "</s>"}, {"rank": 2, "token_str": "[THINK]"}])");
+  folder.write("tekken.json", listing.dump());
+  EXPECT_THAT(load().encode("[THINK]<SPECIAL_3>"), ElementsAre(0, 2, 3));
+}
+
+TEST_F(TokenizerFolder, NamesWhatIsWrongInTekken) {
+  const auto loading_edited = [&](std::string_view from, std::string_view to) {
+    std::string content(kHandwrittenTekken);
+    folder.write("tekken.json", content.replace(content.find(from), from.size(), to));
+    return loading();
+  };
+  EXPECT_THAT(loading_edited("YmM=", "Ym!="), FailsWith("tekken.json", "vocab[4]", "base64"));
+  EXPECT_THAT(loading_edited("YmM=", "YmM"), FailsWith("tekken.json", "vocab[4]", "base64"));
+  EXPECT_THAT(loading_edited(": 12", ": 99"), FailsWith("tekken.json", "at least 95"));
+  EXPECT_THAT(loading_edited(": 5", ": 6"), FailsWith("tekken.json", "vocab[5].rank"));
+}
+
+TEST(GgufPresets, SplitAsTheirModelsDo) {
+  struct Case {
+    const char* name;
+    const char* text;
+    const char* words;
+  };
+  for (const Case& known :
+       std::vector<Case>{{"afmoe", "a 1234567", "a| |1|234|567|"},
+                         {"bloom", "It's 12, no", "It's| 12|,| no|"},
+                         {"chameleon", "a      b!?", "a|    |  |b|!|?|"},
+                         {"deepseek-llm", "a  1234 b!  ", "a|  |1234| b|!|  |"},
+                         {"deepseek-v3", "1234 .ab.cd你好", "123|4| .|ab|.cd|你好|"},
+                         {"exaone-moe", "a b c, d", "a b c|,| d|"},
+                         {"falcon", "a`b 12345", "a|`|b| |123|45|"},
+                         {"flint", "aB's 1234", "a|B's| |123|4|"},
+                         {"jais-2", "a       b", "a|    |  | b|"},
+                         {"k2-horizon", "a\u200cb 1234", "a\u200cb| |123|4|"},
+                         {"kimi-k2", "aB你好。c", "a|B|你好|。c|"},
+                         {"laguna", "a.\n\nb", "a|.|\n\n|b|"},
+                         {"minicpm5", "a  1234", "a|  |123|4|"},
+                         {"seed-coder", "a.\n12", "a|.|\n|1|2|"},
+                         {"spark2_5", "a.\n\n12", "a|.|\n|\n|1|2|"},
+                         {"superbpe", "a b 1234567", "a b |1|234|567|"},
+                         {"tekken-num3", "aB 12345678", "a|B| |12|345|678|"},
+                         {"ufakzeka", "Ali'den", "Ali|'den|"},
+                         {"viking", "a b12", "a| b|1|2|"},
+                         {"youtu", "aB你好12", "a|B|你好|1|2|"},
+                         {"zonos3", "a b, c!! 1234", "a b, c|!!| |123|4|"}}) {
+    const GgufPreset* preset = find_gguf_preset(known.name);
+    ASSERT_NE(preset, nullptr) << known.name;
+    std::string words;
+    for (const Word& word : pre_tokenize(preset->steps(), {known.text, true})) {
+      words += from_byte_alphabet(word.text).value_or("?") + "|";
+    }
+    EXPECT_EQ(words, known.words) << known.name;
+  }
 }
 
 TEST_F(TokenizerFolder, StreamHoldsBackHalfAEuroSign) {

@@ -25,6 +25,8 @@ TOKENIZER_FILES = (
     "tokenizer.model",
     "tokenizer_config.json",
 )
+# The engine reads these only where there is neither a tokenizer.json nor a tokenizer.model.
+OTHER_TOKENIZER_FILES = ("merges.txt", "tekken.json", "vocab.json")
 # These keys of a config say where and by what it was saved.
 PROVENANCE_KEYS = ("_name_or_path", "transformers_version")
 
@@ -52,13 +54,20 @@ def load_with_fingerprint(source: Source) -> tuple[_core.Model, Fingerprint]:
     weights = xxhash.xxh3_128()
     _core.read_stored_weights(model, weights.update)
     others = (
-        [hash_files(checkpoint, names) for names in (CONFIG_FILES, TOKENIZER_FILES)]
+        [hash_files(checkpoint, names) for names in (CONFIG_FILES, tokenizer_files(checkpoint))]
         if checkpoint.is_dir()
         else []
     )
     if file_versions(checkpoint) != before:
         raise _core.Error(f"{checkpoint} changed while it was being loaded; load it again")
     return engine, Fingerprint(weights.hexdigest(), *others)
+
+
+def tokenizer_files(folder: Path) -> tuple[str, ...]:
+    """The names of the files that can decide a folder's tokens."""
+    if (folder / "tokenizer.json").exists() or (folder / "tokenizer.model").exists():
+        return TOKENIZER_FILES
+    return TOKENIZER_FILES + OTHER_TOKENIZER_FILES
 
 
 def hash_files(folder: Path, names: tuple[str, ...]) -> str:

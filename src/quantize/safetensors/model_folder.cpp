@@ -25,7 +25,7 @@ bool matches_any(const std::string& name, std::initializer_list<const char*> pat
 bool is_copied(const std::string& name) {
   return matches_any(
       name, {"tokenizer*.json", "tokenizer.model", "special_tokens_map.json", "added_tokens.json",
-             "vocab.json", "merges.txt", "chat_template.*", "generation_config.json",
+             "vocab.json", "merges.txt", "tekken.json", "chat_template.*", "generation_config.json",
              "*processor_config.json", "LICENSE*", "NOTICE*"});
 }
 

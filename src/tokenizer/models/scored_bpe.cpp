@@ -21,6 +21,10 @@ std::optional<Token> find_text_token(std::string_view spelling, const Vocabulary
 }  // namespace
 
 std::vector<Token> ScoredBpe::encode(std::string_view word, const Vocabulary& vocabulary) const {
+  if (whole_words_) {
+    if (const std::optional<Token> token = find_text_token(word, vocabulary)) return {*token};
+  }
+
   std::vector<std::string_view> pieces;
   for (size_t offset = 0; offset < word.size(); offset += pieces.back().size()) {
     pieces.push_back(character_at(word, offset));

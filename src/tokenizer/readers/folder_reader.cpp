@@ -7,27 +7,28 @@
 #include "base/log.h"
 #include "base/text/json_field.h"
 #include "tokenizer/readers/json_reader.h"
+#include "tokenizer/readers/merges_reader.h"
 #include "tokenizer/readers/sentencepiece_reader.h"
+#include "tokenizer/readers/settings_file.h"
+#include "tokenizer/readers/tekken_reader.h"
 
 namespace bitlens {
 namespace {
 
-/// A JSON file that a folder may lack.
-class SettingsFile {
- public:
-  explicit SettingsFile(const std::filesystem::path& path)
-      : name_(path.string()), root_(read_optional_json_file(path)) {}
+enum class TokenizerFormat { json, sentencepiece, vocab_and_merges, tekken };
 
-  /// Calls `reader` with the file's object, and names the file in any error.
-  template <class Reader>
-  auto read(const Reader& reader) const {
-    return with_context(name_, [&] { return reader(root_); });
-  }
-
- private:
-  std::string name_;
-  JsonField root_;
-};
+/// Of the formats that a folder has, the one that says most.
+std::optional<TokenizerFormat> find_tokenizer_format(const std::filesystem::path& folder) {
+  const auto has = [&](std::string_view name) {
+    std::error_code ignored;
+    return std::filesystem::exists(folder / name, ignored);
+  };
+  if (has("tokenizer.json")) return TokenizerFormat::json;
+  if (has("tokenizer.model")) return TokenizerFormat::sentencepiece;
+  if (has("tekken.json")) return TokenizerFormat::tekken;
+  if (has("vocab.json") && has("merges.txt")) return TokenizerFormat::vocab_and_merges;
+  return std::nullopt;
+}
 
 SpacePrefix read_space_prefix(const JsonField& config) {
   if (!config["add_prefix_space"].boolean_or(true)) return SpacePrefix::none;
@@ -78,6 +79,20 @@ void read_token_names(const JsonField& names, TokenizerDefinition& definition) {
   if (const auto eos = read_named_token(names["eos_token"], definition)) definition.eos = eos;
 }
 
+/// Makes control tokens of the others that are named, which vocab.json has no way to mark.
+void read_other_token_names(const JsonField& names, TokenizerDefinition& definition) {
+  std::vector<JsonField> others = {names["unk_token"], names["pad_token"]};
+  for (const std::string_view key : {"additional_special_tokens", "extra_special_tokens"}) {
+    if (!names[key].is_array()) continue;
+    const std::vector<JsonField> listed = names[key].elements();
+    others.insert(others.end(), listed.begin(), listed.end());
+  }
+  for (const JsonField& name : others) {
+    const std::string_view spelling = (name.is_object() ? name["content"] : name).string_or("");
+    if (const auto token = definition.vocabulary.find(spelling)) definition.make_control(*token);
+  }
+}
+
 /// One id or a list. Configs often keep a default of their class that the vocabulary lacks.
 std::vector<Token> read_config_ids(const JsonField& ids, const Vocabulary& vocabulary) {
   if (!ids.present()) return {};
@@ -112,30 +127,44 @@ void read_added_ends(const JsonField& config, TokenizerDefinition& definition) {
   if (adds_eos.present()) definition.set_adds_eos(adds_eos.boolean_or(false));
 }
 
+TokenizerDefinition read_tokenizer_files(const std::filesystem::path& folder,
+                                         TokenizerFormat format, const SettingsFile& config) {
+  if (format == TokenizerFormat::json) return read_tokenizer_json(folder / "tokenizer.json");
+  if (format == TokenizerFormat::tekken) return read_tekken(folder / "tekken.json");
+  if (format == TokenizerFormat::vocab_and_merges) return read_vocab_and_merges(folder);
+  TokenizerDefinition definition =
+      read_sentencepiece(folder / "tokenizer.model", config.read(read_space_prefix));
+  SettingsFile(folder / "added_tokens.json").read([&](const JsonField& ids) {
+    read_added_ids(ids, definition);
+  });
+  return definition;
+}
+
 }  // namespace
 
-TokenizerDefinition read_tokenizer_folder(const std::filesystem::path& folder) {
-  const SettingsFile tokenizer_config(folder / "tokenizer_config.json");
-  std::error_code ignored;
-  const bool has_json = std::filesystem::exists(folder / "tokenizer.json", ignored);
+bool has_tokenizer_files(const std::filesystem::path& folder) {
+  return find_tokenizer_format(folder).has_value();
+}
 
-  TokenizerDefinition definition;
-  if (has_json) {
-    definition = read_tokenizer_json(folder / "tokenizer.json");
-  } else if (std::filesystem::exists(folder / "tokenizer.model", ignored)) {
-    definition =
-        read_sentencepiece(folder / "tokenizer.model", tokenizer_config.read(read_space_prefix));
-    SettingsFile(folder / "added_tokens.json").read([&](const JsonField& ids) {
-      read_added_ids(ids, definition);
-    });
-  } else {
-    fail("{}: expected a tokenizer.json or a tokenizer.model, found neither", folder.string());
+TokenizerDefinition read_tokenizer_folder(const std::filesystem::path& folder) {
+  const std::optional<TokenizerFormat> format = find_tokenizer_format(folder);
+  if (!format) {
+    fail(
+        "{}: expected a tokenizer.json, a tokenizer.model, a tekken.json, or a vocab.json with a "
+        "merges.txt, found none",
+        folder.string());
   }
+  const bool is_sentencepiece = format == TokenizerFormat::sentencepiece;
+  const SettingsFile tokenizer_config(folder / "tokenizer_config.json");
+  TokenizerDefinition definition = read_tokenizer_files(folder, *format, tokenizer_config);
 
   tokenizer_config.read([&](const JsonField& config) {
-    read_added_tokens_decoder(config["added_tokens_decoder"], !has_json, definition);
+    read_added_tokens_decoder(config["added_tokens_decoder"], is_sentencepiece, definition);
   });
-  const auto read_names = [&](const JsonField& names) { read_token_names(names, definition); };
+  const auto read_names = [&](const JsonField& names) {
+    read_token_names(names, definition);
+    if (format == TokenizerFormat::vocab_and_merges) read_other_token_names(names, definition);
+  };
   SettingsFile(folder / "special_tokens_map.json").read(read_names);
   tokenizer_config.read(read_names);
   if (!definition.bos && !definition.opening.empty()) definition.bos = definition.opening.front();
@@ -150,7 +179,7 @@ TokenizerDefinition read_tokenizer_folder(const std::filesystem::path& folder) {
   definition.stop_at_end_of_turn();
 
   // A tokenizer.model cannot say whether to add BOS, and the models that ship one expect it.
-  if (!has_json) definition.set_adds_bos(definition.bos.has_value());
+  if (is_sentencepiece) definition.set_adds_bos(definition.bos.has_value());
   tokenizer_config.read([&](const JsonField& config) { read_added_ends(config, definition); });
   return definition;
 }

@@ -6,8 +6,11 @@
 
 namespace bitlens {
 
-/// Reads a folder's tokenizer.json, or else its tokenizer.model, with the configuration files that
-/// name its special tokens. Errors name the file.
+/// Whether a folder has a tokenizer in one of the formats that read_tokenizer_folder() takes.
+bool has_tokenizer_files(const std::filesystem::path& folder);
+
+/// Reads the first that a folder has of tokenizer.json, tokenizer.model, tekken.json and
+/// vocab.json, with the configuration files that name its special tokens. Errors name the file.
 TokenizerDefinition read_tokenizer_folder(const std::filesystem::path& folder);
 
 }  // namespace bitlens
