@@ -21,8 +21,8 @@ struct ResolveOptions {
   std::function<void(const DownloadProgress&)> on_progress;
 };
 
-/// The local file or folder for `model`: a path that exists, or a Hugging Face name,
-/// `owner/name[:QUANT]`, which is downloaded into the standard cache unless it is there already.
+/// The local file or folder for `model`: a path that exists, or a Hugging Face address or name,
+/// `owner/name[@REVISION][:QUANT]`, which is downloaded into the standard cache unless it is there.
 /// Honours HF_TOKEN, HF_ENDPOINT, HF_HOME, HF_HUB_CACHE and HF_HUB_OFFLINE.
 std::filesystem::path resolve_model(const std::string& model, const ResolveOptions& options = {});
 

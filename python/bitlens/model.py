@@ -42,6 +42,7 @@ class Output(NamedTuple):
 def load(
     model: str | os.PathLike[str],
     *,
+    revision: str | None = None,
     dtype: str | torch.dtype | None = "auto",
     math: Math = "exact",
     kv_dtype: str | torch.dtype | None = "auto",
@@ -52,10 +53,11 @@ def load(
 ) -> "Model":
     """Loads a GGUF file, a folder, or a Hugging Face name, `owner/name[:QUANT]`.
 
-    The options are those of the `bitlens` command, but that `math` is "exact" by default.
+    `revision` is a branch, tag or commit on the hub, as in `owner/name@REVISION`.
+    The other options are those of the `bitlens` command, but that `math` is "exact" by default.
     """
     source = Source(
-        name=lasting_name(model),
+        name=lasting_name(model, revision),
         dtype=dtype_name(dtype),
         math=math,
         kv_dtype=dtype_name(kv_dtype),

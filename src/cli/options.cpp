@@ -12,7 +12,8 @@
 namespace bitlens::cli {
 namespace {
 
-constexpr const char* kModelHelp = "A file, a folder, or a Hugging Face name: owner/name[:QUANT]";
+constexpr const char* kModelHelp =
+    "A file, a folder, or a Hugging Face name: owner/name[@REVISION][:QUANT]";
 
 void describe(CLI::App& app, RunCommand& run) {
   add_optional(app, "MODEL", run.model, std::string(kModelHelp) + "; by default a small one");

@@ -59,17 +59,19 @@ void RepositoryCache::link(const std::string& commit, const RemoteFile& file) co
   std::filesystem::rename(staged, path);
 }
 
-std::optional<std::string> RepositoryCache::main_commit() const {
+std::optional<std::string> RepositoryCache::commit_of(const std::string& revision) const {
+  if (is_hash(revision, kSha1Digits)) return revision;
   std::string commit;
-  std::ifstream(folder_ / "refs" / "main") >> commit;
+  std::ifstream(folder_ / "refs" / revision) >> commit;
   if (!is_hash(commit, kSha1Digits)) return std::nullopt;
   return commit;
 }
 
-void RepositoryCache::set_main_commit(const std::string& commit) const {
-  if (main_commit() == commit) return;  // So a read-only cache works while it is current.
-  std::filesystem::create_directories(folder_ / "refs");
-  write_whole(folder_ / "refs" / "main", commit);
+void RepositoryCache::set_commit(const std::string& revision, const std::string& commit) const {
+  if (commit_of(revision) == commit) return;  // So a read-only cache works while it is current.
+  const std::filesystem::path ref = folder_ / "refs" / revision;
+  std::filesystem::create_directories(ref.parent_path());
+  write_whole(ref, commit);
 }
 
 void RepositoryCache::tag_for_backups() const {

@@ -13,7 +13,7 @@ namespace bitlens::hub {
 ///
 ///     models--OWNER--NAME/blobs/HASH[.incomplete]
 ///     models--OWNER--NAME/snapshots/COMMIT/PATH    a relative link to a blob
-///     models--OWNER--NAME/refs/main                holds COMMIT
+///     models--OWNER--NAME/refs/REVISION            holds COMMIT
 ///     .locks/models--OWNER--NAME/HASH.lock
 class RepositoryCache {
  public:
@@ -29,9 +29,9 @@ class RepositoryCache {
   /// Puts `file`, whose blob is present, into a snapshot.
   void link(const std::string& commit, const RemoteFile& file) const;
 
-  /// The commit at which the main branch was last fetched.
-  std::optional<std::string> main_commit() const;
-  void set_main_commit(const std::string& commit) const;
+  /// The commit at which a branch or tag was last fetched. A commit stands for itself.
+  std::optional<std::string> commit_of(const std::string& revision) const;
+  void set_commit(const std::string& revision, const std::string& commit) const;
 
   /// Marks the whole cache as one that backup tools may skip, unless its root is not ours to write.
   void tag_for_backups() const;

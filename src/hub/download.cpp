@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <memory>
@@ -98,10 +99,19 @@ void download_rest(HttpClient& client, const std::string& url, const RemoteFile&
     output.append(bytes);
     report_progress(options, file, offset + bytes.size());
   };
-  client.get({.url = url,
-              .timeout_seconds = client.settings().download_timeout_seconds,
-              .resume_from = [&] { return output.size(); },
-              .on_bytes = append});
+  Request request{.url = url,
+                  .timeout_seconds = client.settings().download_timeout_seconds,
+                  .resume_from = [&] { return output.size(); },
+                  .on_bytes = append};
+  const uint64_t largest = client.settings().largest_request_bytes;
+  if (file.size > largest) {
+    request.stop_at = [&](uint64_t held) { return std::min(held + largest, file.size); };
+  }
+  uint64_t held_before = 0;
+  do {
+    held_before = output.size();
+    client.get(request);
+  } while (request.stop_at && held_before < output.size() && output.size() < file.size);
 }
 
 /// What is wrong with a finished download, or nothing.

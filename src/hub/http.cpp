@@ -135,7 +135,12 @@ HttpClient::Exchange HttpClient::send(const std::string& url, const Request& req
   curl_easy_setopt(curl, CURLOPT_HEADERDATA, &exchange);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, &Exchange::receive<false>);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &exchange);
-  if (offset > 0) curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-", offset).c_str());
+  if (request.stop_at) {
+    const std::string range = fmt::format("{}-{}", offset, request.stop_at(offset) - 1);
+    curl_easy_setopt(curl, CURLOPT_RANGE, range.c_str());
+  } else if (offset > 0) {
+    curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-", offset).c_str());
+  }
   if (!settings_.ca_file.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, settings_.ca_file.c_str());
   if (!settings_.ca_folder.empty()) {
     curl_easy_setopt(curl, CURLOPT_CAPATH, settings_.ca_folder.c_str());

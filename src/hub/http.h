@@ -25,6 +25,8 @@ struct Request {
   int attempts = 4;
   /// How many bytes are held already, asked before each try. Unset: every try starts afresh.
   std::function<uint64_t()> resume_from;
+  /// Where to stop, given the bytes held. Unset: at the end of the content.
+  std::function<uint64_t(uint64_t held)> stop_at;
   /// Receives the body in order. An `offset` of 0 means that it starts, or starts again.
   std::function<void(uint64_t offset, std::string_view bytes)> on_bytes;
 };

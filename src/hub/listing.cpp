@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text/json_field.h"
-#include "hub/names.h"
+#include "base/text/strings.h"
 
 namespace bitlens::hub {
 namespace {
@@ -66,12 +66,15 @@ void add_entry(Listing& listing, const JsonField& entry) {
 
 }  // namespace
 
-Listing list_repository(HttpClient& client, const std::string& repository, int attempts) {
+Listing list_repository(HttpClient& client, const ModelName& name, int attempts) {
   constexpr int kMostPages = 200;
-  const std::string api = fmt::format("{}/api/models/{}", client.settings().endpoint, repository);
+  const std::string api =
+      fmt::format("{}/api/models/{}", client.settings().endpoint, name.repository);
+  const std::string revision_url = fmt::format(
+      "{}/revision/{}", api, replace_substrings(escape_url_path(name.revision), "/", "%2F"));
   try {
     Listing listing;
-    const Page revision = get_page(client, api + "/revision/main", attempts);
+    const Page revision = get_page(client, revision_url, attempts);
     listing.commit = revision.content["sha"].string();
     if (!is_hash(listing.commit, kSha1Digits)) reject_answer(client, "the commit is not a hash");
 

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "hub/http.h"
+#include "hub/names.h"
 
 namespace bitlens::hub {
 
@@ -20,14 +21,14 @@ struct RemoteFile {
   std::string hash;
 };
 
-/// The main branch of a repository.
+/// One revision of a repository.
 struct Listing {
   std::string commit;
   std::map<std::string, RemoteFile> files;  ///< By path.
 };
 
 /// Asks the hub for a repository's files. Names that would leave a folder are left out.
-Listing list_repository(HttpClient& client, const std::string& repository, int attempts);
+Listing list_repository(HttpClient& client, const ModelName& name, int attempts);
 
 /// The files that a safetensors index names.
 std::set<std::string> read_shard_names(const std::filesystem::path& index);

@@ -7,11 +7,13 @@
 namespace bitlens::hub {
 
 struct ModelName {
-  std::string repository;  ///< "owner/name".
-  std::string quant;       ///< What follows the colon, if anything.
+  std::string repository;         ///< "owner/name".
+  std::string revision = "main";  ///< A branch, tag or commit.
+  std::string quant;              ///< What follows the colon, or the file that an address leads to.
 };
 
-/// Splits `owner/name[:QUANT]`. Gives nothing for text that can only be a path.
+/// Splits `[hf.co/]owner/name[@REVISION][:QUANT]`, or the address of a repository or of a file in
+/// it. Gives nothing for text that can only be a path.
 std::optional<ModelName> parse_model_name(std::string_view text);
 
 /// Whether `path`, joined to a folder, stays inside that folder.

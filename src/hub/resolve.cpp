@@ -56,9 +56,11 @@ class Resolver {
       for (const std::string& path : parts) fetch(path);
       return snapshot / parts.front();
     }
-    if (options_.vocabulary_only && !files.contains("tokenizer.json") &&
-        !files.contains("tokenizer.model")) {
-      fail("there is no tokenizer.json, tokenizer.model or GGUF file");
+    if (options_.vocabulary_only && select_tokenizer_files(files).empty()) {
+      fail(
+          "there is no tokenizer.json, tokenizer.model, tekken.json, vocab.json with merges.txt, "
+          "or "
+          "GGUF file");
     }
     for (const std::string& path : select_text_files(files)) fetch(path);
     if (options_.vocabulary_only) return snapshot;
@@ -75,14 +77,16 @@ class Resolver {
   }
 
   std::filesystem::path from_cache() const {
-    const std::optional<std::string> commit = cache_.main_commit();
-    if (!commit) fail("there is no copy of this model");
+    const std::optional<std::string> commit = cache_.commit_of(name_.revision);
+    std::error_code absent;
+    if (!commit || !std::filesystem::exists(cache_.snapshot(*commit), absent))
+      fail("there is no copy of this model");
     return gather(cache_.files(*commit), cache_.snapshot(*commit), [](const std::string&) {});
   }
 
   std::filesystem::path from_hub(int listing_attempts) const {
     HttpClient client(settings_);
-    const Listing listing = list_repository(client, name_.repository, listing_attempts);
+    const Listing listing = list_repository(client, name_, listing_attempts);
     const std::filesystem::path snapshot = cache_.snapshot(listing.commit);
     FileSet files;
     for (const auto& entry : listing.files) files.insert(entry.first);
@@ -97,7 +101,9 @@ class Resolver {
     });
     cache_.tag_for_backups();
     // The branch moves last, and not for a vocabulary alone, so offline use keeps a whole model.
-    if (!options_.vocabulary_only || !cache_.main_commit()) cache_.set_main_commit(listing.commit);
+    if (!options_.vocabulary_only || !cache_.commit_of(name_.revision)) {
+      cache_.set_commit(name_.revision, listing.commit);
+    }
     return model;
   }
 
@@ -114,6 +120,9 @@ std::filesystem::path resolve_model(const std::string& model, const ResolveOptio
   std::error_code problem;
   if (std::filesystem::exists(model, problem)) return model;
   const std::optional<hub::ModelName> name = hub::parse_model_name(model);
+  if (!name && model.find("://") != std::string::npos) {
+    fail("{}: expected the address of a model on huggingface.co", model);
+  }
   if (!name) fail("{}: {}", model, problem ? problem.message() : "no such file or folder");
 
   // "models/tiny" is more likely a mistyped path than a hub name if there is a folder "models".

@@ -57,19 +57,38 @@ std::vector<std::string> all_parts(const FileSet& files, const std::string& path
 /// One file of each GGUF model, by upper-case stem.
 using GgufModels = std::map<std::string, std::string>;
 
+/// Whether a file is GGUF, and neither a vision projector nor an importance matrix.
+bool is_gguf_of_text_weights(const std::string& path) {
+  const std::string upper = to_upper(path);
+  return path.ends_with(".gguf") && upper.find("MMPROJ") == std::string::npos &&
+         !upper.ends_with("IMATRIX.GGUF");
+}
+
+enum class Draft { no, perhaps, yes };
+
+/// Whether a file is a draft head for speculative decoding, by its name.
+Draft judge_draft(const std::string& path) {
+  const std::string name = path.substr(path.rfind('/') + 1);
+  Draft verdict = Draft::no;
+  for (const std::string_view mark : {"mtp-", "dflash-", "eagle3-", "dspark-"}) {
+    if (to_upper(name).starts_with(to_upper(mark))) return Draft::yes;
+    // Whole models that include such a head are named like this too.
+    if (name.find(mark) != std::string::npos) verdict = Draft::perhaps;
+  }
+  return verdict;
+}
+
 GgufModels find_gguf_models(const FileSet& files) {
-  GgufModels models;
-  for (const std::string& path : files) {
-    const std::string upper = to_upper(path);
-    // Vision projectors and importance matrices are GGUF files too.
-    const bool is_accessory =
-        upper.find("MMPROJ") != std::string::npos || upper.ends_with("IMATRIX.GGUF");
-    if (path.ends_with(".gguf") && !is_accessory) {
+  for (const Draft allowed : {Draft::no, Draft::perhaps}) {
+    GgufModels models;
+    for (const std::string& path : files) {
+      if (!is_gguf_of_text_weights(path) || judge_draft(path) != allowed) continue;
       // A whole file sorts after, and so replaces, a split copy of it.
       models[to_upper(split_part_name(path).stem)] = path;
     }
+    if (!models.empty()) return models;
   }
-  return models;
+  return {};
 }
 
 /// 3 for the whole name, 2 for its last word, 1 for another word, 0 for no match. An underscore
@@ -131,6 +150,9 @@ bool prefers_gguf(const FileSet& files) {
 }
 
 std::vector<std::string> select_gguf(const FileSet& files, std::string_view quant) {
+  if (const std::string path(quant); files.contains(path) && is_gguf_of_text_weights(path)) {
+    return all_parts(files, path);
+  }
   const GgufModels models = find_gguf_models(files);
   if (models.empty()) fail("there is no GGUF file for ':{}' to pick", quant);
 
@@ -154,15 +176,28 @@ std::vector<std::string> select_gguf(const FileSet& files, std::string_view quan
   return all_parts(files, matches.front());
 }
 
+std::vector<std::string> select_tokenizer_files(const FileSet& files) {
+  std::vector<std::string> found;
+  for (const char* name : {"tokenizer.model", "tokenizer.json"}) {
+    if (files.contains(name)) found.emplace_back(name);
+  }
+  if (!found.empty()) return found;
+  if (files.contains("tekken.json")) return {"tekken.json"};
+  if (files.contains("vocab.json") && files.contains("merges.txt"))
+    return {"merges.txt", "vocab.json"};
+  return {};
+}
+
 std::vector<std::string> select_text_files(const FileSet& files) {
   std::vector<std::string> found;
   for (const char* name :
        {"config.json", "quantize_config.json", "hadamard_packing.json", "generation_config.json",
         "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
-        "chat_template.jinja", "chat_template.json", "additional_chat_templates/tool_use.jinja",
-        "tokenizer.model", "tokenizer.json"}) {
+        "chat_template.jinja", "chat_template.json", "additional_chat_templates/tool_use.jinja"}) {
     if (files.contains(name)) found.emplace_back(name);
   }
+  const std::vector<std::string> tokenizer = select_tokenizer_files(files);
+  found.insert(found.end(), tokenizer.begin(), tokenizer.end());
   return found;
 }
 

@@ -16,8 +16,12 @@ inline constexpr const char* kShardIndex = "model.safetensors.index.json";
 bool prefers_gguf(const FileSet& files);
 
 /// Every part, in order, of the GGUF model that `quant` picks: by a label such as "Q4_K_M" or by
-/// file name, in any case. An empty `quant` picks a default. Errors list the choices.
+/// file name, in any case. An empty `quant` picks a default. Only its exact path picks a draft
+/// head. Errors list the choices.
 std::vector<std::string> select_gguf(const FileSet& files, std::string_view quant);
+
+/// The files that the vocabulary is read from; none if there is no tokenizer.
+std::vector<std::string> select_tokenizer_files(const FileSet& files);
 
 /// The config, tokenizer and chat template files.
 std::vector<std::string> select_text_files(const FileSet& files);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 
@@ -16,6 +17,9 @@ struct Settings {
   /// How long a request may go without receiving anything.
   long listing_timeout_seconds = 0;
   long download_timeout_seconds = 0;
+  /// A larger file is fetched in ranges of this size: the hub refuses to send very large ones
+  /// whole.
+  uint64_t largest_request_bytes = uint64_t{8} << 30;
 };
 
 /// Reads the environment variables and the token file that huggingface_hub reads.

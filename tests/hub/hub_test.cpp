@@ -10,6 +10,7 @@
 
 #include "base/files.h"
 #include "bitlens/log.h"
+#include "hub/download.h"
 #include "hub/mock_hub.h"
 #include "hub/selection.h"
 #include "hub/settings.h"
@@ -115,6 +116,79 @@ TEST_F(Hub, FetchesEveryPartOfASplitGguf) {
   EXPECT_EQ(read_file(first), "one");
   EXPECT_EQ(read_file(first.parent_path() / "a b-Q8_0-00002-of-00002.gguf"), "two");
   EXPECT_EQ(read_file(resolve_model(kName)), "small");
+}
+
+TEST_F(Hub, FetchesOtherTokenizerFilesOnlyWhereTheyAreNeeded) {
+  const auto vocabulary = [&](char commit) {
+    server.commit = std::string(40, commit);
+    return names_in(resolve_model(kName, {.vocabulary_only = true}));
+  };
+  server.files.insert({{"vocab.json", "{}"}, {"merges.txt", "a b"}, {"tekken.json", "{ }"}});
+  EXPECT_THAT(vocabulary('a'), ElementsAre("config.json", "tokenizer.json"));
+  server.files.erase("tokenizer.json");
+  EXPECT_THAT(vocabulary('b'), ElementsAre("config.json", "tekken.json"));
+  server.files.erase("tekken.json");
+  EXPECT_THAT(vocabulary('c'), ElementsAre("config.json", "merges.txt", "vocab.json"));
+  server.files.erase("merges.txt");
+  EXPECT_THAT([&] { vocabulary('d'); }, FailsWith("no tokenizer.json", "merges.txt"));
+}
+
+TEST_F(Hub, KeepsEachRevisionApart) {
+  const fs::path of_main = resolve_model(kName);
+  server.revision = "refs%2Fpr%2F7";
+  server.commit = std::string(40, 'b');
+  const fs::path of_request = resolve_model("owner/name@refs/pr/7");
+  EXPECT_EQ(of_request, repository() / "snapshots" / server.commit);
+  EXPECT_EQ(read_file(repository() / "refs/refs/pr/7"), server.commit);
+  EXPECT_THAT([] { resolve_model("owner/name@absent"); }, FailsWith("@absent", "404"));
+
+  server.revision = server.commit;
+  EXPECT_EQ(resolve_model("owner/name@" + server.commit), of_request);
+  EXPECT_THAT(names_in(repository() / "refs"), ElementsAre("main", "refs"));
+
+  setenv("HF_HUB_OFFLINE", "1", 1);
+  EXPECT_EQ(resolve_model(kName), of_main);
+  EXPECT_EQ(resolve_model("owner/name@refs/pr/7"), of_request);
+  EXPECT_EQ(resolve_model("owner/name@" + server.commit), of_request);
+  EXPECT_THAT([] { resolve_model("owner/name@" + std::string(40, 'c')); }, FailsWith("no copy"));
+}
+
+TEST_F(Hub, AnAddressLeadsToItsFileOnTheEndpoint) {
+  server.revision = "v2";
+  server.files = {{"Q8_0/a b-00001-of-00002.gguf", "one"},
+                  {"Q8_0/a b-00002-of-00002.gguf", "two"},
+                  {"a b-Q4_K_M.gguf", "small"}};
+  const fs::path first = resolve_model(
+      "https://huggingface.co/owner/name/resolve/v2/Q8_0/a%20b-00001-of-00002.gguf?download=true");
+  EXPECT_EQ(read_file(first), "one");
+  EXPECT_EQ(read_file(first.parent_path() / "a b-00002-of-00002.gguf"), "two");
+  EXPECT_THAT([&] { resolve_model(server.url() + "/owner"); }, FailsWith("address of a model"));
+}
+
+TEST_F(Hub, FetchesAVeryLargeFileInRanges) {
+  hub::Settings settings = hub::read_settings();
+  settings.largest_request_bytes = 400'000;
+  hub::HttpClient client(settings);
+  const hub::RepositoryCache cache(settings.cache, kName);
+  const hub::RemoteFile file{kWeights, weights.size(), server.hash(kWeights)};
+  const std::string url = server.url() + "/owner/name/resolve/" + server.commit + "/" + kWeights;
+  const auto ranges_of_download = [&] {
+    const size_t earlier = server.requests().size();
+    hub::download_blob(client, url, file, cache, {});
+    EXPECT_TRUE(read_file(cache.blob(file)) == weights);
+    fs::remove(cache.blob(file));
+    const std::vector<MockHub::Request> requests = server.requests();
+    std::string ranges;
+    for (size_t i = earlier; i < requests.size(); ++i) ranges += requests[i].range + " ";
+    return ranges;
+  };
+  EXPECT_EQ(ranges_of_download(), "bytes=0-399999 bytes=400000-799999 bytes=800000-999999 ");
+  leave_partial(weights.substr(0, 100'000));
+  server.bytes_per_connection = 300'000;
+  EXPECT_EQ(ranges_of_download(), "bytes=100000-499999 bytes=400000-799999 bytes=700000-999999 ");
+  server.bytes_per_connection = 0;
+  server.ignore_ranges = true;
+  EXPECT_EQ(ranges_of_download(), "bytes=0-399999 ");
 }
 
 TEST_F(Hub, ResumesAfterBeingStopped) {
@@ -317,6 +391,42 @@ TEST(Selection, PicksAGgufByWholeLabel) {
         hub::select_gguf({"a-Q4_0.gguf", "b-Q4_0.gguf"}, "Q4_0");
       },
       FailsWith("more than one", "a-Q4_0.gguf, b-Q4_0.gguf"));
+}
+
+TEST(Selection, NeverTakesADraftForTheModel) {
+  for (const char* draft : {"MTP/mtp-m-Q4_0.gguf", "dflash-m-Q4_0.gguf", "Eagle3-m-Q4_0.gguf",
+                            "dspark-m-Q4_0.gguf", "m-mtp-Q4_0.gguf"}) {
+    const hub::FileSet files = {"m-UD-Q4_K_XL.gguf", draft};
+    EXPECT_THAT(hub::select_gguf(files, ""), ElementsAre("m-UD-Q4_K_XL.gguf"));
+    EXPECT_THAT([&] { hub::select_gguf(files, "Q4_0"); }, FailsWith("no GGUF file matches"));
+    EXPECT_THAT(hub::select_gguf({"m-Q4_0.gguf", draft}, "Q4_0"), ElementsAre("m-Q4_0.gguf"));
+    EXPECT_THAT(hub::select_gguf(files, draft), ElementsAre(draft));
+  }
+  EXPECT_FALSE(hub::prefers_gguf({"mtp-m-Q4_0.gguf", "mmproj-F16.gguf"}));
+  for (const char* model : {"m-MTP-Q4_0.gguf", "m-mtp-Q4_0.gguf"}) {
+    EXPECT_THAT(hub::select_gguf({model, "mtp-m-Q4_0.gguf"}, ""), ElementsAre(model));
+  }
+}
+
+TEST(Names, GiveRepositoryRevisionAndQuant) {
+  const std::map<std::string, std::string> parts = {
+      {"a/b", "a/b main "},
+      {"a/b@gptq-4bit:Q8_0", "a/b gptq-4bit Q8_0"},
+      {"a/b:c@d.gguf", "a/b main c@d.gguf"},
+      {"hf.co/a/b:Q8_0", "a/b main Q8_0"},
+      {"hf.co/a/b@fix/tree/x", "a/b fix/tree/x "},
+      {"https://huggingface.co/a/b/?library=x", "a/b main "},
+      {"https://hf.co/a/b/tree/refs%2Fpr%2F7/Q8_0", "a/b refs/pr/7 Q8_0"},
+      {"huggingface.co/a/b/blob/refs/pr/7/c%2B.gguf", "a/b refs/pr/7 c+.gguf"},
+      {"https://huggingface.co/a/b/blob/v1/model.safetensors", "a/b v1 "}};
+  for (const auto& [text, expected] : parts) {
+    const hub::ModelName name = hub::parse_model_name(text).value_or(hub::ModelName{});
+    EXPECT_EQ(name.repository + " " + name.revision + " " + name.quant, expected) << text;
+  }
+  for (const char* text : {"a/b@", "a/b@../c", "a/b@/c", "a/b@c@d", "models/tiny@2.gguf", "hf.co/a",
+                           "hf.co/a/b/tree/%2E%2E", "hf.co/datasets/a/b", "https://a/b"}) {
+    EXPECT_FALSE(hub::parse_model_name(text).has_value()) << text;
+  }
 }
 
 TEST(Selection, IgnoresAStaleIndexButNotAMissingShard) {

@@ -72,7 +72,7 @@ struct MockHub::Server {
       --hub->refusals;
       response.status = hub->refusal_status;
       for (const auto& [name, value] : hub->refusal_headers) response.set_header(name, value);
-    } else if (request.path == "/api/models/owner/name/revision/main") {
+    } else if (request.target == "/api/models/owner/name/revision/" + hub->revision) {
       response.set_content(fmt::format(R"({{"sha": "{}"}})", hub->commit), "application/json");
     } else if (request.path == "/api/models/owner/name/tree/" + hub->commit) {
       list(request, response);

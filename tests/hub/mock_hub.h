@@ -29,6 +29,7 @@ class MockHub {
   /// The name of the blob for one of `files`. Weights are LFS files.
   std::string hash(const std::string& file) const;
 
+  std::string revision = "main";  ///< What leads to `commit`, as a URL spells it.
   std::string commit = std::string(40, 'a');
   std::map<std::string, std::string> files;
   /// Content that is sent in place of what is listed.

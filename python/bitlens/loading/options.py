@@ -68,9 +68,15 @@ class Source:
         return options
 
 
-def lasting_name(model: str | os.PathLike[str]) -> str:
-    """A hub name as it is, or a path that holds in any working folder."""
-    return os.path.abspath(model) if os.path.exists(model) else os.fspath(model)
+def lasting_name(model: str | os.PathLike[str], revision: str | None = None) -> str:
+    """A hub name with its revision, or a path that holds in any working folder."""
+    name = os.fspath(model)
+    if revision is None:
+        return os.path.abspath(name) if os.path.exists(name) else name
+    repository, colon, quant = name.removeprefix("https://").rstrip("/").partition(":")
+    if os.path.exists(name) or "@" in repository:
+        raise _core.Error(f"{name}: revision= needs a hub name that has no revision of its own")
+    return f"{repository}@{revision}{colon}{quant}"
 
 
 def resolve(name: str) -> Path:
