@@ -100,15 +100,17 @@ TEST(SpecialTokens, AreShownOnlyOnRequest) {
   EXPECT_THAT(tokenizer.stop_tokens(), ElementsAre(2));
 }
 
-TEST_F(TokenizerFolder, ConfigDecidesWhichEndsAreAdded) {
-  copy_in("llama3/tokenizer.json");
+TEST_F(TokenizerFolder, ConfigDecidesWhichEndsAreAddedUnlessThereIsATokenizerJson) {
+  copy_in("sp-bpe/tokenizer.model");
   folder.write("special_tokens_map.json", R"({"eos_token": {"content": "</s>"}})");
   folder.write("tokenizer_config.json", R"({"add_bos_token": false, "add_eos_token": true})");
   EXPECT_THAT(load().encode(""), ElementsAre(2));
+  copy_in("llama3/tokenizer.json");
+  EXPECT_THAT(load().encode(""), ElementsAre(1));
 
   copy_in("gpt2/tokenizer.json");
   folder.write("tokenizer_config.json", R"({"add_bos_token": true, "bos_token": "<s>"})");
-  EXPECT_THAT(load().encode(""), ElementsAre(1));
+  EXPECT_THAT(load().encode(""), IsEmpty());
 }
 
 TEST_F(TokenizerFolder, EveryListedEosStopsAReply) {

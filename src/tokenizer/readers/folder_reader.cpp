@@ -180,7 +180,10 @@ TokenizerDefinition read_tokenizer_folder(const std::filesystem::path& folder) {
 
   // A tokenizer.model cannot say whether to add BOS, and the models that ship one expect it.
   if (is_sentencepiece) definition.set_adds_bos(definition.bos.has_value());
-  tokenizer_config.read([&](const JsonField& config) { read_added_ends(config, definition); });
+  // As in transformers 5, a tokenizer.json's post-processor overrules the config.
+  if (format != TokenizerFormat::json) {
+    tokenizer_config.read([&](const JsonField& config) { read_added_ends(config, definition); });
+  }
   return definition;
 }
 
