@@ -191,9 +191,10 @@ std::vector<std::string> select_tokenizer_files(const FileSet& files) {
 std::vector<std::string> select_text_files(const FileSet& files) {
   std::vector<std::string> found;
   for (const char* name :
-       {"config.json", "quantize_config.json", "hadamard_packing.json", "generation_config.json",
-        "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
-        "chat_template.jinja", "chat_template.json", "additional_chat_templates/tool_use.jinja"}) {
+       {"config.json", "quantize_config.json", "hf_quant_config.json", "adapter_config.json",
+        "hadamard_packing.json", "generation_config.json", "tokenizer_config.json",
+        "special_tokens_map.json", "added_tokens.json", "chat_template.jinja", "chat_template.json",
+        "additional_chat_templates/tool_use.jinja"}) {
     if (files.contains(name)) found.emplace_back(name);
   }
   const std::vector<std::string> tokenizer = select_tokenizer_files(files);
