@@ -111,6 +111,9 @@ class Backend {
   /// Fills `to` with the rows of `from`, each repeated `to.rows / from.rows` times.
   virtual void repeat_rows(const Tensor& from, const Tensor& to);
 
+  /// Multiplies each row by its own factor, of f32 `[rows, 1]`.
+  virtual void scale_rows(const Tensor& values, const Tensor& factors);
+
   /// A norm, the products of several matrices, and a gate or residual sum, as one job.
   virtual void project(const Projection& projection);
 
@@ -140,6 +143,7 @@ class Backend {
 
   virtual void convolve(const Convolution& convolution);
   virtual void scan(const Scan& scan);
+  virtual void delta_rule(const DeltaRule& rule);
 };
 
 struct BackendOptions {

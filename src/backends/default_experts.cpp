@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <numeric>
 
 #include "backends/expert_choice.h"
@@ -47,21 +48,20 @@ void Backend::score_experts(const Routing& routing) {
 }
 
 void Backend::choose_experts(const Routing& routing) {
-  const int64_t experts = routing.logits.columns;
-  const int64_t active = routing.chosen.columns;
-  const std::vector<float> logits = read_to_host(*this, routing.logits);
-  const std::vector<float> scores = read_to_host(*this, routing.scores);
-  const std::vector<float> scales = read_to_host(*this, routing.expert_scales, experts);
-  std::vector<float> chosen(routing.chosen.size());
-  std::vector<float> weights(routing.weights.size());
-  for (int64_t token = 0; token < routing.logits.rows; ++token) {
-    choose_for_token(routing.renormalizes, std::span(scores).subspan(token * experts, experts),
-                     &logits[token * experts],
-                     routing.expert_scales != nullptr ? scales.data() : nullptr,
-                     std::span(chosen).subspan(token * active, active), &weights[token * active]);
-  }
-  write(chosen.data(), routing.chosen);
-  write(weights.data(), routing.weights);
+  std::deque<std::vector<float>> copies;
+  const auto on_host = [&](const Tensor& tensor) {
+    if (tensor.data == nullptr) return tensor;
+    return view_of_floats(copies.emplace_back(read_to_host(*this, tensor)).data(), tensor.size())
+        .with_columns(tensor.columns);
+  };
+  Routing host = routing;
+  for (Tensor* tensor : {&host.logits, &host.scores, &host.chosen, &host.weights})
+    *tensor = on_host(*tensor);
+  for (const float** array : {&host.expert_scales, &host.selection_bias})
+    *array = floats_of(on_host(view_of_floats(*array, routing.logits.columns)));
+  for (int64_t token = 0; token < routing.logits.rows; ++token) choose_for_token(host, token);
+  write(floats_of(host.chosen), routing.chosen);
+  write(floats_of(host.weights), routing.weights);
 }
 
 void Backend::project_experts_up(const Mixture& mixture, const Tensor* up) {
@@ -71,8 +71,8 @@ void Backend::project_experts_up(const Mixture& mixture, const Tensor* up) {
     for (int64_t row = 0; row < rows; ++row)
       copy(mixture.input.slice(choices[row] / mixture.chosen.columns, 1), input.slice(row, 1));
     const Plane planes[] = {
-        {expert.gate, nullptr, mixture.hidden.slice(first, rows)},
-        {expert.up, nullptr, up != nullptr ? up->slice(first, rows) : Tensor{}}};
+        {expert.gate, expert.gate_bias, mixture.hidden.slice(first, rows)},
+        {expert.up, expert.up_bias, up != nullptr ? up->slice(first, rows) : Tensor{}}};
     project({input, mixture.norm, planes, mixture.dtype,
              up != nullptr ? Finish::store : Finish::activate, mixture.nonlinearity});
   };
@@ -85,7 +85,8 @@ void Backend::project_experts_down(const Mixture& mixture) {
   std::vector<float> sums(mixture.output.size());
   const auto run = [&](const Expert& expert, int64_t first, const std::vector<int64_t>& choices) {
     const DeviceTensor product(*this, mixture.output.dtype, std::ssize(choices), width);
-    multiply(mixture.hidden.slice(first, product.rows), {expert.down, nullptr, product}, false);
+    multiply(mixture.hidden.slice(first, product.rows), {expert.down, expert.down_bias, product},
+             false);
     const std::vector<float> values = read_to_host(*this, product);
     for (int64_t i = 0; i < product.size(); ++i) {
       const int64_t choice = choices[i / width];

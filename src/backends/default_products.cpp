@@ -46,6 +46,13 @@ void Backend::repeat_rows(const Tensor& from, const Tensor& to) {
     copy(from.slice(row / (to.rows / from.rows), 1), to.slice(row, 1));
 }
 
+void Backend::scale_rows(const Tensor& values, const Tensor& factors) {
+  if (values.rows == 0) return;
+  const DeviceTensor spread(*this, DType::f32, values.rows, values.columns);
+  repeat_rows(factors, spread.with_columns(1));
+  activate(Nonlinearity::identity, values, &spread);
+}
+
 void Backend::project(const Projection& projection) {
   Tensor input = projection.input;
   DeviceTensor normalized;

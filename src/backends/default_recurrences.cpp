@@ -8,7 +8,8 @@
 namespace bitlens {
 namespace {
 
-float host_silu(float x) { return x / (1 + std::exp(-x)); }
+float host_sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
+float host_silu(float x) { return x * host_sigmoid(x); }
 float host_softplus(float x) { return std::max(x, 0.0F) + std::log1p(std::exp(-std::abs(x))); }
 
 }  // namespace
@@ -26,9 +27,11 @@ void Backend::convolve(const Convolution& convolution) {
       history[tap] = tap + channels < size ? history[tap + channels] : values[i];
       sum += history[tap] * kernel[tap];
     }
-    values[i] = host_silu(sum);
+    values[i] = sum;
   }
-  write(values.data(), convolution.values);
+  const DeviceTensor sums(*this, values);
+  activate(convolution.nonlinearity, sums, nullptr);
+  copy(sums.with_columns(channels), convolution.values);
   write(history.data(), view_of_floats(convolution.history, size));
 }
 
@@ -56,6 +59,41 @@ void Backend::scan(const Scan& scan) {
   }
   write(values.data(), scan.values);
   write(state.data(), view_of_floats(scan.state, states * channels));
+}
+
+void Backend::delta_rule(const DeltaRule& rule) {
+  const int64_t heads = rule.decay.columns;
+  const int64_t key_heads = rule.keys.columns / rule.key_width;
+  const int64_t width = rule.values.columns / heads;
+  const int64_t size = heads * rule.key_width * width;
+  const std::vector<float> queries = read_to_host(*this, rule.queries);
+  const std::vector<float> keys = read_to_host(*this, rule.keys);
+  const std::vector<float> decay = read_to_host(*this, rule.decay);
+  const std::vector<float> strength = read_to_host(*this, rule.strength);
+  const std::vector<float> rates = read_to_host(*this, rule.rates, heads);
+  const std::vector<float> bias = read_to_host(*this, rule.decay_bias, heads);
+  std::vector<float> state = read_to_host(*this, rule.state, size);
+  std::vector<float> values = read_to_host(*this, rule.values);
+  for (int64_t row = 0; row < rule.decay.size(); ++row) {  // A row is one head of one token.
+    const int64_t head = row % heads;
+    const int64_t key_head = rule.is_tiled ? head % key_heads : head * key_heads / heads;
+    const int64_t first = (row / heads * key_heads + key_head) * rule.key_width;
+    const float alpha = std::exp(rates[head] * host_softplus(decay[row] + bias[head]));
+    for (int64_t column = 0; column < width; ++column) {
+      float* own = &state[head * rule.key_width * width + column];
+      float& value = values[row * width + column];
+      float recalled = 0;
+      for (int64_t i = 0; i < rule.key_width; ++i) recalled += keys[first + i] * own[i * width];
+      const float change = host_sigmoid(strength[row]) * (value - alpha * recalled);
+      value = 0;
+      for (int64_t i = 0; i < rule.key_width; ++i) {
+        own[i * width] = alpha * own[i * width] + keys[first + i] * change;
+        value += queries[first + i] * own[i * width];
+      }
+    }
+  }
+  write(values.data(), rule.output);
+  write(state.data(), view_of_floats(rule.state, size));
 }
 
 }  // namespace bitlens

@@ -35,7 +35,18 @@ struct Norm {
   bool divides = true;  ///< If not, the divisor is 1.
 };
 
-enum class Nonlinearity : uint8_t { silu, gelu_tanh, gelu_erf, relu };
+enum class Nonlinearity : uint8_t {
+  silu,
+  gelu_tanh,
+  gelu_erf,
+  relu,
+  sigmoid,
+  identity,
+  /// g · sigmoid(1.702 g) for g = min(x, 7). What it gates is held within ±7, and 1 is added.
+  clamped_silu,
+};
+
+constexpr float kGateLimit = 7;  ///< That of Nonlinearity::clamped_silu.
 
 /// One matrix of a projection, with its own encoding.
 struct Plane {
@@ -92,6 +103,8 @@ struct Attention {
   /// `[tokens]`: the last key that each token sees, from its own up to keys() − 1, and never before
   /// that of the token before it. Null: its own, which is causal attention.
   const float* last_keys = nullptr;
+  /// `[heads]`: a score that joins each head's softmax, and has no value. Null: there is none.
+  const float* sinks = nullptr;
 
   int64_t heads() const { return queries.columns / cache.head_width; }
   int64_t keys() const { return first_position + queries.rows; }
@@ -119,6 +132,18 @@ struct Routing {
   const float* expert_scales = nullptr;  ///< `[experts]`: factors on the final weights. Null: ones.
   Tensor chosen;                         ///< `[tokens, active]`: the experts' numbers.
   Tensor weights;                        ///< `[tokens, active]`
+  const float* selection_bias = nullptr;  ///< `[experts]`: added to the scores only to rank them.
+  /// The experts form so many groups, each as good as its two best together, and only the experts
+  /// of the best `active_groups` compete.
+  int64_t groups = 1;
+  int64_t active_groups = 1;
+  float sum_epsilon = 0;  ///< Added to the sum that renormalizes.
+  float factor = 1;       ///< Multiplies every final weight.
+
+  /// Whether it only takes the highest scores, and perhaps renormalizes them.
+  bool is_plain() const {
+    return selection_bias == nullptr && groups == 1 && sum_epsilon == 0 && factor == 1;
+  }
 };
 
 /// down(f(gate(x)) · up(x))
@@ -126,6 +151,14 @@ struct Expert {
   const Matrix* gate = nullptr;
   const Matrix* up = nullptr;
   const Matrix* down = nullptr;
+  const float* gate_bias = nullptr;  ///< Null: zeros. Either all three have a bias, or none.
+  const float* up_bias = nullptr;
+  const float* down_bias = nullptr;
+
+  const float* bias_of(const Matrix* Expert::*role) const {
+    if (role == &Expert::gate) return gate_bias;
+    return role == &Expert::up ? up_bias : down_bias;
+  }
 };
 
 /// For each token, the sum of its chosen experts' outputs by their weights, in f32.
@@ -143,13 +176,14 @@ struct Mixture {
   Tensor hidden;
 };
 
-/// A causal convolution of each channel, then SiLU, in place.
+/// A causal convolution of each channel, then a nonlinearity, in place.
 struct Convolution {
   Tensor values;  ///< `[tokens, channels]`
   int64_t taps = 0;
   const float* kernel = nullptr;  ///< `[taps, channels]`, the oldest tap first.
   const float* bias = nullptr;    ///< Null: zeros.
   float* history = nullptr;       ///< `[taps, channels]`: the latest inputs. Updated.
+  Nonlinearity nonlinearity = Nonlinearity::silu;
 };
 
 /// A selective scan. For each token in turn, with Δ = softplus(steps):
@@ -164,6 +198,25 @@ struct Scan {
   const float* decay = nullptr;  ///< `[states, channels]`
   const float* skip = nullptr;   ///< `[channels]`
   float* state = nullptr;        ///< `[states, channels]`. Updated.
+};
+
+/// The gated delta rule. Each value head has a state S, `[key_width, value width]`. For each token
+/// in turn, with α = exp(rate · softplus(decay + decay_bias)) and β = sigmoid(strength):
+///   S = α · S + k · (β · (v − α · Sᵀk))ᵀ
+///   output = Sᵀq
+struct DeltaRule {
+  Tensor queries;   ///< f32 `[tokens, key heads · key_width]`
+  Tensor keys;      ///< f32 `[tokens, key heads · key_width]`
+  Tensor values;    ///< `[tokens, heads · value width]`
+  Tensor decay;     ///< f32 `[tokens, heads]`
+  Tensor strength;  ///< f32 `[tokens, heads]`
+  Tensor output;    ///< Shaped like `values`.
+  int64_t key_width = 0;
+  /// Value heads take the key heads in rotation, and not in runs of neighbours.
+  bool is_tiled = false;
+  const float* rates = nullptr;       ///< `[heads]`, none above 0.
+  const float* decay_bias = nullptr;  ///< `[heads]`
+  float* state = nullptr;             ///< `[heads · key_width, value width]`. Updated.
 };
 
 }  // namespace bitlens

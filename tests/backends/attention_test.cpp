@@ -57,7 +57,7 @@ TEST_P(Operations, AttentionMatchesThePlainTwinHoweverItIsDivided) {
   });
 }
 
-TEST_P(Operations, AttentionSeesUpToEachTokensLastKey) {
+TEST_P(Operations, AttentionSeesUpToEachTokensLastKeyAndItsSink) {
   const auto device = backend(Math::exact, 3);
   check_property(6, [&] {
     std::mt19937 random = draw_generator();
@@ -83,12 +83,25 @@ TEST_P(Operations, AttentionSeesUpToEachTokensLastKey) {
     const Memory memory = device->allocate(device->cache_bytes(cache));
     cache.data = memory.get();
     device->append(k, v, cache, 0);
-    const Attention job{q, cache, 0, 0.5F, output, window, 0, nullptr, resident.floats()};
+    const OwnedTensor sinks(*device, DType::f32, 1, shape.heads,
+                            random_values(random, shape.heads, 3));
+    const bool has_sinks = draw(0, 2) > 0;
+    const Attention job{q,
+                        cache,
+                        0,
+                        0.5F,
+                        output,
+                        window,
+                        0,
+                        nullptr,
+                        resident.floats(),
+                        has_sinks ? sinks.floats() : nullptr};
     device->attend(job);
     const Values fused = output.values();
-    require_close(
-        fused, plain::attend(q.values(), k.values(), v.values(), shape, 0.5, window, 0, last_keys),
-        0, 2e-5);
+    require_close(fused,
+                  plain::attend(q.values(), k.values(), v.values(), shape, 0.5, window, 0,
+                                last_keys, has_sinks ? sinks.values() : Values()),
+                  0, 2e-5);
 
     const OwnedTensor scores(*device, DType::f32, shape.heads * tokens, tokens);
     device->score_keys(job, scores);

@@ -51,6 +51,31 @@ TEST_P(Operations, RoutingMatchesThePlainTwin) {
   });
 }
 
+TEST_P(Operations, RoutingByBiasAndGroupMatchesThePlainTwin) {
+  const auto device = backend(Math::exact);
+  check_property(20, [&] {
+    std::mt19937 random = draw_generator();
+    const int64_t groups = draw(1, 5);
+    const int64_t size = draw(1, 6);
+    const int64_t active_groups = draw(1, groups);
+    const int64_t active = draw(1, active_groups * size);
+    const OwnedTensor logits(*device, DType::f32, 1, groups * size,
+                             random_values(random, groups * size));
+    const OwnedTensor bias(*device, DType::f32, 1, groups * size,
+                           random_values(random, groups * size));
+    const OwnedTensor scores(*device, DType::f32, 1, groups * size);
+    const OwnedTensor chosen(*device, DType::f32, 1, active);
+    const OwnedTensor weights(*device, DType::f32, 1, active);
+    const Routing routing{logits,  scores,        Gating::sigmoid, draw(0, 1) == 1, nullptr, chosen,
+                          weights, bias.floats(), groups,          active_groups,   0.01F,   2.5F};
+    device->score_experts(routing);
+    device->choose_experts(routing);
+    const auto expected = plain::route(scores.values(), active, routing, bias.values(), {});
+    RC_ASSERT(chosen.values() == expected.first);
+    require_close(weights.values(), expected.second, 3e-6, 0);
+  });
+}
+
 TEST_P(Operations, ExpertsInABatchEqualEachTokenThroughEachOfItsExperts) {
   const std::vector<Layout> layouts = every_layout();
   const auto device = backend(Math::fast, 3);

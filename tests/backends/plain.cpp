@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 namespace bitlens::testing::plain {
 
@@ -62,9 +63,17 @@ double activate(Nonlinearity f, double x) {
     case Nonlinearity::gelu_tanh:
       return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
     case Nonlinearity::gelu_erf: return x / 2 * (1 + std::erf(x / std::numbers::sqrt2));
+    case Nonlinearity::sigmoid: return 1 / (1 + std::exp(-x));
+    case Nonlinearity::identity: return x;
+    case Nonlinearity::clamped_silu:
+      return std::min(x, 7.0) / (1 + std::exp(-1.702 * std::min(x, 7.0)));
     case Nonlinearity::relu: break;
   }
   return std::max(x, 0.0);
+}
+
+double activate(Nonlinearity f, double gate, double up) {
+  return activate(f, gate) * (f == Nonlinearity::clamped_silu ? std::clamp(up, -7.0, 7.0) + 1 : up);
 }
 
 Values rotate(const Values& heads, int64_t tokens, int64_t head_width, const Values& table,
@@ -88,12 +97,12 @@ Values rotate(const Values& heads, int64_t tokens, int64_t head_width, const Val
 }
 
 Values attend(const Values& q, const Values& k, const Values& v, HeadShape shape, double scale,
-              int64_t window, double cap, const Values& last_keys) {
+              int64_t window, double cap, const Values& last_keys, const Values& sinks) {
   Values output;
   for (int64_t query = 0; query < std::ssize(q) / shape.width; ++query) {
     const int64_t kv_head = query % shape.heads / (shape.heads / shape.kv_heads);
     std::vector<double> sums(shape.width);
-    double total = 0;
+    double total = sinks.empty() ? 0 : std::exp(double{sinks[query % shape.heads]});
     const int64_t last_key = last_keys.empty()
                                  ? query / shape.heads
                                  : static_cast<int64_t>(last_keys[query / shape.heads]);
@@ -113,7 +122,7 @@ Values attend(const Values& q, const Values& k, const Values& v, HeadShape shape
   return output;
 }
 
-Values convolve(const Values& input, const Values& kernel, const Values& bias) {
+Values convolve(const Values& input, const Values& kernel, const Values& bias, Nonlinearity f) {
   const int64_t channels = std::ssize(bias);
   const int64_t taps = std::ssize(kernel) / channels;
   Values output;
@@ -123,7 +132,7 @@ Values convolve(const Values& input, const Values& kernel, const Values& bias) {
       sum +=
           double{input[i - back * channels]} * kernel[(taps - 1 - back) * channels + i % channels];
     }
-    output.push_back(static_cast<float>(activate(Nonlinearity::silu, sum)));
+    output.push_back(static_cast<float>(activate(f, sum)));
   }
   return output;
 }
@@ -146,6 +155,64 @@ Values scan(const ScanInputs& in) {
     output.push_back(static_cast<float>(sum * activate(Nonlinearity::silu, in.gate[i])));
   }
   return output;
+}
+
+Values delta_rule(const DeltaInputs& in) {
+  const int64_t heads = std::ssize(in.rates);
+  const int64_t tokens = std::ssize(in.decay) / heads;
+  const int64_t width = std::ssize(in.values) / tokens / heads;
+  const int64_t key_heads = std::ssize(in.keys) / tokens / in.key_width;
+  std::vector<std::vector<double>> columns(heads * width, std::vector<double>(in.key_width));
+  Values output;
+  for (int64_t i = 0; i < std::ssize(in.values); ++i) {
+    const int64_t head = i / width % heads;
+    const int64_t key_head = in.is_tiled ? head % key_heads : head / (heads / key_heads);
+    const int64_t first = (i / width / heads * key_heads + key_head) * in.key_width;
+    const double step = std::log1p(std::exp(double{in.decay[i / width]} + in.decay_bias[head]));
+    std::vector<double>& column = columns[i % columns.size()];
+    for (double& element : column) element *= std::exp(in.rates[head] * step);
+    const double error =
+        in.values[i] - std::inner_product(column.begin(), column.end(), &in.keys[first], 0.0);
+    for (int64_t row = 0; row < in.key_width; ++row)
+      column[row] +=
+          in.keys[first + row] * activate(Nonlinearity::sigmoid, in.strength[i / width]) * error;
+    output.push_back(static_cast<float>(
+        std::inner_product(column.begin(), column.end(), &in.queries[first], 0.0)));
+  }
+  return output;
+}
+
+std::pair<Values, Values> route(const Values& scores, int64_t active, const Routing& routing,
+                                const Values& bias, const Values& scales) {
+  Values ranked = scores;
+  for (size_t expert = 0; expert < bias.size(); ++expert) ranked[expert] += bias[expert];
+  const int64_t size = std::ssize(scores) / routing.groups;
+  Values merits(routing.groups);
+  for (int64_t group = 0; group < routing.groups; ++group) {
+    Values members(ranked.begin() + group * size, ranked.begin() + (group + 1) * size);
+    std::ranges::sort(members, std::greater());
+    merits[group] = members[0] + (size > 1 ? members[1] : 0);
+  }
+  for (int64_t expert = 0; expert < std::ssize(scores); ++expert) {
+    const auto is_better = [&](float merit) { return merit > merits[expert / size]; };
+    if (std::ranges::count_if(merits, is_better) >= routing.active_groups)
+      ranked[expert] = -INFINITY;
+  }
+
+  std::vector<size_t> order(scores.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](size_t expert) { return ranked[expert]; });
+  order.resize(active);
+  double total = routing.sum_epsilon;
+  for (const size_t expert : order) total += scores[expert];
+  std::pair<Values, Values> chosen;
+  for (const size_t expert : order) {
+    chosen.first.push_back(static_cast<float>(expert));
+    chosen.second.push_back(
+        static_cast<float>(scores[expert] / (routing.renormalizes ? total : 1) * routing.factor *
+                           (scales.empty() ? 1 : scales[expert])));
+  }
+  return chosen;
 }
 
 }  // namespace bitlens::testing::plain

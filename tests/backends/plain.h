@@ -27,6 +27,9 @@ Values normalize(const Values& input, int64_t columns, const Values& gain, const
 
 double activate(Nonlinearity f, double x);
 
+/// f(gate) with `up`.
+double activate(Nonlinearity f, double gate, double up);
+
 /// Rows of `heads` are tokens; `table` has each one's cosines, then its sines.
 Values rotate(const Values& heads, int64_t tokens, int64_t head_width, const Values& table,
               Pairing pairing);
@@ -37,12 +40,14 @@ struct HeadShape {
   int64_t width;
 };
 
-/// Causal attention of every token of a sequence. A window or cap of 0 is none.
+/// Attention of every token of a sequence, causal without `last_keys`. A window or cap of 0 is
+/// none.
 Values attend(const Values& q, const Values& k, const Values& v, HeadShape shape, double scale,
-              int64_t window, double cap, const Values& last_keys = {});
+              int64_t window, double cap, const Values& last_keys = {}, const Values& sinks = {});
 
-/// These two take a whole sequence, and the arrays of Convolution and Scan.
-Values convolve(const Values& input, const Values& kernel, const Values& bias);
+// Recurrences take a whole sequence, and the arrays of Convolution, Scan or DeltaRule.
+
+Values convolve(const Values& input, const Values& kernel, const Values& bias, Nonlinearity f);
 
 struct ScanInputs {
   Values values;
@@ -55,5 +60,24 @@ struct ScanInputs {
 };
 
 Values scan(const ScanInputs& in);
+
+struct DeltaInputs {
+  Values queries;
+  Values keys;
+  Values values;
+  Values decay;
+  Values strength;
+  Values rates;
+  Values decay_bias;
+  int64_t key_width;
+  bool is_tiled;
+};
+
+Values delta_rule(const DeltaInputs& in);
+
+/// One token's chosen experts, the best first, and their weights. `routing` gives only settings;
+/// `bias` and `scales` may be empty.
+std::pair<Values, Values> route(const Values& scores, int64_t active, const Routing& routing,
+                                const Values& bias, const Values& scales);
 
 }  // namespace bitlens::testing::plain

@@ -17,9 +17,10 @@ TEST_P(Operations, ConvolutionMatchesThePlainTwinAcrossSteps) {
                              random_values(random, taps * channels));
     const OwnedTensor bias(*device, DType::f32, 1, channels, random_values(random, channels));
     const OwnedTensor history(*device, DType::f32, taps, channels);
-    const Values expected = plain::convolve(values.values(), kernel.values(), bias.values());
+    const Nonlinearity f = draw(0, 1) == 0 ? Nonlinearity::silu : Nonlinearity::identity;
+    const Values expected = plain::convolve(values.values(), kernel.values(), bias.values(), f);
     for (const Tensor& step : {values.slice(0, cut), values.slice(cut, 9 - cut)}) {
-      device->convolve({step, taps, kernel.floats(), bias.floats(), history.floats()});
+      device->convolve({step, taps, kernel.floats(), bias.floats(), history.floats(), f});
     }
     require_close(values.values(), expected, rounding_of(dtype), 3e-6);
   });
@@ -55,6 +56,54 @@ TEST_P(Operations, ScanMatchesThePlainTwinAcrossSteps) {
                     state.floats()});
     }
     require_close(values.values(), expected, rounding_of(dtype), 2e-5);
+  });
+}
+
+TEST_P(Operations, DeltaRuleMatchesThePlainTwinAcrossSteps) {
+  const auto device = backend(Math::exact);
+  check_property(10, [&] {
+    constexpr int64_t kTokens = 9;
+    std::mt19937 random = draw_generator();
+    const DType dtype = draw_dtype();
+    const int64_t key_heads = draw(1, 2);
+    const int64_t heads = key_heads * draw(1, 3);
+    const int64_t key_width = draw(1, 20);
+    const int64_t width = draw(1, 140);
+    const bool is_tiled = draw(0, 1) == 1;
+    const auto tensor = [&](DType type, int64_t rows, int64_t columns, float deviation) {
+      return OwnedTensor(*device, type, rows, columns,
+                         random_values(random, rows * columns, deviation));
+    };
+    const OwnedTensor queries = tensor(DType::f32, kTokens, key_heads * key_width, 0.2F);
+    const OwnedTensor keys = tensor(DType::f32, kTokens, key_heads * key_width, 0.2F);
+    const OwnedTensor values = tensor(dtype, kTokens, heads * width, 1);
+    const OwnedTensor decay = tensor(DType::f32, kTokens, heads, 2);
+    const OwnedTensor strength = tensor(DType::f32, kTokens, heads, 2);
+    const OwnedTensor bias = tensor(DType::f32, 1, heads, 1);
+    Values falls = random_values(random, heads);
+    for (float& rate : falls) rate = -std::exp(rate);
+    const OwnedTensor rates(*device, DType::f32, 1, heads, falls);
+
+    const auto run = [&](int64_t step) {
+      const OwnedTensor state(*device, DType::f32, heads * key_width, width);
+      const OwnedTensor output(*device, dtype, kTokens, heads * width);
+      for (int64_t first = 0; first < kTokens; first += step) {
+        const auto part = [&](const Tensor& all) {
+          return all.slice(first, std::min(step, kTokens - first));
+        };
+        device->delta_rule({part(queries), part(keys), part(values), part(decay), part(strength),
+                            part(output), key_width, is_tiled, rates.floats(), bias.floats(),
+                            state.floats()});
+      }
+      return output.values();
+    };
+    const Values at_once = run(kTokens);
+    require_close(
+        at_once,
+        plain::delta_rule({queries.values(), keys.values(), values.values(), decay.values(),
+                           strength.values(), falls, bias.values(), key_width, is_tiled}),
+        rounding_of(dtype), 1e-5);
+    require_same(run(draw(1, 4)), at_once);
   });
 }
 

@@ -117,5 +117,28 @@ TEST_P(Operations, ScalingAndCappingMatchTheirDefinition) {
   });
 }
 
+TEST_P(Operations, GatesAndRowFactorsMatchThePlainTwin) {
+  const auto device = backend(Math::exact);
+  check_property(12, [&] {
+    std::mt19937 random = draw_generator();
+    const auto f = static_cast<Nonlinearity>(draw(4, 6));
+    const int64_t rows = draw(1, 4);
+    const int64_t columns = draw(1, 70);
+    const OwnedTensor gate(*device, DType::f32, rows, columns,
+                           random_values(random, rows * columns, 6));
+    const OwnedTensor up(*device, DType::f32, rows, columns,
+                         random_values(random, rows * columns, 6));
+    const OwnedTensor factors(*device, DType::f32, rows, 1, random_values(random, rows));
+    Values expected = gate.values();
+    const Values ups = up.values();
+    const Values each = factors.values();
+    for (size_t i = 0; i < expected.size(); ++i)
+      expected[i] = static_cast<float>(plain::activate(f, expected[i], ups[i]) * each[i / columns]);
+    device->activate(f, gate, &up);
+    device->scale_rows(gate, factors);
+    require_close(gate.values(), expected, 5e-6, 1e-6);
+  });
+}
+
 }  // namespace
 }  // namespace bitlens::testing

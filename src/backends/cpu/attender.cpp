@@ -100,6 +100,18 @@ void softmax_of_keys(const Kernels& kernels, std::span<float> scores, float scal
   for_each_sorted_key([&](float& score) { score = *next++; });
 }
 
+/// The softmax of scaled scores beside a sink: their own softmax, less the sink's share.
+void softmax_with_sink(const Kernels& kernels, std::span<float> scores, float sink,
+                       const float* key_mask, int64_t first_key, Scratch& scratch) {
+  const auto best = std::ranges::max_element(scores);
+  const float largest = *best;
+  softmax_of_keys(kernels, scores, 1, key_mask, first_key, scratch);
+  if (largest == -INFINITY) return;
+  // The best key's share is e^largest over the sum of all the keys' powers.
+  kernels.scale(row_of(scores.data(), std::ssize(scores)),
+                1 / (1 + *best * std::exp(sink - largest)), 0);
+}
+
 /// Fills `weights` with unscaled scores, up to the last key that any of the queries sees.
 void compute_scores(const QueryTile& tile) {
   const KvStore& cache = tile.attention.cache;
@@ -220,11 +232,17 @@ void Attender::attend(const Attention& attention) {
     const int64_t keys = tile.visible(tile.queries() - 1);
     for (int64_t query = 0; query < tile.queries(); ++query) {
       float* weights = tile.weights_of(query);
-      if (attention.cap > 0) scale_scores(tile, query);
+      const std::span scores(weights, tile.visible(query));
+      const bool scales_first = attention.cap > 0 || attention.sinks != nullptr;
+      if (scales_first) scale_scores(tile, query);
       mask_scores(tile, query);
-      softmax_of_keys(tile.kernels, std::span(weights, tile.visible(query)),
-                      attention.cap > 0 ? 1 : attention.scale, attention.key_mask, tile.first_key,
-                      tile.sorted);
+      if (attention.sinks != nullptr) {
+        softmax_with_sink(tile.kernels, scores, attention.sinks[tile.head(query)],
+                          attention.key_mask, tile.first_key, tile.sorted);
+      } else {
+        softmax_of_keys(tile.kernels, scores, scales_first ? 1 : attention.scale,
+                        attention.key_mask, tile.first_key, tile.sorted);
+      }
       std::fill(weights + tile.visible(query), weights + keys, 0.0F);
     }
     sum_values(tile, keys);
@@ -246,8 +264,12 @@ void Attender::score_keys(const Attention& attention, const Tensor& scores) {
 
 void Attender::softmax(const Attention& attention, const Tensor& scores) {
   workers_.for_each_row(scores.rows, scores.columns, [&](int64_t row, int thread) {
-    softmax_of_keys(workers_.kernels, std::span(floats_at(scores, row), scores.columns), 1,
-                    attention.key_mask, 0, threads_[thread].sorted);
+    const std::span own(floats_at(scores, row), scores.columns);
+    Scratch& sorted = threads_[thread].sorted;
+    if (attention.sinks == nullptr)
+      return softmax_of_keys(workers_.kernels, own, 1, attention.key_mask, 0, sorted);
+    softmax_with_sink(workers_.kernels, own, attention.sinks[row / attention.queries.rows],
+                      attention.key_mask, 0, sorted);
   });
 }
 

@@ -67,6 +67,12 @@ class CpuBackend final : public Backend {
     for_rows(values, [&](int64_t row) { kernels_.scale(row_of(values, row), factor, cap); });
   }
 
+  void scale_rows(const Tensor& values, const Tensor& factors) override {
+    for_rows(values, [&](int64_t row) {
+      kernels_.scale(row_of(values, row), *floats_at(factors, row), 0);
+    });
+  }
+
   void add(const Tensor& addend, const Tensor& sum) override {
     for_rows(sum, [&](int64_t row) { kernels_.add(row_of(addend, row), 1, row_of(sum, row)); });
   }
@@ -113,6 +119,11 @@ class CpuBackend final : public Backend {
 
   void scan(const Scan& scan) override {
     for_channels(scan.values, [&](int64_t first, int64_t end) { kernels_.scan(scan, first, end); });
+  }
+
+  void delta_rule(const DeltaRule& rule) override {
+    workers_.pool.run(rule.decay.columns,
+                      [&](int64_t head, int) { kernels_.delta_rule(rule, head); });
   }
 
   void measure_norm(const Tensor& input, const Norm& norm, const Tensor& divisors) override {

@@ -21,12 +21,8 @@ void ExpertMixer::score(const Routing& routing) {
 void ExpertMixer::choose(const Routing& routing) {
   const int64_t experts = routing.logits.columns;
   const int64_t active = routing.chosen.columns;
-  workers_.for_each_row(routing.logits.rows, experts * active, [&](int64_t token, int /*thread*/) {
-    choose_for_token(routing.renormalizes, std::span(floats_at(routing.scores, token), experts),
-                     floats_at(routing.logits, token), routing.expert_scales,
-                     std::span(floats_at(routing.chosen, token), active),
-                     floats_at(routing.weights, token));
-  });
+  workers_.for_each_row(routing.logits.rows, experts * active,
+                        [&](int64_t token, int /*thread*/) { choose_for_token(routing, token); });
 }
 
 void ExpertMixer::assign_slots(const Mixture& mixture) {
@@ -56,8 +52,9 @@ std::vector<Plane> ExpertMixer::planes_of(const Mixture& mixture,
     const int64_t first = slot_starts_[index];
     const int64_t count = slot_starts_[index + 1] - first;
     if (count == 0) continue;
+    const Expert& expert = mixture.experts[index];
     for (const auto role : roles)
-      planes.push_back({mixture.experts[index].*role, nullptr, output.slice(first, count)});
+      planes.push_back({expert.*role, expert.bias_of(role), output.slice(first, count)});
   }
   return planes;
 }

@@ -135,6 +135,8 @@ struct Kernels {
   void (*convolve)(const Convolution& convolution, int64_t first, int64_t end);
   /// Scans the channels from `first`, a multiple of 16, to `end`.
   void (*scan)(const Scan& scan, int64_t first, int64_t end);
+  /// Runs one value head over all the tokens.
+  void (*delta_rule)(const DeltaRule& rule, int64_t head);
 
   /// Writes one token, `to.first_token`, of a prepared input.
   void (*prepare)(Row input, const PreparedInput& to);

@@ -12,7 +12,8 @@ namespace {
 
 static_assert(kBf16 == static_cast<int>(DType::bf16) && kF16 == static_cast<int>(DType::f16) &&
               kGeluErf == static_cast<int>(Nonlinearity::gelu_erf) &&
-              kRelu == static_cast<int>(Nonlinearity::relu));
+              kClampedSilu == static_cast<int>(Nonlinearity::clamped_silu) &&
+              kClampedSiluLimit == kGateLimit);
 
 Cache cache_of(const KvStore& store) {
   return {address_of(store.data), static_cast<int>(store.dtype),
@@ -26,6 +27,7 @@ AttentionJob job_of(const Attention& attention, const Tensor& scores = {}) {
           rows_of(attention.output),
           address_of(attention.key_mask),
           address_of(attention.last_keys),
+          address_of(attention.sinks),
           address_of(scores.data),
           to_int(attention.queries.rows),
           to_int(attention.heads()),
@@ -162,6 +164,7 @@ class GpuBackend final : public Backend {
   }
 
   void choose_experts(const Routing& routing) override {
+    if (!routing.is_plain()) return Backend::choose_experts(routing);
     const RoutingJob job{address_of(routing.logits.data),   address_of(routing.scores.data),
                          address_of(routing.expert_scales), address_of(routing.chosen.data),
                          address_of(routing.weights.data),  to_int(routing.logits.rows),
@@ -172,6 +175,7 @@ class GpuBackend final : public Backend {
   }
 
   void project_experts_up(const Mixture& mixture, const Tensor* up) override {
+    if (mixture.experts.front().up_bias != nullptr) return Backend::project_experts_up(mixture, up);
     const MixtureJob job = assign_slots(mixture);
     const Tensor& hidden = mixture.hidden;
     const Tensor linear = up != nullptr ? *up : up_.take(hidden.dtype, hidden.rows, hidden.columns);
@@ -182,6 +186,7 @@ class GpuBackend final : public Backend {
   }
 
   void project_experts_down(const Mixture& mixture) override {
+    if (mixture.experts.front().down_bias != nullptr) return Backend::project_experts_down(mixture);
     MixtureJob job = assign_slots(mixture);  // A hook may have run another mixture since.
     const Tensor outputs =
         up_.take(mixture.output.dtype, mixture.hidden.rows, mixture.output.columns);
@@ -197,7 +202,7 @@ class GpuBackend final : public Backend {
         Kernel::convolve_channels, blocks_for(1, values.columns),
         ConvolveJob{rows_of(values), address_of(convolution.kernel), address_of(convolution.bias),
                     address_of(convolution.history), to_int(values.rows), to_int(values.columns),
-                    to_int(convolution.taps)});
+                    to_int(convolution.taps), static_cast<int>(convolution.nonlinearity)});
   }
 
   void scan(const Scan& scan) override {
@@ -255,8 +260,8 @@ class GpuBackend final : public Backend {
                    job_of(attention, scores));
   }
 
-  void softmax(const Attention& /*attention*/, const Tensor& scores) override {
-    softmax_rows(scores, scores);
+  void softmax(const Attention& attention, const Tensor& scores) override {
+    softmax_rows(scores, scores, attention.sinks, attention.queries.rows);
   }
 
   void mix_values(const Attention& attention, const Tensor& pattern) override {
@@ -282,9 +287,14 @@ class GpuBackend final : public Backend {
     stream_.launch(kernel, blocks_for(to.rows, to.columns), job);
   }
 
-  void softmax_rows(const Tensor& from, const Tensor& to) {
+  void softmax_rows(const Tensor& from, const Tensor& to, const float* sinks = nullptr,
+                    int64_t rows_per_sink = 1) {
     stream_.launch(Kernel::softmax_rows, from.rows,
-                   ElementJob{rows_of(from), rows_of(to), to_int(from.columns)});
+                   ElementJob{.from = rows_of(from),
+                              .to = rows_of(to),
+                              .columns = to_int(from.columns),
+                              .repeats = to_int(rows_per_sink),
+                              .bias = address_of(sinks)});
   }
 
   Tensor normalized(const Tensor& input, const Norm* norm, DType dtype) {

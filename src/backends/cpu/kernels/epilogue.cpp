@@ -22,7 +22,8 @@ void finish(const Epilogue& epilogue) {
         values = read(output, i) + round_to(job.dtype, values);
       } else if (job.finish == Finish::activate) {
         values = apply(job.nonlinearity, round_to(job.dtype, values));
-        if (job.sums[1] != nullptr) values *= round_to(job.dtype, product(1));
+        if (job.sums[1] != nullptr)
+          values *= gated_factor(job.nonlinearity, round_to(job.dtype, product(1)));
       }
       write(output, i, values);
     }

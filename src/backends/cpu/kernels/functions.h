@@ -60,14 +60,29 @@ inline Floats normal_cdf(Floats x) {
 }
 
 [[gnu::always_inline]] inline Floats apply(Nonlinearity f, Floats x) {
+  if (f == Nonlinearity::silu) [[likely]]
+    return x * sigmoid(x);
   switch (f) {
-    case Nonlinearity::silu: return x * sigmoid(x);
     // (1 + tanh u) / 2 is sigmoid(2u), and 2·√(2/π) is 1.5957...
     case Nonlinearity::gelu_tanh: return x * sigmoid(1.59576912F * (x + 0.044715F * x * x * x));
     case Nonlinearity::gelu_erf: return x * normal_cdf(x);
-    case Nonlinearity::relu: break;
+    case Nonlinearity::relu: return x < 0 ? Floats{} : x;
+    case Nonlinearity::sigmoid: return sigmoid(x);
+    case Nonlinearity::clamped_silu:
+      x = x > kGateLimit ? broadcast(kGateLimit) : x;
+      return x * sigmoid(1.702F * x);
+    case Nonlinearity::silu:
+    case Nonlinearity::identity: break;
   }
-  return x < 0 ? Floats{} : x;
+  return x;
+}
+
+/// The factor that `up` gives to a gate with the nonlinearity `f`.
+[[gnu::always_inline]] inline Floats gated_factor(Nonlinearity f, Floats up) {
+  if (f != Nonlinearity::clamped_silu) [[likely]]
+    return up;
+  up = up > kGateLimit ? broadcast(kGateLimit) : up;
+  return (up < -kGateLimit ? broadcast(-kGateLimit) : up) + 1;
 }
 
 }  // namespace bitlens::cpu::BITLENS_ISA

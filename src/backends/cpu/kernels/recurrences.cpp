@@ -1,4 +1,4 @@
-// Mamba's two passes over time. A vector lane is a channel, so no sum crosses lanes.
+// Passes over time. A vector lane is a channel, so no sum crosses lanes.
 
 #include "backends/cpu/kernels/functions.h"
 #include "backends/cpu/kernels/row_access.h"
@@ -15,7 +15,78 @@ Row state_row(float* state, int64_t index, int64_t channels) {
   return {reinterpret_cast<std::byte*>(state + index * channels), DType::f32, channels};
 }
 
+/// The delta rule on `kVectors` vectors of one head's columns, from `first` on. Their part of the
+/// state stays in the L1 cache while the tokens pass. With `kIsWhole`, no vector passes the head's
+/// end.
+template <int kVectors, bool kIsWhole>
+void delta_columns(const DeltaRule& rule, int64_t head, int64_t first) {
+  const int64_t heads = rule.decay.columns;
+  const int64_t key_width = rule.key_width;
+  const int64_t key_heads = rule.keys.columns / key_width;
+  const int64_t key_head = rule.is_tiled ? head % key_heads : head * key_heads / heads;
+  const int64_t width = rule.values.columns / heads;
+  float* const state = rule.state + head * key_width * width;
+  const auto read_state = [&](int64_t row, int64_t column) __attribute__((always_inline)) {
+    return kIsWhole ? load<Floats>(state + row * width + column)
+                    : read(state + row * width, width, column);
+  };
+  const auto head_row = [&](const Tensor& tensor, int64_t token) {
+    return Row{tensor.data + (token * heads + head) * width * size_of(tensor.dtype), tensor.dtype,
+               width};
+  };
+
+  for (int64_t token = 0; token < rule.values.rows; ++token) {
+    const int64_t start = (token * key_heads + key_head) * key_width;
+    const float* query = reinterpret_cast<const float*>(rule.queries.data) + start;
+    const float* key = reinterpret_cast<const float*>(rule.keys.data) + start;
+    const float decay = reinterpret_cast<const float*>(rule.decay.data)[token * heads + head];
+    const float strength = reinterpret_cast<const float*>(rule.strength.data)[token * heads + head];
+    const Floats alpha =
+        exp_nonpositive(rule.rates[head] * softplus(broadcast(decay + rule.decay_bias[head])));
+    const Floats beta = sigmoid(broadcast(strength));
+
+    Floats change[kVectors] = {};
+    for (int64_t i = 0; i < key_width; ++i) {
+      BITLENS_UNROLL
+      for (int v = 0; v < kVectors; ++v)
+        change[v] = multiply_add(read_state(i, first + v * kLanes), broadcast(key[i]), change[v]);
+    }
+    BITLENS_UNROLL
+    for (int v = 0; v < kVectors; ++v)
+      change[v] =
+          beta * (read(head_row(rule.values, token), first + v * kLanes) - alpha * change[v]);
+
+    Floats sums[kVectors] = {};
+    for (int64_t i = 0; i < key_width; ++i) {
+      BITLENS_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        const int64_t column = first + v * kLanes;
+        const Floats next =
+            multiply_add(broadcast(key[i]), change[v], alpha * read_state(i, column));
+        if constexpr (kIsWhole) {
+          __builtin_memcpy(state + i * width + column, &next, sizeof(next));
+        } else {
+          write(state_row(state, i, width), column, next);
+        }
+        sums[v] = multiply_add(next, broadcast(query[i]), sums[v]);
+      }
+    }
+    BITLENS_UNROLL
+    for (int v = 0; v < kVectors; ++v)
+      write(head_row(rule.output, token), first + v * kLanes, sums[v]);
+  }
+}
+
 }  // namespace
+
+void delta_rule(const DeltaRule& rule, int64_t head) {
+  constexpr int kVectors = 4;
+  const int64_t width = rule.values.columns / rule.decay.columns;
+  int64_t first = 0;
+  for (; first + kVectors * kLanes <= width; first += kVectors * kLanes)
+    delta_columns<kVectors, true>(rule, head, first);
+  for (; first < width; first += kLanes) delta_columns<1, false>(rule, head, first);
+}
 
 void convolve(const Convolution& convolution, int64_t first, int64_t end) {
   const int64_t channels = convolution.values.columns;
@@ -30,7 +101,7 @@ void convolve(const Convolution& convolution, int64_t first, int64_t end) {
         write(state_row(convolution.history, tap, channels), i, input);
         sum = multiply_add(input, read(convolution.kernel + tap * channels, channels, i), sum);
       }
-      write(values, i, apply(Nonlinearity::silu, sum));
+      write(values, i, apply(convolution.nonlinearity, sum));
     }
   }
 }

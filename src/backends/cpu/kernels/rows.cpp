@@ -66,7 +66,7 @@ void normalize(Row input, const Norm& norm, NormStatistics statistics, DType dty
 void activate(Nonlinearity f, Row gate, Row up) {
   for (int64_t i = 0; i < gate.size; i += kLanes) {
     const Floats values = apply(f, read(gate, i));
-    write(gate, i, up.data != nullptr ? values * read(up, i) : values);
+    write(gate, i, up.data != nullptr ? values * gated_factor(f, read(up, i)) : values);
   }
 }
 

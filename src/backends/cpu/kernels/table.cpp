@@ -19,6 +19,7 @@ extern const Kernels kKernels = {
     .softmax = rows::softmax,
     .convolve = rows::convolve,
     .scan = rows::scan,
+    .delta_rule = rows::delta_rule,
     .prepare = integers::prepare,
     .multiply_integers = integers::multiply_integers,
     .multiply_decoded = floats::multiply_decoded,

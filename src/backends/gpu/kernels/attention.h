@@ -131,6 +131,10 @@ FOR_EACH_DTYPE DEVICE void attend_tiles(AttentionJob job) {
   Softmax softmax;
   softmax.largest = minus_infinity();
   softmax.sum = 0.0F;
+  if (!is_null(job.sinks)) {
+    softmax.largest = load_float(job.sinks, head_of(tile, group_index()));
+    softmax.sum = 1.0F;
+  }
   const int end_key = last_key_of(job, tile.last / tile.group) + 1;
   for (int first = first_key_of(job, token_of(tile, 0)); first < end_key; first += kBlockThreads) {
     synchronize_block();

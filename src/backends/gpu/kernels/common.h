@@ -141,5 +141,15 @@ DEVICE float activated(int nonlinearity, float x) {
   if (nonlinearity == kGeluTanh) return x * logistic(1.59576912F * (x + 0.044715F * x * x * x));
   if (nonlinearity == kGeluErf) return x * normal_cdf(x);
   if (nonlinearity == kRelu) return x < 0.0F ? 0.0F : x;
-  return logistic(x);
+  if (nonlinearity == kSigmoid) return logistic(x);
+  if (nonlinearity == kIdentity) return x;
+  const float held = x > float(kClampedSiluLimit) ? float(kClampedSiluLimit) : x;
+  return held * logistic(1.702F * held);
+}
+
+/// The factor that `up` gives to a gate with this nonlinearity.
+DEVICE float gated_factor(int nonlinearity, float up) {
+  if (nonlinearity != kClampedSilu) return up;
+  const float limit = float(kClampedSiluLimit);
+  return (up > limit ? limit : up < -limit ? -limit : up) + 1.0F;
 }

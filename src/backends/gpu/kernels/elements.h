@@ -32,7 +32,8 @@ DEVICE void activate_elements(ElementJob job) {
   const Place own = own_place(job.columns);
   if (own.column >= job.columns) return;
   float x = activated(job.nonlinearity, load_at(job.to, own.row, own.column));
-  if (!is_null(job.from.start)) x *= load_at(job.from, own.row, own.column);
+  if (!is_null(job.from.start))
+    x *= gated_factor(job.nonlinearity, load_at(job.from, own.row, own.column));
   store_at(job.to, own.row, own.column, x);
 }
 
@@ -90,17 +91,18 @@ DEVICE float share_of(float x, float largest) {
   return x == minus_infinity() ? 0.0F : exponential(x - largest);
 }
 
-/// A row that is masked throughout gives zeros.
+/// A row that is masked throughout gives zeros. `bias` may hold a sink for each `repeats` rows.
 DEVICE void softmax_rows(ElementJob job) {
   const int row = block_index();
-  float largest = minus_infinity();
+  const float sink = is_null(job.bias) ? minus_infinity() : load_float(job.bias, row / job.repeats);
+  float largest = sink;
   for (int column = thread_index(); column < job.columns; column += kBlockThreads)
     largest = larger(largest, load_at(job.from, row, column));
   largest = reduce_block(largest, true);
   float sum = 0.0F;
   for (int column = thread_index(); column < job.columns; column += kBlockThreads)
     sum += share_of(load_at(job.from, row, column), largest);
-  sum = reduce_block(sum, false);
+  sum = reduce_block(sum, false) + share_of(sink, largest);
   for (int column = thread_index(); column < job.columns; column += kBlockThreads) {
     const float share = share_of(load_at(job.from, row, column), largest);
     store_at(job.to, row, column, sum == 0.0F ? share : share / sum);

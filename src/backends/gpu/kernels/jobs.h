@@ -10,12 +10,15 @@ const int kF32 = 0;
 const int kBf16 = 1;
 const int kF16 = 2;
 
-// As Nonlinearity, and one more.
+// As Nonlinearity.
 const int kSilu = 0;
 const int kGeluTanh = 1;
 const int kGeluErf = 2;
 const int kRelu = 3;
 const int kSigmoid = 4;
+const int kIdentity = 5;
+const int kClampedSilu = 6;
+const int kClampedSiluLimit = 7;
 
 /// A matrix of activations.
 struct Rows {
@@ -194,7 +197,7 @@ struct ConvolveJob {
   int tokens;
   int channels;
   int tap_count;
-  int unused;
+  int nonlinearity;
 };
 
 struct ScanJob {
@@ -242,6 +245,7 @@ struct AttentionJob {
   Rows to;
   Address key_mask;
   Address last_keys;
+  Address sinks;
   Address scores;  ///< `[heads · tokens, keys]`, where attention runs in three steps.
   int tokens;
   int heads;

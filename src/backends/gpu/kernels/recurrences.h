@@ -1,4 +1,4 @@
-// Mamba's two passes over time; see Convolution and Scan.
+// Passes over time; see Convolution and Scan.
 
 DEVICE void convolve_channels(ConvolveJob job) {
   const int channel = global_thread();
@@ -12,7 +12,7 @@ DEVICE void convolve_channels(ConvolveJob job) {
       store_float(job.history, place, x);
       sum += x * load_float(job.taps, place);
     }
-    store_at(job.values, token, channel, activated(kSilu, sum));
+    store_at(job.values, token, channel, activated(job.nonlinearity, sum));
   }
 }
 
