@@ -29,9 +29,12 @@ struct LayerTraits {
   float attention_scale = 1;
   float attention_cap = 0;  ///< 0: none.
   bool is_parallel = false;
-  std::string nonlinearity;  ///< "silu", "gelu_tanh", "gelu_erf" or "relu".
+  std::string nonlinearity;  ///< "silu", "gelu_tanh", "gelu_erf", "relu" or "clamped_silu".
   int64_t experts = 0;
   int64_t active_experts = 0;
+  /// Whether attention hands a constant in the values to its output unchanged. A sink or a gate
+  /// scales it.
+  bool passes_value_bias = true;
 };
 
 /// What an analysis needs to know of a model's mathematics.

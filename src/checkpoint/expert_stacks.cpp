@@ -24,6 +24,15 @@ const std::vector<StackSpelling>& stack_spellings() {
       {"experts.switch_glu.gate_proj.weight", {kGate}},
       {"experts.switch_glu.up_proj.weight", {kUp}},
       {"experts.switch_glu.down_proj.weight", {kDown}},
+      {"experts.gate_proj.weight", {kGate}},
+      {"experts.up_proj.weight", {kUp}},
+      {"experts.down_proj.weight", {kDown}},
+      {"experts.gate_proj.bias", {"experts.{}.gate_proj.bias"}},
+      {"experts.up_proj.bias", {"experts.{}.up_proj.bias"}},
+      {"experts.down_proj.bias", {"experts.{}.down_proj.bias"}},
+      {"ffn_gate_exps.bias", {"ffn_gate.{}.bias"}},
+      {"ffn_up_exps.bias", {"ffn_up.{}.bias"}},
+      {"ffn_down_exps.bias", {"ffn_down.{}.bias"}},
       {"experts.gate_up_proj", {kGate, kUp}},
       {"experts.down_proj", {kDown}},
       {"ffn_gate_exps.weight", {"ffn_gate.{}.weight"}},
@@ -50,7 +59,7 @@ void unstack(const StoredTensor& stack, const std::string& block, const StackSpe
   if (!stack.matrix) fail("tensor {}: {}", stack.name, stack.problem);
   const int64_t planes = std::ssize(spelling.planes);
   const int64_t stored_rows = stack.shape[1];
-  const int64_t rows = stack.shape[transposed ? 2 : 1];
+  const int64_t rows = stack.shape.size() == 2 ? 1 : stack.shape[transposed ? 2 : 1];
   if (rows % planes != 0)
     fail("tensor {}: its {} rows cannot be half gate and half up", stack.name, rows);
   for (int64_t expert = 0; expert < stack.shape[0]; ++expert) {
@@ -72,11 +81,12 @@ void unstack_experts(StoredTensors& tensors) {
   std::vector<std::string> stacks;
   for (const auto& [name, tensor] : tensors) {
     for (const StackSpelling& spelling : stack_spellings()) {
-      if (!name.ends_with(spelling.ending) || tensor.shape.size() != 3 ||
+      const size_t rank = spelling.ending.ends_with(".bias") ? 2 : 3;
+      if (!name.ends_with(spelling.ending) || tensor.shape.size() != rank ||
           tensor.shape[0] > kMostExperts)
         continue;
       const std::string block = name.substr(0, name.size() - spelling.ending.size());
-      unstack(tensor, block, spelling, is_transposed(block, tensors), parts);
+      unstack(tensor, block, spelling, rank == 3 && is_transposed(block, tensors), parts);
       stacks.push_back(name);
       check_tensor_count(parts.size());
     }

@@ -98,6 +98,7 @@ Family cohere2_moe_family() {
   family.gguf.architecture = "cohere2moe";
   family.gguf.defaults = R"({"norm_topk_prob": false})";
   family.gguf.complete_config = complete_cohere2_moe_config;
+  family.gguf.lends_keys = true;
   family.gguf.keys = {
       {"logit_scale", "/logit_scale",
        [](const ModelOutline& model) -> GgufValue { return model.spec.logit_scale; }},

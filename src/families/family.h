@@ -25,7 +25,7 @@ struct WrapperTraits {
 /// How a family's safetensors are read.
 struct SafetensorsTraits {
   std::string_view embedding = "embed_tokens.weight";  ///< What a stored head is compared with.
-  /// Records what the tensors tell of the tool that wrote them.
+  /// Records what the tensors tell of the tool that wrote them, or cuts them into modules.
   void (*after_reading)(Checkpoint& checkpoint) = nullptr;
 };
 
@@ -47,6 +47,7 @@ struct Family {
   std::string_view name;  ///< transformers' `model_type`.
   /// The model that a config stands for. Throws for a setting that it cannot obey.
   ModelSpec (*describe)(const Config& config);
+  bool is_writable = true;  ///< Whether `quantize` can write it for other tools.
   WrapperTraits wrappers;
   SafetensorsTraits safetensors;
   GgufTraits gguf;

@@ -34,6 +34,7 @@ Family gemma2_family() {
     constexpr int64_t kLayersOf27B = 46;
     infer_gemma_attention_scale(config, kLayersOf27B);
   };
+  family.gguf.lends_keys = true;
   family.gguf.keys = {
       {"attn_logit_softcapping", "/attn_logit_softcapping",
        [](const ModelOutline& model) -> GgufValue { return model.full->cap; }},

@@ -40,6 +40,7 @@ Family gemma3_family() {
     constexpr int64_t kLayersOf27B = 62;
     infer_gemma_attention_scale(config, kLayersOf27B);
   };
+  family.gguf.lends_keys = true;
   family.gguf.keys = {
       {.name = "attention.sliding_window_pattern", .value = sliding_period},
       {"rope.freq_base_swa", "/rope_local_base_freq",

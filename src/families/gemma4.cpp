@@ -170,6 +170,7 @@ Family gemma4_family() {
   family.gguf.rope_divisors = [](const ModelOutline& model) {
     return std::vector<RopeDivisors>{{"rope_freqs.weight", model.rope.frequencies}};
   };
+  family.gguf.lends_keys = true;
   family.gguf.keys = {
       {.name = "feed_forward_length", .value = gemma4_mlp_widths},
       {.name = "attention.sliding_window_pattern", .value = sliding_layers},
@@ -190,6 +191,18 @@ Family gemma4_family() {
        }},
   };
   return family;
+}
+
+/// The 12B model, which has the same decoder. Its GGUF files are gemma4's.
+Family gemma4_unified_family() {
+  const auto describe = [](const Config& config) {
+    return describe_gemma4(
+        config.with_defaults(R"({"hidden_size_per_layer_input": 0, "sliding_window": 1024})"));
+  };
+  return {.name = "gemma4_unified",
+          .describe = describe,
+          .is_writable = false,
+          .wrappers = {.encoders = {"vision_embedder"}}};
 }
 
 }  // namespace bitlens

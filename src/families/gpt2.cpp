@@ -69,6 +69,7 @@ Family gpt2_family() {
   Family family{"gpt2", describe_gpt2};
   family.safetensors = {.embedding = "wte.weight", .after_reading = detect_conv1d_order};
   family.gguf.has_fused_qkv = true;
+  family.gguf.lends_keys = true;
   family.gguf.keys = {{"attention.layer_norm_epsilon", "/layer_norm_epsilon"}};
   return family;
 }

@@ -49,6 +49,7 @@ Family gpt_neox_family() {
   family.mlx.rotary_factor_key = "rotary_pct";
   family.gguf.architecture = "gptneox";
   family.gguf.has_fused_qkv = true;
+  family.gguf.lends_keys = true;
   family.gguf.keys = {
       {"use_parallel_residual", "/use_parallel_residual",
        [](const ModelOutline& model) -> GgufValue {

@@ -104,6 +104,7 @@ Family jamba_family() {
   Family family{"jamba", describe_jamba};
   family.gguf.bare_tensors = {".ssm_a", ".ssm_d"};
   family.gguf.complete_config = complete_jamba_config;
+  family.gguf.lends_keys = true;
   family.gguf.keys = {
       {"ssm.conv_kernel", "/mamba_d_conv", mamba_size<&MambaBlock::convolution, &ArraySpec::depth>},
       {"ssm.inner_size", "/mamba_d_inner", mamba_size<&MambaBlock::x_in, &LinearSpec::rows>},

@@ -25,4 +25,9 @@ Family mistral_family() {
   return family;
 }
 
+/// The first Ministral, whose `layer_types` give some layers no window.
+Family ministral_family() {
+  return {.name = "ministral", .describe = describe_mistral, .is_writable = false};
+}
+
 }  // namespace bitlens

@@ -1,5 +1,6 @@
 #include "families/parts.h"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -41,6 +42,30 @@ void split_fused(const LinearSpec& fused, std::initializer_list<LinearSpec*> pla
     plane->first_row = first_row;
     first_row += rows;
   }
+}
+
+Config without_prediction_layers(const Config& config) {
+  const int64_t extra = config.integer("gguf_prediction_layers", 0);
+  const int64_t layers = config.size("num_hidden_layers");
+  if (extra < 0 || extra >= layers)
+    fail("{} of {} layers cannot be for multi-token prediction", extra, layers);
+  return config.with("num_hidden_layers", static_cast<double>(layers - extra));
+}
+
+void skip_prediction_layers(const Config& config, ModelSpec& spec) {
+  const int64_t extra =
+      config.integer("gguf_prediction_layers", config.integer("num_nextn_predict_layers", 0));
+  spec.ignored_prefixes.emplace_back("mtp.");
+  for (int64_t layer = 0; layer < std::min<int64_t>(extra, kMostLayers); ++layer) {
+    spec.ignored_prefixes.push_back(fmt::format("layers.{}.", spec.layer_count() + layer));
+    spec.ignored_prefixes.push_back(fmt::format("blk.{}.", spec.layer_count() + layer));
+  }
+}
+
+void require_sigmoid_gating(const Config& config) {
+  constexpr int64_t kSigmoid = 2;
+  if (const int64_t gating = config.integer("gguf_gating", kSigmoid); gating != kSigmoid)
+    fail("expected the expert gating function {}, found {}", kSigmoid, gating);
 }
 
 ModuleName LayerParts::name(std::string_view transformers, std::string_view gguf) const {

@@ -26,6 +26,15 @@ bool is_first_of_two(std::string_view key, std::string_view value, std::string_v
 /// Makes `planes` consecutive parts of the module `fused`, each keeping the number of rows it has.
 void split_fused(const LinearSpec& fused, std::initializer_list<LinearSpec*> planes);
 
+/// The settings without the multi-token prediction layers, which GGUF counts among its blocks.
+Config without_prediction_layers(const Config& config);
+
+/// Makes a spec pass over the tensors of the multi-token prediction layers that `config` counts.
+void skip_prediction_layers(const Config& config, ModelSpec& spec);
+
+/// Throws if a GGUF's `expert_gating_func`, read as `gguf_gating`, is not the sigmoid's.
+void require_sigmoid_gating(const Config& config);
+
 /// What Llama's relatives do differently.
 struct LlamaVariant {
   bool qkv_bias = false;

@@ -35,6 +35,7 @@ Family phi3_family() {
   family.gguf.has_fused_qkv = true;
   family.gguf.rope_divisors = longrope_divisors;
   family.gguf.window_is_ignored = true;
+  family.gguf.lends_keys = true;
   family.gguf.keys = {
       // Written even without a window, as 0.
       {.name = "attention.sliding_window",

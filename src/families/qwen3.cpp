@@ -30,7 +30,8 @@ Family qwen3_vl_family() {
   Family family{"qwen3_vl", describe_qwen3_vl};
   family.wrappers.encoders = {"visual"};
   family.gguf.architecture = "qwen3vl";
-  family.gguf.written_as = "qwen3";             // Only the text decoder is written.
+  family.gguf.written_as = "qwen3";  // Only the text decoder is written.
+  family.gguf.lends_keys = true;
   family.gguf.keys = {{"n_deepstack_layers"}};  // It matters only for images.
   return family;
 }

@@ -54,7 +54,8 @@ Family qwen3_vl_moe_family() {
   Family family{"qwen3_vl_moe", describe_qwen3_vl_moe};
   family.wrappers.encoders = {"visual"};
   family.gguf.architecture = "qwen3vlmoe";
-  family.gguf.written_as = "qwen3moe";          // Only the text decoder is written.
+  family.gguf.written_as = "qwen3moe";  // Only the text decoder is written.
+  family.gguf.lends_keys = true;
   family.gguf.keys = {{"n_deepstack_layers"}};  // It matters only for images.
   return family;
 }

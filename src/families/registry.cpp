@@ -18,20 +18,33 @@
   APPLY(gemma2)                    \
   APPLY(gemma3)                    \
   APPLY(gemma4)                    \
+  APPLY(gemma4_unified)            \
+  APPLY(glm4_moe)                  \
   APPLY(gpt2)                      \
   APPLY(gpt_neox)                  \
+  APPLY(gpt_oss)                   \
+  APPLY(granite)                   \
   APPLY(helium)                    \
   APPLY(internlm3)                 \
   APPLY(jamba)                     \
+  APPLY(lfm2)                      \
+  APPLY(lfm2_moe)                  \
   APPLY(llama)                     \
+  APPLY(ministral)                 \
+  APPLY(ministral3)                \
   APPLY(mistral)                   \
   APPLY(mixtral)                   \
+  APPLY(olmo3)                     \
   APPLY(phi3)                      \
   APPLY(qwen2)                     \
   APPLY(qwen3)                     \
+  APPLY(qwen3_5)                   \
+  APPLY(qwen3_5_moe)               \
   APPLY(qwen3_moe)                 \
+  APPLY(qwen3_next)                \
   APPLY(qwen3_vl)                  \
   APPLY(qwen3_vl_moe)              \
+  APPLY(smollm3)                   \
   APPLY(starcoder2)
 
 namespace bitlens {
@@ -87,6 +100,8 @@ ModelSpec describe_model(const Checkpoint& checkpoint) {
     if (!unknown.empty()) {
       fail("unknown settings may change the mathematics: {}", fmt::join(unknown, ", "));
     }
+    if (!checkpoint.config.flag("is_causal", true))
+      fail("is_causal is false, and attention that looks both ways is not supported");
     ModelSpec spec = family.describe(checkpoint.config);
     spec.family = family.name;
     return spec;

@@ -25,6 +25,7 @@ ModelSpec describe_starcoder2(const Config& given) {
 Family starcoder2_family() {
   Family family{"starcoder2", describe_starcoder2};
   family.gguf.window_is_ignored = true;
+  family.gguf.lends_keys = true;
   family.gguf.keys = {{"attention.layer_norm_epsilon", "/norm_epsilon"}};
   return family;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <span>
 #include <string_view>
 
@@ -35,16 +36,22 @@ enum class Lookup : uint8_t {
 
 struct AttentionSettings {
   float scale = 1;
-  float cap = 0;       ///< Scores become cap · tanh(score / cap). 0: they stay.
-  int64_t window = 0;  ///< A token sees so many keys up to and with its own. 0: all.
+  float cap = 0;                     ///< Scores become cap · tanh(score / cap). 0: they stay.
+  int64_t window = 0;                ///< A token sees so many keys up to and with its own. 0: all.
+  const ArraySpec* sinks = nullptr;  ///< A score for each head that joins its softmax. Null: none.
 };
 
-/// How each token's experts are picked: see Routing.
+/// How each token's experts are picked: see Routing in backends/operations.h.
 struct RoutingSpec {
   int64_t active = 0;
   Gating gating = Gating::softmax;
   bool renormalizes = false;
   std::optional<ArraySpec> scales;
+  std::optional<ArraySpec> selection_bias;
+  int64_t groups = 1;
+  int64_t active_groups = 1;
+  float sum_epsilon = 0;
+  float factor = 1;
 };
 
 /// Each token's experts, the best first: `[tokens, active]` numbers and weights.
@@ -53,13 +60,26 @@ struct Choice {
   Value weights;
 };
 
-/// The operands of a selective scan: see Scan.
+/// The operands of a selective scan: see Scan in backends/operations.h.
 struct ScanInputs {
   Value x;
   Value steps;
   Value gate;
-  Value b;
-  Value c;
+  Value b;  ///< Of Precision::f32.
+  Value c;  ///< Of Precision::f32.
+};
+
+/// The operands of the gated delta rule: see DeltaRule in backends/operations.h. All but `v` are of
+/// Precision::f32.
+struct DeltaInputs {
+  Value q;
+  Value k;
+  Value v;
+  Value decay;
+  Value strength;
+  const ArraySpec& rates;
+  const ArraySpec& decay_bias;
+  bool is_tiled = false;
 };
 
 /// The operations that blocks are written over. Each returns a new value, and changes none.
@@ -112,7 +132,8 @@ class Ops {
   /// each head adds.
   virtual Value merge_heads(const Value& x, const LinearSpec& linear, const HookPoint& shares) = 0;
 
-  /// Normalizes each run of `norm.width` elements.
+  /// Normalizes each run of `norm.width` elements. If there are several, hooks see an axis for
+  /// them.
   Value normalize(Value x, const NormSpec& norm, const NormPoints& points = {},
                   Precision precision = Precision::activation) {
     return normalize_as(std::move(x), norm, points, precision);
@@ -129,6 +150,9 @@ class Ops {
   virtual Value soft_cap(Value x, float factor, float cap) = 0;
   Value scale(Value x, float factor) { return soft_cap(std::move(x), factor, 0); }
 
+  /// Multiplies each token of x by its own factor, of Precision::f32 and of width 1.
+  virtual Value scale_tokens(Value x, const Value& factors) = 0;
+
   /// f(x), times `up` unless that is empty.
   virtual Value activate(Nonlinearity f, Value x, const Value& up) = 0;
 
@@ -140,6 +164,9 @@ class Ops {
 
   // Along the sequence.
 
+  /// f(position) for each token, of Precision::f32 and of width 1.
+  virtual Value of_positions(const std::function<float(int64_t)>& f) = 0;
+
   /// RoPE on each head.
   virtual Value rotate(Value x, const RopeSpec& rope) = 0;
 
@@ -148,12 +175,17 @@ class Ops {
   virtual Value attend(const Value& q, const Value& k, const Value& v,
                        const AttentionSettings& settings, const AttentionPoints& points) = 0;
 
-  /// SiLU of a causal convolution of each channel. `state` names its history, shaped as `kernel`.
-  virtual Value convolve(Value x, const ArraySpec& kernel, std::string_view state) = 0;
+  /// f of a causal convolution of each channel. `state` names its history, which has `kernel.depth`
+  /// rows and `kernel.channels` columns.
+  virtual Value convolve(Value x, const ArraySpec& kernel, Nonlinearity f,
+                         std::string_view state) = 0;
 
-  /// `state` names the scan's state, shaped as `decay`.
+  /// `state` names the scan's state, which has `decay.depth` rows and `decay.channels` columns.
   virtual Value scan(ScanInputs inputs, const ArraySpec& decay, const ArraySpec& skip,
                      std::string_view state) = 0;
+
+  /// `state` names the rule's state, `[value heads · key width, value width]`.
+  virtual Value delta_rule(const DeltaInputs& inputs, std::string_view state) = 0;
 
   // Experts.
 

@@ -51,6 +51,7 @@ Value run_layer(Ops& ops, const LayerSpec& layer, Value residual, const Value& s
       output = ops.normalize(std::move(output), *branch.post_norm, names.post_norm_points,
                              Precision::residual);
     }
+    if (branch.factor != 1) output = ops.scale(std::move(output), branch.factor);
     ops.hook(names.output, output);
     residual = ops.add(std::move(residual), output);
   }

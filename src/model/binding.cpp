@@ -1,5 +1,6 @@
 #include "model/binding.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/error.h"
@@ -41,14 +42,19 @@ class Binder {
     if (is_gguf_ && array.gguf_may_omit && pool_.find(array.name, ".weight") == nullptr) {
       return {std::vector(array.channels * array.depth, 1.0F)};
     }
-    const std::vector<float> stored =
-        pool_.take(array.name, ".weight", {array.channels, array.depth})->decode();
+    const int64_t channels = std::max(array.channels, array.fused_channels);
+    const auto own_part = [&](std::string_view suffix, int64_t depth) {
+      const std::vector<float> all = pool_.take(array.name, suffix, {channels, depth})->decode();
+      const auto first = all.begin() + array.first_channel * depth;
+      return std::vector<float>(first, first + array.channels * depth);
+    };
+    const std::vector<float> stored = own_part(".weight", array.depth);
     SmallModule module{stored};
     for (int64_t i = 0; i < std::ssize(stored); ++i) {
       const float value = array.is_log_decay && !is_gguf_ ? -std::exp(stored[i]) : stored[i];
       module.weight[i % array.depth * array.channels + i / array.depth] = value;
     }
-    if (array.has_bias) module.bias = pool_.take(array.name, ".bias", {array.channels})->decode();
+    if (array.has_bias) module.bias = own_part(".bias", 1);
     return module;
   }
 
@@ -58,7 +64,8 @@ class Binder {
     if (linear.has_bias) whole.bias = pool_.take(linear.name, ".bias", {rows})->decode();
     if (linear.fused_rows == 0) return whole;
 
-    const std::vector<int64_t> order = rows_of_plane(linear, is_gguf_ ? 1 : linear.fused_heads);
+    const std::vector<int64_t> order =
+        rows_of_plane(linear, is_gguf_ && !linear.gguf_keeps_turns ? 1 : linear.fused_heads);
     StoredModule plane{select_rows(whole.weight, order)};
     if (linear.has_bias) {
       for (const int64_t row : order) plane.bias.push_back(whole.bias[row]);

@@ -38,8 +38,10 @@ struct LinearSpec {
   /// If the module fuses several planes: how many rows it has, and where this plane's start.
   int64_t fused_rows = 0;
   int64_t first_row = 0;
-  /// The planes take turns, once for each of so many heads. GGUF's converter has sorted them.
+  /// The planes take turns, once for each of so many heads. As a rule, GGUF's converter
+  /// has sorted them.
   int64_t fused_heads = 1;
+  bool gguf_keeps_turns = false;  ///< Its converter has not sorted this module's planes.
 };
 
 /// A few numbers for each channel, stored as `[channels, depth]` and held as f32 `[depth,
@@ -52,6 +54,9 @@ struct ArraySpec {
   /// It stands for −exp(w), which GGUF's converter has computed already.
   bool is_log_decay = false;
   bool gguf_may_omit = false;  ///< It is then all ones.
+  /// If the tensor holds several arrays: how many channels it has, and where this array's start.
+  int64_t fused_channels = 0;
+  int64_t first_channel = 0;
 };
 
 /// Rotary position encoding: pair i of a head turns by position · frequencies[i].

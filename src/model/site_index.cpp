@@ -19,7 +19,10 @@ SiteIndex::SiteIndex(const ModelSpec& spec) : family_(spec.family) {
           names_.emplace_back(prefix + fmt::format(fmt::runtime(placed.point.name), expert));
       const Entry entry{{placed.layer, placed.point.name, expert}, placed.point.needs};
       if (!entries_.emplace(name, entry).second)
-        fail("two activations of a {} model are named {}", family_, name);
+        fail(
+            "two activations of a {} model are named {}; two blocks in a layer need different "
+            "BranchNames",
+            family_, name);
     }
   }
 }

@@ -13,13 +13,14 @@
 
 namespace bitlens {
 
-/// A block in its place in a layer: residual += post_norm(block(norm(residual))).
+/// A block in its place in a layer: residual += factor · post_norm(block(norm(residual))).
 struct Branch {
   std::optional<NormSpec> norm;
   Block block;
   std::optional<NormSpec> post_norm;
   /// It reads the residual as the branch before it did, and without a norm shares that one's.
   bool is_parallel = false;
+  float factor = 1;
 };
 
 struct LayerSpec {
@@ -83,6 +84,8 @@ struct ModelSpec {
 
   /// Endings of the names of tensors that a checkpoint may hold, but that are not weights.
   std::vector<std::string> ignored_tensors;
+  /// Starts of the names of tensors that the pass does not use, such as a draft head's.
+  std::vector<std::string> ignored_prefixes;
   /// Words between the dots of tensor names, and the words of this spec that they stand for.
   std::map<std::string, std::string, std::less<>> synonyms;
 

@@ -38,6 +38,10 @@ TensorPool::TensorPool(const ModelSpec& spec, const Checkpoint& checkpoint)
   int64_t skipped = 0;
   for (const auto& [name, tensor] : checkpoint.tensors) {
     if (name.size() > kLongestName) fail("a tensor has a name of {} bytes", name.size());
+    const auto starts_name = [whole = std::string_view(name)](const std::string& start) {
+      return whole.starts_with(start);
+    };
+    if (std::ranges::any_of(spec.ignored_prefixes, starts_name)) continue;
     if (checkpoint.encoder_prefixes.contains(std::string_view(name).substr(0, name.find('.')))) {
       ++skipped;
     } else if (const auto [place, is_new] = tensors_.emplace(replace_synonyms(name, spec), tensor);

@@ -109,6 +109,9 @@ void Walk::nonlinearity(Nonlinearity f) {
       case Nonlinearity::silu: return "silu";
       case Nonlinearity::gelu_tanh: return "gelu_tanh";
       case Nonlinearity::gelu_erf: return "gelu_erf";
+      case Nonlinearity::sigmoid: return "sigmoid";
+      case Nonlinearity::identity: return "identity";
+      case Nonlinearity::clamped_silu: return "clamped_silu";
       case Nonlinearity::relu: break;
     }
     return "relu";

@@ -46,7 +46,8 @@ Weights::Weights(Inventory inventory, const StoredWeights& stored, Backend& back
   }
   for (const std::vector<ExpertSpec>* set : inventory_.expert_sets) {
     for (const ExpertSpec& expert : *set)
-      experts_[set].push_back({&matrix(expert.gate), &matrix(expert.up), &matrix(expert.down)});
+      experts_[set].push_back({&matrix(expert.gate), &matrix(expert.up), &matrix(expert.down),
+                               bias(expert.gate), bias(expert.up), bias(expert.down)});
   }
 }
 

@@ -12,6 +12,10 @@ Source::Source(const std::filesystem::path& model, std::string_view recipe_text)
       weights(bind_weights(spec, checkpoint)),
       pool(spec, checkpoint),
       groups(group_matrices(spec)) {
+  if (!family_named(spec.family).is_writable) {
+    fail("{}: quantize cannot write a {} model; --quantize quantizes it as it loads",
+         checkpoint.path, spec.family);
+  }
   with_context(checkpoint.path, [&] { recipe.check(spec, groups, weights); });
 }
 

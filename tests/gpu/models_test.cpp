@@ -122,6 +122,16 @@ TEST_P(Gpus, GivePinnedLogitsThroughEveryKernel) {
   BITLENS_GPU_KERNELS(BITLENS_EXPECT_USED, BITLENS_EXPECT_USED)
 }
 
+TEST_P(Gpus, GivePinnedLogitsThroughDefaultOperations) {
+  const auto exact = backend(Math::exact);
+  for (const char* name : {"families/qwen3-next", "families/gpt-oss", "families/lfm2-moe"}) {
+    const Case pinned(name);
+    CaseRunner runner(pinned, *exact, DType::f32);
+    runner.feed_all(pinned.tokens);
+    EXPECT_LT(worst_error(runner.logits, pinned.logits, pinned.tokens.size()), 1e-4) << name;
+  }
+}
+
 TEST_P(Gpus, MultiplyPromptsInHalfPrecisionOnlyUnderFastMath) {
   const Case pinned("llama-mlx-mixed-4-8");
   for (const Math math : {Math::exact, Math::fast}) {

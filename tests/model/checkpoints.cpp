@@ -11,17 +11,18 @@ INSTANTIATE_TEST_SUITE_P(Fixtures, Checkpoints,
                                            "qwen2-gguf-q4-k-m-fallback", "qwen2-mlx-8bit",
                                            "qwen3-mlx-qkv-bits-groups"));
 
-INSTANTIATE_TEST_SUITE_P(Families, Checkpoints,
-                         ::testing::Values("families/cohere2", "families/cohere2-moe-gguf",
-                                           "families/gemma-gguf", "families/gemma3-huge-residual",
-                                           "families/gemma3-long", "families/gemma4-gguf",
-                                           "families/gemma4-moe", "families/gemma4-moe-gguf",
-                                           "families/gpt-neox", "families/gpt-neox-gguf",
-                                           "families/jamba", "families/llama-dynamic",
-                                           "families/mistral-long", "families/mixtral",
-                                           "families/phi3-gguf", "families/phi3-longrope",
-                                           "families/qwen2-window", "families/qwen3-vl-gguf",
-                                           "families/qwen3-vl-moe", "families/qwen3-vl-moe-gguf"));
+INSTANTIATE_TEST_SUITE_P(
+    Families, Checkpoints,
+    ::testing::Values("families/cohere2", "families/cohere2-moe-gguf", "families/gemma-gguf",
+                      "families/gemma3-huge-residual", "families/gemma3-long",
+                      "families/gemma4-gguf", "families/gemma4-moe", "families/gemma4-moe-gguf",
+                      "families/gpt-neox", "families/gpt-neox-gguf", "families/jamba",
+                      "families/llama-dynamic", "families/mistral-long", "families/mixtral",
+                      "families/phi3-gguf", "families/phi3-longrope", "families/qwen2-window",
+                      "families/qwen3-vl-gguf", "families/qwen3-vl-moe",
+                      "families/qwen3-vl-moe-gguf", "families/qwen3-5", "families/qwen3-next",
+                      "families/gpt-oss", "families/glm4-moe", "families/lfm2-moe",
+                      "families/granite", "families/ministral3", "families/smollm3"));
 
 INSTANTIATE_TEST_SUITE_P(Containers, Checkpoints,
                          ::testing::Values("encodings/models/llama-awq",

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "bitlens/log.h"
+#include "bitlens/quantize.h"
 #include "encodings/mlx_affine.h"
 #include "families/registry.h"
 #include "model/models.h"
@@ -19,6 +20,8 @@ constexpr std::string_view kTinyConfig = R"({
   "vocab_size": 64, "hidden_size": 128, "intermediate_size": 64, "num_hidden_layers": 5,
   "num_attention_heads": 4, "num_key_value_heads": 4, "head_dim": 32, "global_head_dim": 32,
   "sliding_window": 4, "num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 64,
+  "linear_num_key_heads": 1, "linear_num_value_heads": 2, "linear_key_head_dim": 32,
+  "linear_value_head_dim": 32, "shared_expert_intermediate_size": 64, "full_attn_idxs": [1],
   "hidden_size_per_layer_input": 32, "quantization": {"bits": 4, "group_size": 64}})";
 
 struct Width {
@@ -49,7 +52,9 @@ class RandomCheckpoint : public TemporaryFolder {
       if (norm->has_bias) add_floats(norm->name.transformers + ".bias", {norm->width});
     }
     for (const ArraySpec* array : inventory.arrays) {
-      add_floats(array->name.transformers + ".weight", {array->channels, array->depth}, 1);
+      if (array->first_channel > 0) continue;
+      const int64_t channels = std::max(array->channels, array->fused_channels);
+      add_floats(array->name.transformers + ".weight", {channels, array->depth}, 1);
       if (array->has_bias) add_floats(array->name.transformers + ".bias", {array->channels});
     }
     write("config.json", config_.dump());
@@ -188,6 +193,21 @@ TEST(Gemma, KeepsAResidualBeyondTheRangeOfF16) {
   EXPECT_GT(largest, 65504);
 }
 
+TEST(Olmo, RefusesToUngroupKeysThatShareANorm) {
+  const Case pinned("families/olmo3");
+  Session session(Model::load(pinned.model), {.ungroup_queries = true});
+  EXPECT_THAT([&] { session.feed(pinned.tokens); }, FailsWith("cannot be ungrouped"));
+}
+
+TEST(Families, ThatCannotBeWrittenAreRefusedByName) {
+  const TemporaryFolder folder;
+  EXPECT_THAT(
+      [&] {
+        quantize_checkpoint(Case("families/qwen3-next").model, "affine_4", folder.path() / "out");
+      },
+      FailsWith("cannot write a qwen3_next model"));
+}
+
 TEST(FamilySettings, ThatCannotBeObeyedAreRefused) {
   const auto expect_refusal = [](const char* name, const char* patch, const char* part) {
     const EditableModel copy{Case(std::string("families/") + name)};
@@ -196,6 +216,10 @@ TEST(FamilySettings, ThatCannotBeObeyedAreRefused) {
   };
   expect_refusal("mixtral", R"({"num_experts_per_tok": 5})", "5 of 4 experts");
   expect_refusal("mixtral", R"({"num_local_experts": 1000000})", "at most");
+  expect_refusal("mixtral", R"({"is_causal": false})", "is_causal");
+  expect_refusal("gpt-oss", R"({"swiglu_limit": 5})", "swiglu_limit");
+  expect_refusal("glm4-moe", R"({"n_group": 3})", "groups");
+  expect_refusal("qwen3-next", R"({"linear_num_key_heads": 3})", "cannot share");
   expect_refusal("gemma3-long", R"({"use_bidirectional_attention": true})", "bidirectional");
   expect_refusal("gemma4-moe", R"({"num_kv_shared_layers": 1})", "no earlier layer of its kind");
   expect_refusal("phi3-longrope", R"({"rope_parameters": {"long_factor": [1]}})",

@@ -46,7 +46,8 @@ class EveryBlock : public ::testing::TestWithParam<const char*> {};
 INSTANTIATE_TEST_SUITE_P(Fixtures, EveryBlock,
                          ::testing::Values("families/jamba", "families/cohere2-moe-gguf",
                                            "families/gemma4-moe", "families/gemma4-gguf",
-                                           "gpt2-bnb-nf4"));
+                                           "families/qwen3-next", "families/gpt-oss",
+                                           "families/lfm2-moe", "families/olmo3", "gpt2-bnb-nf4"));
 
 TEST_P(EveryBlock, RunsOverASecondImplementationOfTheOperations) {
   const BoundCase pinned(GetParam());
@@ -132,7 +133,7 @@ TEST(Segments, GiveTokensTheirPositionsAndWhatTheySee) {
 }
 
 TEST(Snapshots, BringBackWindowsAndRecurrentStates) {
-  for (const char* name : {"families/jamba", "families/gemma3-long"}) {
+  for (const char* name : {"families/jamba", "families/gemma3-long", "families/qwen3-next"}) {
     const BoundCase pinned(name);
     const std::span<const Token> tokens = pinned.tokens;
     Runner runner = pinned.runner(1);

@@ -33,6 +33,7 @@ Config settings_after_gguf(const ModelSpec& spec) {
 
 TEST(GgufKeys, OfEveryFamilyAreReadAsTheyWereWritten) {
   for (const Family& family : families()) {
+    if (!family.is_writable) continue;
     SCOPED_TRACE(family.name);
     const Config config = settings_after_gguf(small_model_of(family));
     EXPECT_THAT(config.texts("unknown_settings"), ::testing::IsEmpty());

@@ -27,7 +27,7 @@ class ForgetfulCaches : public ::testing::TestWithParam<const char*> {
 
 INSTANTIATE_TEST_SUITE_P(Fixtures, ForgetfulCaches,
                          ::testing::Values("mistral-long", "gemma3-long", "jamba", "phi3-longrope",
-                                           "llama-dynamic"));
+                                           "llama-dynamic", "qwen3-5"));
 
 TEST_P(ForgetfulCaches, GoOnRightlyFromAnyEarlierPosition) {
   Session session(model_);

@@ -102,9 +102,20 @@ Value PlainOps::soft_cap(Value x, float factor, float cap) {
   });
 }
 
+Value PlainOps::scale_tokens(Value x, const Value& factors) {
+  return tabulate(x.width, x.heads, [&](int64_t token, int64_t column) {
+    return at(x, token, column) * at(factors, token, 0);
+  });
+}
+
+Value PlainOps::of_positions(const std::function<float(int64_t)>& f) {
+  return tabulate(1, 0, [&](int64_t token, int64_t /*column*/) { return f(token); });
+}
+
 Value PlainOps::activate(Nonlinearity f, Value x, const Value& up) {
   return tabulate(x.width, x.heads, [&](int64_t token, int64_t column) {
-    return plain::activate(f, at(x, token, column)) * (up ? at(up, token, column) : 1);
+    return up ? plain::activate(f, at(x, token, column), at(up, token, column))
+              : plain::activate(f, at(x, token, column));
   });
 }
 
@@ -132,15 +143,18 @@ Value PlainOps::attend(const Value& q, const Value& k, const Value& v,
   if (k) keys_and_values_[layer_] = {k, v};
   const auto& [keys, values] =
       keys_and_values_.at(inventory_.layers[layer_].kv_cache->source_layer.value_or(layer_));
-  return shaped_like(q, plain::attend(values_of(q), values_of(keys), values_of(values),
-                                      {q.heads, keys.heads, q.width}, settings.scale,
-                                      settings.window, settings.cap));
+  return shaped_like(
+      q, plain::attend(
+             values_of(q), values_of(keys), values_of(values), {q.heads, keys.heads, q.width},
+             settings.scale, settings.window, settings.cap, {},
+             settings.sinks != nullptr ? weights_.arrays.at(settings.sinks).weight : Values()));
 }
 
-Value PlainOps::convolve(Value x, const ArraySpec& kernel, std::string_view /*state*/) {
+Value PlainOps::convolve(Value x, const ArraySpec& kernel, Nonlinearity f,
+                         std::string_view /*state*/) {
   const SmallModule& module = weights_.arrays.at(&kernel);
   return shaped_like(
-      x, plain::convolve(values_of(x), module.weight, or_filled(module.bias, x.width, 0)));
+      x, plain::convolve(values_of(x), module.weight, or_filled(module.bias, x.columns(), 0), f));
 }
 
 Value PlainOps::scan(ScanInputs inputs, const ArraySpec& decay, const ArraySpec& skip,
@@ -149,6 +163,15 @@ Value PlainOps::scan(ScanInputs inputs, const ArraySpec& decay, const ArraySpec&
       inputs.x, plain::scan({values_of(inputs.x), values_of(inputs.steps), values_of(inputs.gate),
                              values_of(inputs.b), values_of(inputs.c),
                              weights_.arrays.at(&decay).weight, weights_.arrays.at(&skip).weight}));
+}
+
+Value PlainOps::delta_rule(const DeltaInputs& inputs, std::string_view /*state*/) {
+  return shaped_like(
+      inputs.v,
+      plain::delta_rule(
+          {values_of(inputs.q), values_of(inputs.k), values_of(inputs.v), values_of(inputs.decay),
+           values_of(inputs.strength), weights_.arrays.at(&inputs.rates).weight,
+           weights_.arrays.at(&inputs.decay_bias).weight, inputs.k.width, inputs.is_tiled}));
 }
 
 Value PlainOps::score_experts(const Value& logits, Gating gating) {
@@ -161,24 +184,25 @@ Value PlainOps::score_experts(const Value& logits, Gating gating) {
   });
 }
 
-Choice PlainOps::choose_experts(const Value& logits, const Value& scores,
+Choice PlainOps::choose_experts(const Value& /*logits*/, const Value& scores,
                                 const RoutingSpec& routing) {
-  const auto ranked = [&](int64_t token, int64_t rank) {
-    std::vector<int64_t> order(logits.width);
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, std::greater(),
-                             [&](int64_t expert) { return at(logits, token, expert); });
-    return order[rank];
+  const auto array = [&](const std::optional<ArraySpec>& spec) {
+    return spec ? weights_.arrays.at(&*spec).weight : Values();
   };
-  const auto weight = [&](int64_t token, int64_t rank) {
-    double total = 0;
-    for (int64_t other = 0; other < routing.active; ++other)
-      total += at(scores, token, ranked(token, other));
-    const int64_t expert = ranked(token, rank);
-    return at(scores, token, expert) / (routing.renormalizes ? total : 1) *
-           (routing.scales ? weights_.arrays.at(&*routing.scales).weight[expert] : 1);
+  const Routing settings{.renormalizes = routing.renormalizes,
+                         .groups = routing.groups,
+                         .active_groups = routing.active_groups,
+                         .sum_epsilon = routing.sum_epsilon,
+                         .factor = routing.factor};
+  const auto route = [&](int64_t token) {
+    const auto first = values_of(scores).begin() + token * scores.width;
+    return plain::route({first, first + scores.width}, routing.active, settings,
+                        array(routing.selection_bias), array(routing.scales));
   };
-  return {tabulate(routing.active, 0, ranked), tabulate(routing.active, 0, weight)};
+  return {tabulate(routing.active, 0,
+                   [&](int64_t token, int64_t rank) { return route(token).first[rank]; }),
+          tabulate(routing.active, 0,
+                   [&](int64_t token, int64_t rank) { return route(token).second[rank]; })};
 }
 
 Value PlainOps::mix_experts(const Value& x, const std::vector<ExpertSpec>& experts, Nonlinearity f,

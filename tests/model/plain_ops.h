@@ -31,16 +31,19 @@ class PlainOps final : public Ops {
 
   Value add(Value sum, const Value& addend) override;
   Value soft_cap(Value x, float factor, float cap) override;
+  Value scale_tokens(Value x, const Value& factors) override;
   Value activate(Nonlinearity f, Value x, const Value& up) override;
   Value slice(const Value& x, int64_t first, int64_t count, Precision precision) override;
   Value repeat_heads(const Value& x, int64_t heads, Precision precision) override;
 
+  Value of_positions(const std::function<float(int64_t)>& f) override;
   Value rotate(Value x, const RopeSpec& rope) override;
   Value attend(const Value& q, const Value& k, const Value& v, const AttentionSettings& settings,
                const AttentionPoints& points) override;
-  Value convolve(Value x, const ArraySpec& kernel, std::string_view state) override;
+  Value convolve(Value x, const ArraySpec& kernel, Nonlinearity f, std::string_view state) override;
   Value scan(ScanInputs inputs, const ArraySpec& decay, const ArraySpec& skip,
              std::string_view state) override;
+  Value delta_rule(const DeltaInputs& inputs, std::string_view state) override;
 
   Value score_experts(const Value& logits, Gating gating) override;
   Choice choose_experts(const Value& logits, const Value& scores,

@@ -28,6 +28,7 @@ KINDS = [
     "families/jamba",
     "families/gemma4-gguf",
     "families/phi3-longrope",
+    "families/qwen3-next",
 ]
 
 

@@ -13,12 +13,14 @@
 namespace bitlens {
 namespace {
 
-/// The keys that are understood in a file: its architecture's first, and then those of other
-/// families, whose settings it does not use.
+/// The keys that are understood in a file: its architecture's first, and then those that other
+/// families lend, whose settings it does not use.
 std::vector<GgufKey> readable_keys(const GgufTraits& traits) {
   std::vector<GgufKey> keys = gguf_keys(traits);
-  for (const Family& other : families())
-    keys.insert(keys.end(), other.gguf.keys.begin(), other.gguf.keys.end());
+  for (const Family& other : families()) {
+    if (other.gguf.lends_keys)
+      keys.insert(keys.end(), other.gguf.keys.begin(), other.gguf.keys.end());
+  }
   return keys;
 }
 

@@ -61,6 +61,7 @@ struct GgufTraits {
 
   /// Its own keys. An entry for a common key replaces the `setting` or the `value` that it gives.
   std::vector<GgufKey> keys;
+  bool lends_keys = false;  ///< Files of other architectures may have its keys too.
 
   // Reading.
 

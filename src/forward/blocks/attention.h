@@ -2,13 +2,16 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
+#include "base/error.h"
 #include "forward/ops.h"
 #include "model/walk.h"
 
 namespace bitlens {
 
-/// Multi-head attention, with grouped queries, norms on the heads and RoPE by choice.
+/// Multi-head attention, with grouped queries, norms on the heads, RoPE, sinks and a gate on the
+/// output by choice.
 struct AttentionBlock {
   static constexpr const BranchNames& kBranch = kMixerBranch;
   static constexpr HookFlag kSplitFlag{"use_split_qkv_input", &HookOptions::split_qkv_input};
@@ -29,6 +32,8 @@ struct AttentionBlock {
   static constexpr HookPoint kRotatedK{"attn.hook_rot_k"};
   static constexpr AttentionPoints kWeights{{"attn.hook_attn_scores"}, {"attn.hook_pattern"}};
   static constexpr HookPoint kZ{"attn.hook_z"};
+  static constexpr HookPoint kGate{"attn.hook_gate"};
+  static constexpr HookPoint kGatedZ{"attn.hook_gated_z"};
   static constexpr HookPoint kResult{.name = "attn.hook_result",
                                      .needs = {"use_attn_result", &HookOptions::attn_result}};
 
@@ -47,6 +52,11 @@ struct AttentionBlock {
   std::optional<NormSpec> k_norm;
   std::optional<NormSpec> v_norm;
   std::optional<RopeSpec> rope;
+  /// The query at position p is multiplied by 1 + query_growth · ln(1 + ⌊p / growth_period⌋).
+  float query_growth = 0;
+  int64_t growth_period = 1;
+  std::optional<ArraySpec> sinks;  ///< A score for each head that joins its softmax.
+  std::optional<LinearSpec> gate;  ///< The heads' outputs are multiplied by its sigmoid.
 
   Value run(Ops& ops, const BlockInput& input) const {
     auto [queries, keys, values] = project_heads(ops, input);
@@ -66,8 +76,21 @@ struct AttentionBlock {
       keys = ops.rotate(std::move(keys), *rope);
       ops.hook(kRotatedK, keys);
     }
-    Value z = ops.attend(queries, keys, values, {scale, cap, window}, kWeights);
+    if (query_growth != 0) {
+      const Value factors = ops.of_positions([&](int64_t position) {
+        const int64_t periods = position / growth_period;
+        return 1 + query_growth * std::log1p(static_cast<float>(periods));
+      });
+      queries = ops.scale_tokens(std::move(queries), factors);
+    }
+    Value z = ops.attend(queries, keys, values, {scale, cap, window, pointer_to(sinks)}, kWeights);
     ops.hook(kZ, z);
+    if (gate) {
+      auto [logits] = ops.project(input.normalized, {{*gate, Precision::activation, head_width}});
+      ops.hook(kGate, logits);
+      z = ops.activate(Nonlinearity::sigmoid, std::move(logits), z);
+      ops.hook(kGatedZ, z);
+    }
     return ops.merge_heads(z, o, kResult);
   }
 
@@ -90,6 +113,8 @@ struct AttentionBlock {
         has_attn_in ? copies_at(kHeadInputs[0], input.residual, heads) : input.residual;
 
     const int64_t key_heads = options.ungroup_queries ? heads : kv_heads;
+    if (key_heads > kv_heads && k_norm && k_norm->width > head_width)
+      fail("this model's grouped queries cannot be ungrouped, as one norm spans all its keys");
     const LinearSpec* matrices[] = {&q, pointer_to(k), v ? &*v : pointer_to(k)};
     std::array<Value, 3> results;
     std::vector<Target> together;
@@ -142,11 +167,16 @@ struct AttentionBlock {
         {heads, kv_heads, head_width, window, k ? std::nullopt : std::optional(source_layer)});
     walk.layer().traits.attention_scale = scale;
     walk.layer().traits.attention_cap = cap;
-    walk.points({kWeights.scores, kWeights.pattern, kZ, kResult});
+    walk.layer().traits.passes_value_bias = !sinks && !gate;
+    if (sinks) walk.array(*sinks);
+    walk.points({kWeights.scores, kWeights.pattern, kZ});
 
     walk.stage("attention output");
+    walk.projection({{"attn.gate", "attn_gate", pointer_to(gate)}});
+    if (gate) walk.points({kGate, kGatedZ});
+    walk.points({kResult});
     walk.projection({{"attn.o", "o", &o}});
-    walk.projection_input(kZ);
+    walk.projection_input(gate ? kGatedZ : kZ);
     walk.projection_output("attn.o", kBranch.output);
   }
 };

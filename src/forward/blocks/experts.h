@@ -5,12 +5,14 @@
 namespace bitlens {
 
 /// A mixture of experts: gated MLPs of one size, of which a router picks a few for each token.
-/// With a shared MLP, the result is sum_factor · (experts + shared_norm(shared)).
+/// With a shared MLP, the result is sum_factor · (experts + shared_norm(shared)), where the
+/// shared MLP may have a gate of its own.
 struct ExpertsBlock {
   static constexpr const BranchNames& kBranch = kFeedForwardBranch;
   static constexpr HookPoint kLogits{"mlp.hook_router_logits", true};
   static constexpr HookPoint kScores{"mlp.hook_expert_weights", true};
   static constexpr HookPoint kIndices{"mlp.hook_expert_indices", true};
+  static constexpr HookPoint kSharedGate{"mlp.hook_shared_gate"};
   static constexpr ExpertPoints kWithin{{"mlp.experts.{}.hook_gate", true},
                                         {"mlp.experts.{}.hook_pre", true},
                                         {"mlp.experts.{}.hook_post", true}};
@@ -23,7 +25,8 @@ struct ExpertsBlock {
   std::optional<NormSpec> input_norm;   ///< For the experts, in place of the branch's norm.
   std::optional<NormSpec> output_norm;
 
-  std::optional<MlpBlock> shared;  ///< Every token goes through it.
+  std::optional<MlpBlock> shared;         ///< Every token goes through it.
+  std::optional<LinearSpec> shared_gate;  ///< One row, whose sigmoid multiplies the shared output.
   std::optional<NormSpec> shared_norm;
   float sum_factor = 1;
 
@@ -44,7 +47,14 @@ struct ExpertsBlock {
     Value sum = output_under(output_norm, ops.mix_experts(input_under(input_norm), experts,
                                                           nonlinearity, choice, kWithin));
     if (!shared) return sum;
-    sum = ops.add(std::move(sum), output_under(shared_norm, shared->run(ops, input)));
+    Value common = shared->run(ops, input);
+    if (shared_gate) {
+      Value logit = ops.project(input.normalized, *shared_gate, Precision::fine);
+      ops.hook(kSharedGate, logit);
+      common = ops.scale_tokens(std::move(common),
+                                ops.activate(Nonlinearity::sigmoid, std::move(logit), {}));
+    }
+    sum = ops.add(std::move(sum), output_under(shared_norm, std::move(common)));
     return sum_factor != 1 ? ops.scale(std::move(sum), sum_factor) : sum;
   }
 
@@ -55,10 +65,13 @@ struct ExpertsBlock {
     walk.norm("mlp.input_norm", input_norm);
     walk.experts("mlp", router, experts, routing.active);
     if (routing.scales) walk.array(*routing.scales);
+    if (routing.selection_bias) walk.array(*routing.selection_bias);
     walk.points({kLogits, kScores, kIndices});
     walk.points(kWithin, std::ssize(experts));
     walk.norm("mlp.output_norm", output_norm);
     if (shared) shared->walk_parts(walk);
+    walk.projection({{"mlp.shared_gate", "shared_gate", pointer_to(shared_gate)}});
+    if (shared_gate) walk.points({kSharedGate});
     walk.norm("mlp.shared_norm", shared_norm);
     walk.projection_output("mlp.experts", kBranch.output);
 

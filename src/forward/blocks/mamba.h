@@ -32,7 +32,7 @@ struct MambaBlock {
 
   Value run(Ops& ops, const BlockInput& input) const {
     auto [x, gate] = ops.project(input.normalized, {x_in, gate_in});
-    x = ops.convolve(std::move(x), convolution, kHistory);
+    x = ops.convolve(std::move(x), convolution, Nonlinearity::silu, kHistory);
     ops.hook(kX, x);
 
     auto [steps, b, c] =

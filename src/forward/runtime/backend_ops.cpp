@@ -150,6 +150,22 @@ Value BackendOps::soft_cap(Value x, float factor, float cap) {
   return x;
 }
 
+Value BackendOps::scale_tokens(Value x, const Value& factors) {
+  const Tensor& each = values_.read(factors);
+  backend_.scale_rows(values_.overwrite(x), each);
+  return x;
+}
+
+Value BackendOps::of_positions(const std::function<float(int64_t)>& f) {
+  std::vector<float> all;
+  for (const PlacedSegment& segment : step_.rows.live()) {
+    for (const int64_t position : segment.token_positions()) all.push_back(f(position));
+  }
+  Value result = values_.make(DType::f32, step_.rows.count(), 1);
+  backend_.write(all.data(), values_.read(result));
+  return result;
+}
+
 Value BackendOps::activate(Nonlinearity f, Value x, const Value& up) {
   if (Value fused = values_.fuse_activation(f, x, up)) return fused;
   const Tensor* factors = up ? &values_.read(up) : nullptr;
@@ -221,9 +237,10 @@ Value BackendOps::attend(const Value& q, const Value& k, const Value& v,
   return z;
 }
 
-Value BackendOps::convolve(Value x, const ArraySpec& kernel, std::string_view state) {
+Value BackendOps::convolve(Value x, const ArraySpec& kernel, Nonlinearity f,
+                           std::string_view state) {
   const StateId id{step_.port.layer, state};
-  convolve_by_sequence(step_, values_.overwrite(x), kernel, id);
+  convolve_by_sequence(step_, values_.overwrite(x), kernel, f, id);
   after_writing(id);
   return x;
 }
@@ -241,6 +258,26 @@ Value BackendOps::scan(ScanInputs inputs, const ArraySpec& decay, const ArraySpe
   scan_by_sequence(step_, scan, id);
   after_writing(id);
   return std::move(inputs.x);
+}
+
+Value BackendOps::delta_rule(const DeltaInputs& inputs, std::string_view state) {
+  const StateId id{step_.port.layer, state};
+  const Tensor& values = values_.read(inputs.v);
+  Value output = values_.make(values.dtype, values.rows, inputs.v.width, inputs.v.heads);
+  delta_rule_by_sequence(step_,
+                         {.queries = values_.read(inputs.q),
+                          .keys = values_.read(inputs.k),
+                          .values = values,
+                          .decay = values_.read(inputs.decay),
+                          .strength = values_.read(inputs.strength),
+                          .output = values_.read(output),
+                          .key_width = inputs.k.width,
+                          .is_tiled = inputs.is_tiled,
+                          .rates = weights_.array(inputs.rates).values,
+                          .decay_bias = weights_.array(inputs.decay_bias).values},
+                         id);
+  after_writing(id);
+  return output;
 }
 
 Value BackendOps::score_experts(const Value& logits, Gating gating) {
@@ -262,7 +299,13 @@ Choice BackendOps::choose_experts(const Value& logits, const Value& scores,
        .renormalizes = routing.renormalizes,
        .expert_scales = routing.scales ? weights_.array(*routing.scales).values : nullptr,
        .chosen = values_.read(choice.experts),
-       .weights = values_.read(choice.weights)});
+       .weights = values_.read(choice.weights),
+       .selection_bias =
+           routing.selection_bias ? weights_.array(*routing.selection_bias).values : nullptr,
+       .groups = routing.groups,
+       .active_groups = routing.active_groups,
+       .sum_epsilon = routing.sum_epsilon,
+       .factor = routing.factor});
   step_.profiler.charge("routing");
   return choice;
 }

@@ -26,7 +26,10 @@ void for_each_attention(StepContext& step, const AttentionTensors& tensors,
                    .window = settings.window,
                    .cap = settings.cap,
                    .key_mask = live.resident_mask,
-                   .last_keys = live.resident_last_visible},
+                   .last_keys = live.resident_last_visible,
+                   .sinks = settings.sinks != nullptr
+                                ? step.model.weights.array(*settings.sinks).values
+                                : nullptr},
          index);
     step.profiler.charge("attention");
   }
@@ -84,11 +87,11 @@ void attend_by_sequence(StepContext& step, const AttentionTensors& tensors,
 }
 
 void convolve_by_sequence(StepContext& step, const Tensor& x, const ArraySpec& kernel,
-                          const StateId& id) {
+                          Nonlinearity f, const StateId& id) {
   const Weights::Array& taps = step.model.weights.array(kernel);
   for_each_recurrence(step, id, [&](const PlacedSegment::Range& range, float* history) {
     step.model.backend.convolve(
-        {x.slice(range.first_row, range.rows), kernel.depth, taps.values, taps.bias, history});
+        {x.slice(range.first_row, range.rows), kernel.depth, taps.values, taps.bias, history, f});
   });
 }
 
@@ -99,6 +102,23 @@ void scan_by_sequence(StepContext& step, const Scan& scan, const StateId& id) {
       *tensor = tensor->slice(range.first_row, range.rows);
     part.state = state;
     step.model.backend.scan(part);
+  });
+}
+
+void delta_rule_by_sequence(StepContext& step, const DeltaRule& rule, const StateId& id) {
+  for (const PlacedSegment& segment : step.rows.live()) {
+    for (const PlacedSegment::Range& padding : segment.ranges(false)) {
+      const Tensor rows = rule.output.slice(padding.first_row, padding.rows);
+      step.model.backend.write(std::vector<float>(rows.size()).data(), rows);
+    }
+  }
+  for_each_recurrence(step, id, [&](const PlacedSegment::Range& range, float* state) {
+    DeltaRule part = rule;
+    for (Tensor* tensor :
+         {&part.queries, &part.keys, &part.values, &part.decay, &part.strength, &part.output})
+      *tensor = tensor->slice(range.first_row, range.rows);
+    part.state = state;
+    step.model.backend.delta_rule(part);
   });
 }
 

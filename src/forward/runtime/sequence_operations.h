@@ -21,9 +21,13 @@ void attend_by_sequence(StepContext& step, const AttentionTensors& tensors,
 
 /// Convolves `x` in place, with each sequence's state named `id`.
 void convolve_by_sequence(StepContext& step, const Tensor& x, const ArraySpec& kernel,
-                          const StateId& id);
+                          Nonlinearity f, const StateId& id);
 
 /// Runs `scan`, which has all the step's rows, with each sequence's state named `id`.
 void scan_by_sequence(StepContext& step, const Scan& scan, const StateId& id);
+
+/// Runs `rule`, which has all the step's rows, with each sequence's state named `id`. The output of
+/// padding is zeros.
+void delta_rule_by_sequence(StepContext& step, const DeltaRule& rule, const StateId& id);
 
 }  // namespace bitlens

@@ -1,0 +1,41 @@
+// Granite: Llama with factors on the embedding, the scores, each branch and the logits.
+
+#include "families/family.h"
+#include "families/parts.h"
+
+namespace bitlens {
+namespace {
+
+ModelSpec describe_granite(const Config& config) {
+  const auto factor = [&](std::string_view key) {
+    return static_cast<float>(config.positive(key, 1));
+  };
+  const bool has_bias = config.flag("attention_bias", false);
+  ModelSpec spec = stack_layers(config, rms_norm(config), [&](const LayerParts& parts) {
+    LayerSpec layer = parts.llama_layer({.qkv_bias = has_bias,
+                                         .output_bias = has_bias,
+                                         .mlp_bias = config.flag("mlp_bias", false),
+                                         .has_rope = config.flag("gguf_has_rope", true)});
+    layer.get<AttentionBlock>().scale = factor("attention_multiplier");
+    for (Branch& branch : layer.branches) branch.factor = factor("residual_multiplier");
+    return layer;
+  });
+  spec.embedding_scale = factor("embedding_multiplier");
+  spec.logit_scale = 1 / factor("logits_scaling");
+  return spec;
+}
+
+}  // namespace
+
+Family granite_family() {
+  Family family{"granite", describe_granite, false};
+  family.gguf.permutes_qk = true;
+  family.gguf.keys = {
+      {"attention.scale", "/attention_multiplier"}, {"embedding_scale", "/embedding_multiplier"},
+      {"residual_scale", "/residual_multiplier"},   {"logit_scale", "/logits_scaling"},
+      {"rope.scaling.finetuned", "/gguf_has_rope"},
+  };
+  return family;
+}
+
+}  // namespace bitlens

@@ -1,0 +1,47 @@
+// Ministral 3 and Devstral 2: Mistral with no window by default, and queries that grow with their
+// position. Every Mistral 3 has this architecture in GGUF.
+
+#include <nlohmann/json.hpp>
+
+#include "families/family.h"
+#include "families/parts.h"
+
+namespace bitlens {
+namespace {
+
+ModelSpec describe_ministral3(const Config& given) {
+  const Config config = given.with_defaults(R"({
+    "head_dim": 128, "num_key_value_heads": 8, "max_position_embeddings": 262144,
+    "rms_norm_eps": 1e-5})");
+  const Config rope = config.section("rope_scaling").over(config.section("rope_parameters"));
+  return stack_layers(config, rms_norm(config), [&](const LayerParts& parts) {
+    LayerSpec layer = parts.llama_layer({.slides = parts.slides(true)});
+    auto& attention = layer.get<AttentionBlock>();
+    attention.query_growth = static_cast<float>(rope.number("llama_4_scaling_beta", 0));
+    if (attention.query_growth != 0)
+      attention.growth_period = rope.size("original_max_position_embeddings");
+    return layer;
+  });
+}
+
+/// GGUF stores only `mscale_all_dim`, and implies an `mscale` of 1.
+void complete_ministral3_config(Json& config, const StoredTensors& /*tensors*/) {
+  config["rope_parameters"]["mscale"] = 1;
+}
+
+}  // namespace
+
+Family ministral3_family() {
+  Family family{"ministral3", describe_ministral3, false};
+  family.gguf.architecture = "mistral3";
+  family.gguf.permutes_qk = true;
+  family.gguf.defaults = R"({"head_dim": null})";
+  family.gguf.complete_config = complete_ministral3_config;
+  family.gguf.keys = {
+      {"rope.scaling.yarn_log_multiplier", "/rope_parameters/mscale_all_dim"},
+      {"attention.temperature_scale", "/rope_parameters/llama_4_scaling_beta"},
+  };
+  return family;
+}
+
+}  // namespace bitlens
