@@ -77,6 +77,7 @@ class LayerTraits:
     nonlinearity: str
     experts: int
     active_experts: int
+    passes_value_bias: bool
 
 class ModelTraits:
     layers: list[LayerTraits]

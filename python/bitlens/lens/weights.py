@@ -93,9 +93,10 @@ class Weights:
         matrix = self.stored(name, rows)
         if name == "unembed" and self.processing.center_unembed:
             matrix -= self._mean_unembedding
-        if not self.processing.fold_ln:
+        norm = self._folded_norm(name)
+        if norm is None:
             return matrix
-        matrix *= self.stored(self._norm_before(name))
+        matrix *= self.stored(norm)
         return centred(matrix) if self._has_layer_norms else matrix
 
     def reader_bias(self, name: str) -> Tensor:
@@ -127,25 +128,32 @@ class Weights:
         adjustments.biases = {name: bias.tolist() for name, bias in self._moved_biases.items()}
         return adjustments
 
-    def _norm_before(self, name: str) -> str:
+    def _folded_norm(self, name: str) -> str | None:
+        """The norm that is folded into a matrix, if it reads through one and norms are folded."""
+        if not self.processing.fold_ln:
+            return None
         if name == "unembed":
             return "ln_final"
         _, layer, branch, *_ = name.split(".")
-        second = f"blocks.{layer}.ln2"
-        return second if branch == "mlp" and second in self.modules else f"blocks.{layer}.ln1"
+        norms = [f"blocks.{layer}.{own}" for own in (["ln2"] if branch == "mlp" else []) + ["ln1"]]
+        return next((norm for norm in norms if norm in self.modules), None)
 
     def _folds_a_norm_bias(self, name: str) -> bool:
-        return self.processing.fold_ln and self.modules[self._norm_before(name)].has_bias
+        norm = self._folded_norm(name)
+        return norm is not None and self.modules[norm].has_bias
 
     def _bias_with_norms(self, name: str) -> Tensor:
         bias = self.stored_bias(name)
-        if self._folds_a_norm_bias(name):
-            bias += self._times(name, self.stored_bias(self._norm_before(name)))
+        norm = self._folded_norm(name)
+        if norm is not None and self.modules[norm].has_bias:
+            bias += self._times(name, self.stored_bias(norm))
         return bias
 
     def _folds_values(self, attention: str) -> bool:
         values = self.modules.get(f"{attention}.v")
         if values is None or f"{attention}.v_norm" in self.modules:
+            return False
+        if not self.traits.layers[int(attention.split(".")[1])].passes_value_bias:
             return False
         has_bias = values.has_bias or self._folds_a_norm_bias(values.name)
         return self.processing.fold_value_biases and has_bias
