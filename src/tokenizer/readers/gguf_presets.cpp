@@ -91,7 +91,7 @@ constexpr std::string_view kLowerLetter = R"([\p{Ll}\p{Lm}\p{Lo}\p{M}])";
 
 /// A regular expression that tries each of `alternatives` in turn.
 std::string first_of(std::initializer_list<std::string_view> alternatives) {
-  return fmt::format("{}", fmt::join(alternatives, "|"));
+  return fmt::format("{}", fmt::join(alternatives.begin(), alternatives.end(), "|"));
 }
 
 /// Matches a word that ends before its next capital. `guard` is a lookahead for each letter.
