@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs tests on CPUs that this machine is not, under QEMU. Run through ./dev, which builds first.
-# With the argument `build`, it only builds for the other architecture.
+# With the argument `quick`, the other architecture runs only the kernels' tests; with `build`, it
+# only builds those.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source tools/packages.sh
@@ -36,8 +37,11 @@ PKG_CONFIG_SYSROOT_DIR=$sysroot PKG_CONFIG_LIBDIR=$sysroot/usr/lib/$other-linux-
   -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=$other -DCMAKE_SYSROOT="$sysroot" \
   -DCMAKE_CXX_COMPILER=$other-linux-gnu-g++ -DBITLENS_WITH_CUDA=OFF -DBITLENS_WITH_VULKAN=OFF \
   -DCMAKE_CXX_FLAGS_RELEASE=-O0 >/dev/null
-cmake --build "build/$other" --parallel "$(getconf _NPROCESSORS_ONLN)" --target bitlens_cli backends_tests
-[[ ${1:-} != build ]] || exit 0
+mode=${1:-}
+targets=(backends_tests)
+[[ -n $mode ]] || targets+=(bitlens_cli)
+cmake --build "build/$other" --parallel "$(getconf _NPROCESSORS_ONLN)" --target "${targets[@]}"
+[[ $mode != build ]] || exit 0
 
 builds=([$(uname -m)]=build/release [$other]=build/$other)
 emulators=([$(uname -m)]="qemu-$(uname -m)" [$other]="qemu-$other -L $sysroot")
@@ -47,7 +51,9 @@ check_cpu() {
   local emulator="${emulators[$1]} -cpu $2" build=${builds[$1]} kernels=$3 cases=$4
   BITLENS_EXPECTED_ISA=$kernels $emulator "$build/tests/backends/backends_tests" --gtest_brief=1 \
     --gtest_filter="Dispatch.*:*/$kernels"
-  if [[ -x ../shared/conformance/check ]]; then
+  if [[ $mode == quick && $1 == "$other" ]]; then
+    echo "a quick run has no whole models on $1"
+  elif [[ -x ../shared/conformance/check ]]; then
     ../shared/conformance/check "$emulator $build/bitlens" --group core --only "$cases"
   else
     echo "../shared/conformance is absent, so its cases did not run"
