@@ -19,8 +19,8 @@ export BITLENS=build/sanitize/bitlens
 
 # The emulated GPU switches stacks behind ASan's back, and this build has only the scalar kernels.
 run_suites() {
-  printf '%s\n' "${suites[@]}" | xargs -P 2 -I{} build/sanitize/tests/{}/{}_tests --gtest_brief=1 \
-    --gtest_filter='-*/*cuda:*/vulkan:Dispatch.*'
+  printf '%s\n' "${suites[@]}" | xargs -P 2 -I{} env build/sanitize/tests/{}/{}_tests \
+    --gtest_brief=1 --gtest_filter='-*/*cuda:*/vulkan:Dispatch.*'
 }
 
 # Left out: what needs a GPU or an installed library, what measures the process's memory, and the
