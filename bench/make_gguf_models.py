@@ -1,7 +1,9 @@
-"""Writes GGUF files of Llama-3.2-1B's shape with random weights, for timing.
+"""Writes GGUF files with random weights, for timing.
 
-Usage: make_gguf_models.py LLAMA_QUANTIZE FOLDER TYPE..., with types such as Q4_K_M or BF16.
-A type such as moe-Q4_K_M gives eight layers of Qwen3-30B-A3B's shape instead.
+Usage: python -m bench.make_gguf_models LLAMA_QUANTIZE FOLDER NAME...
+
+A name is a type, such as Q4_K_M or BF16, which has Llama-3.2-1B's shape. With `qwen35-` before it,
+it has Qwen3.5-2B's. `moe-` and `gpt-oss-` give eight layers of Qwen3-30B-A3B and of gpt-oss-20b.
 
 llama-quantize is given a narrow model of the same depth. That settles each tensor's encoding, and
 its blocks are then repeated to fill the real shape, which takes seconds instead of many minutes.
@@ -11,82 +13,19 @@ import struct
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import gguf
 import numpy as np
 
-
-@dataclass(frozen=True)
-class Shape:
-    """The sizes of a model."""
-
-    architecture: str
-    layers: int
-    width: int
-    mlp_width: int
-    heads: int
-    kv_heads: int
-    head_width: int
-    vocabulary: int
-    experts: int = 0
-
-    def narrowed(self) -> "Shape":
-        """The same depth and grouping of heads, at the least width that K-quants take."""
-        heads = self.heads // self.kv_heads
-        narrow = replace(self, width=256, mlp_width=256, heads=heads, kv_heads=1, vocabulary=512)
-        return replace(narrow, experts=min(self.experts, 10))
-
-    def tensors(self) -> dict[str, tuple[int, ...]]:
-        """Every tensor's shape by name."""
-        queries, keys = self.heads * self.head_width, self.kv_heads * self.head_width
-        layer: dict[str, tuple[int, ...]] = {
-            "attn_norm": (self.width,),
-            "ffn_norm": (self.width,),
-            "attn_q": (queries, self.width),
-            "attn_k": (keys, self.width),
-            "attn_v": (keys, self.width),
-            "attn_output": (self.width, queries),
-            "ffn_gate": (self.mlp_width, self.width),
-            "ffn_up": (self.mlp_width, self.width),
-            "ffn_down": (self.width, self.mlp_width),
-        }
-        if self.experts:
-            for name in ("ffn_gate", "ffn_up", "ffn_down"):
-                layer[f"{name}_exps"] = (self.experts, *layer.pop(name))
-            layer["ffn_gate_inp"] = (self.experts, self.width)
-            layer["attn_q_norm"] = layer["attn_k_norm"] = (self.head_width,)
-        shapes: dict[str, tuple[int, ...]] = {
-            "token_embd": (self.vocabulary, self.width),
-            "output_norm": (self.width,),
-        }
-        for index in range(self.layers):
-            shapes |= {f"blk.{index}.{name}": shape for name, shape in layer.items()}
-        return {f"{name}.weight": shape for name, shape in shapes.items()}
-
-
-LLAMA = Shape("llama", 16, 2048, 8192, 32, 8, 64, 128256)
-QWEN3_MOE = Shape("qwen3moe", 8, 2048, 768, 32, 4, 128, 151936, experts=128)
+from .gguf_shapes import LLAMA, PREFIXES, Shape
 
 
 def start_file(path: Path, shape: Shape) -> gguf.GGUFWriter:
     """A writer that has the model's settings and a made-up vocabulary."""
     out = gguf.GGUFWriter(path, shape.architecture)
-    out.add_context_length(8192)
-    out.add_block_count(shape.layers)
-    out.add_embedding_length(shape.width)
-    out.add_feed_forward_length(shape.mlp_width)
-    out.add_head_count(shape.heads)
-    out.add_head_count_kv(shape.kv_heads)
-    out.add_key_length(shape.head_width)
-    out.add_value_length(shape.head_width)
-    out.add_rope_freq_base(500000.0)
-    out.add_layer_norm_rms_eps(1e-5)
-    if shape.experts:
-        out.add_expert_count(shape.experts)
-        out.add_expert_used_count(8)
-        out.add_expert_feed_forward_length(shape.mlp_width)
+    shape.add_settings(out)
     special = [b"<unk>", b"<s>", b"</s>"] + [b"<0x%02X>" % byte for byte in range(256)]
     words = shape.vocabulary - len(special)
     out.add_tokenizer_model("llama")
@@ -104,26 +43,48 @@ def finish_file(out: gguf.GGUFWriter) -> None:
     out.close()
 
 
+def small_tensor(name: str, size: tuple[int, ...], random: np.random.Generator) -> Any:
+    """The values of a tensor that stays in f32, or None for one that is quantized."""
+    if name.endswith("norm.weight"):
+        values = np.ones(size)
+    elif name.endswith("ssm_a"):  # With the steps below, a state lasts from 1 to 1,000 tokens.
+        values = -random.uniform(1, 16, size)
+    elif name.endswith("ssm_dt.bias"):  # Steps of 0.001 to 0.1, before the softplus.
+        values = np.log(np.expm1(10 ** random.uniform(-3, -1, size)))
+    elif name.endswith(("ssm_conv1d.weight", "attn_sinks.weight")):
+        values = random.normal(0, 0.5, size)
+    elif name.endswith((".bias", "ffn_gate_inp.weight")):
+        values = random.normal(0, 0.02, size)
+    else:
+        return None
+    return values.astype(np.float32)
+
+
 def write_unquantized(path: Path, shape: Shape) -> None:
-    """Normal weights in f16, and norms of ones."""
+    """Normal weights in f16."""
     random = np.random.default_rng(0)
     out = start_file(path, shape)
-    for name, size in shape.tensors().items():
-        if len(size) == 1 or "ffn_gate_inp" in name:
-            out.add_tensor(name, np.ones(size, np.float32))
-        else:
-            out.add_tensor(name, (random.standard_normal(size) * 0.02).astype(np.float16))
+    sizes = shape.tensors()
+    for name, size in sizes.items():
+        values = small_tensor(name, size, random)
+        if values is None:
+            # An embedding that is not also the head is large, so that tokens choose their experts.
+            deviation = 1 if name == "token_embd.weight" and "output.weight" in sizes else 0.02
+            values = random.normal(0, deviation, size).astype(np.float16)
+        out.add_tensor(name, values)
     finish_file(out)
 
 
 def write_widened(narrow: Path, path: Path, shape: Shape) -> None:
-    """Repeats each tensor's blocks until they fill its place in `shape`."""
+    """Repeats each matrix's blocks until they fill its place in `shape`."""
     out = start_file(path, shape)
     sizes = shape.tensors()
     random = np.random.default_rng(1)
     for tensor in gguf.GGUFReader(narrow).tensors:
-        if "ffn_gate_inp" in tensor.name:  # A router's rows must differ, or experts would tie.
-            out.add_tensor(tensor.name, random.standard_normal(sizes[tensor.name], np.float32) / 50)
+        # These are drawn anew: a router with repeated rows would make experts tie.
+        values = small_tensor(tensor.name, sizes[tensor.name], random)
+        if values is not None:
+            out.add_tensor(tensor.name, values)
             continue
         byte_shape = gguf.quant_shape_to_byte_shape(sizes[tensor.name], tensor.tensor_type)
         blocks = np.frombuffer(tensor.data.tobytes(), np.uint8)
@@ -143,15 +104,18 @@ def write_even_importance(path: Path, shape: Shape) -> None:
 
 def write_model(llama_quantize: str, folder: Path, name: str) -> None:
     """Writes NAME.gguf."""
-    shape = QWEN3_MOE if name.startswith("moe-") else LLAMA
+    prefix = next((prefix for prefix in PREFIXES if name.startswith(prefix)), "")
+    shape = PREFIXES.get(prefix, LLAMA)
     with tempfile.TemporaryDirectory() as scratch:
         source, narrow = f"{scratch}/source.gguf", f"{scratch}/narrow.gguf"
         write_unquantized(Path(source), shape.narrowed())
-        options, kind = [], name.removeprefix("moe-")
+        options, kind = [], name.removeprefix(prefix)
         if kind.startswith("IQ"):
             options = ["--imatrix", f"{scratch}/importance.dat"]
             write_even_importance(Path(options[1]), shape.narrowed())
-        if kind == "MXFP4":  # Its own recipe is for experts only.
+        if kind == "MXFP4" and shape.experts:  # As gpt-oss is released: Q8_0 but for the experts.
+            kind = "MXFP4_MOE"
+        elif kind == "MXFP4":
             options, kind = ["--tensor-type", "blk.*=mxfp4"], "Q4_0"
         command = [llama_quantize, *options, source, narrow, kind]
         subprocess.run(command, check=True, capture_output=True)
