@@ -1,14 +1,17 @@
 """Writes safetensors checkpoints of Llama-3.2-1B's shape with random codes, for timing.
 
-Usage: make_safetensors_models.py FOLDER. Needs torch, safetensors and bitsandbytes.
+Usage: python -m bench.make_safetensors_models FOLDER NAME...
+
+It needs torch and safetensors, and for nf4 bitsandbytes.
 """
 
+import argparse
 import json
-import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import bitsandbytes.functional as bnb
 import torch
 from safetensors.torch import save_file
 
@@ -62,15 +65,10 @@ def save(folder: Path, tensors: dict[str, Any], settings: dict[str, Any]) -> Non
     save_file(tensors, folder / "model.safetensors", {"format": "pt"})
 
 
-def write_mlx(
-    folder: Path, bits: int, wide_modules: list[str], has_dense_embedding: bool = False
-) -> None:
+def write_mlx(folder: Path, bits: int, wide_modules: list[str]) -> None:
     """`bits` everywhere, but 8 in `wide_modules`."""
     tensors = {}
     for module, (rows, columns) in (LINEARS | {EMBEDDING: (VOCABULARY, WIDTH)}).items():
-        if module == EMBEDDING and has_dense_embedding:
-            tensors[f"{module}.weight"] = (torch.randn(rows, columns) * 0.02).half()
-            continue
         own_bits = 8 if module in wide_modules else bits
         codes = random_bytes(rows * columns * own_bits // 8)
         tensors[f"{module}.weight"] = codes.view(torch.uint32).reshape(rows, -1)
@@ -94,6 +92,8 @@ def mixed_4_8_modules() -> list[str]:
 
 def write_nf4(folder: Path) -> None:
     """As bitsandbytes does, this leaves the embedding, and so the tied head, in bf16."""
+    import bitsandbytes.functional as bnb
+
     tensors = {f"{EMBEDDING}.weight": (torch.randn(VOCABULARY, WIDTH) * 0.02).bfloat16()}
     for module, (rows, columns) in LINEARS.items():
         state = bnb.QuantState(
@@ -130,13 +130,47 @@ def write_packed_integers(folder: Path, method: str) -> None:
     save(folder, tensors, {"quantization_config": settings})
 
 
+def write_fp8(folder: Path) -> None:
+    """E4M3 in blocks of 128 by 128. It has an FP8 head of its own, so a token reads only FP8."""
+    block = 128
+    # Codes of normal weights, since random bytes would hold NaNs and far too many subnormals.
+    codes = (torch.randn(WIDTH * block) * 100).clamp(-448, 448).to(torch.float8_e4m3fn)
+    tensors = {f"{EMBEDDING}.weight": (torch.randn(VOCABULARY, WIDTH) * 0.02).bfloat16()}
+    for module, (rows, columns) in (LINEARS | {"lm_head": (VOCABULARY, WIDTH)}).items():
+        repeated = codes.view(torch.uint8).repeat(rows * columns // len(codes))
+        tensors[f"{module}.weight"] = repeated.view(codes.dtype).reshape(rows, columns)
+        tensors[f"{module}.weight_scale_inv"] = torch.full((rows // block, columns // block), 2e-4)
+    settings = {
+        "quant_method": "fp8",
+        "fmt": "e4m3",
+        "activation_scheme": "dynamic",
+        "weight_block_size": [block, block],
+        "modules_to_not_convert": [],
+    }
+    save(folder, tensors, {"quantization_config": settings, "tie_word_embeddings": False})
+
+
+WRITERS: dict[str, Callable[[Path], None]] = {
+    "mlx-4": partial(write_mlx, bits=4, wide_modules=[]),
+    "mlx-8": partial(write_mlx, bits=8, wide_modules=[]),
+    "mlx-mixed": partial(write_mlx, bits=4, wide_modules=mixed_4_8_modules()),
+    "nf4": write_nf4,
+    "gptq": partial(write_packed_integers, method="gptq"),
+    "awq": partial(write_packed_integers, method="awq"),
+    "fp8": write_fp8,
+}
+
+
+def main() -> None:
+    """Writes FOLDER/NAME for each name."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("names", nargs="+", choices=WRITERS)
+    given = parser.parse_args()
+    for name in given.names:
+        torch.manual_seed(0)
+        WRITERS[name](given.folder / name)
+
+
 if __name__ == "__main__":
-    models = Path(sys.argv[1])
-    torch.manual_seed(0)
-    write_mlx(models / "mlx-4", 4, [])
-    write_mlx(models / "mlx-8", 8, [])
-    write_mlx(models / "mlx-mixed", 4, mixed_4_8_modules())
-    write_nf4(models / "nf4")
-    write_mlx(models / "mlx-4-f16-head", 4, [], has_dense_embedding=True)
-    write_packed_integers(models / "gptq", "gptq")
-    write_packed_integers(models / "awq", "awq")
+    main()
