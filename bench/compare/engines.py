@@ -1,133 +1,116 @@
-"""Runs each engine once, and returns its figures by name: "p512" and "n" are tokens per second."""
+"""Runs each engine once, and returns its figures by name. Speeds are in tokens a second."""
 
 import json
-import os
+import re
 import subprocess
-import sys
-import time
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 Figures = dict[str, float]
 
 
 @dataclass(frozen=True)
+class Turn:
+    """One contender's place in a round."""
+
+    round: int
+    outrun: frozenset[str]  # Figures that it need not measure any more.
+
+
+Contender = Callable[[Turn], Figures]
+
+
+@dataclass(frozen=True)
 class Work:
-    """What one run times."""
+    """What one run times. A test of no tokens is left out."""
 
     model: Path
     threads: int
-    prompts: Sequence[int] = (512,)
-    generated: int = 32
-    depth: int = 0
+    prompt: int = 0
+    generated: int = 0
 
 
-def run_command(*words: object, **environment: str) -> subprocess.CompletedProcess[str]:
-    """Runs a command that must succeed."""
+def run_command(*words: object) -> subprocess.CompletedProcess[str]:
+    """Runs a command that must succeed, in a folder of its own, since ik leaves logs."""
     command = [str(word) for word in words]
-    done = subprocess.run(
-        command,
-        capture_output=True,
-        text=True,
-        errors="replace",
-        env=os.environ | environment,
-        check=False,
-    )
+    with tempfile.TemporaryDirectory() as folder:
+        done = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", cwd=folder, check=False
+        )
     if done.returncode != 0:
         raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr[-2000:]}")
     return done
 
 
-def output_of(*words: object, **environment: str) -> str:
-    """The standard output of such a command."""
-    return run_command(*words, **environment).stdout
+def bench_json(binary: Path, work: Work, *flags: object, repetitions: int = 1) -> Any:
+    """What `bitlens bench` prints."""
+    sizes = ["-p", work.prompt, "-n", work.generated, "-t", work.threads, "-r", repetitions]
+    return json.loads(run_command(binary, "bench", work.model, *sizes, "--json", *flags).stdout)
 
 
-def warm(model: Path) -> None:
-    """Reads a model's files, so that every engine finds them in the page cache."""
-    for file in model_files(model):
-        with file.open("rb", buffering=0) as stream:
-            buffer = bytearray(1 << 20)
-            while stream.readinto(buffer):
-                pass
+def bitlens(binary: Path, work: Work, *flags: object) -> Contender:
+    """Our speeds, and our use of memory beside its limits."""
+
+    def run(_: Turn) -> Figures:
+        result = bench_json(binary, work, *flags)
+        files = work.model.glob("*.safetensors") if work.model.is_dir() else [work.model]
+        cache = result["cache_bytes_per_token"] * max(work.prompt, work.generated)
+        allowance = 1.1 * sum(file.stat().st_size for file in files) + cache + 150e6
+        prompt = {"prompt": result["prompt_tokens_per_second"]} if work.prompt else {}
+        return prompt | {
+            "generation": result["generated_tokens_per_second"],
+            "GB/s": result["generated_gb_per_second"],
+            "memory GB/s": result["ceilings"]["memory_gb_per_second"],
+            "peak MB": result["peak_bytes"] / 1e6,
+            "allowed MB": allowance / 1e6,
+        }
+
+    return run
 
 
-def model_files(model: Path) -> list[Path]:
-    """The files that hold a model's weights."""
-    return list(model.glob("*.safetensors")) if model.is_dir() else [model]
+def bitlens_at_depth(binary: Path, work: Work, depth: int, rounds: int, *flags: str) -> Contender:
+    """Filling the cache is slow, so it is done once, and each repetition after it is a round."""
+    sizes = ["-d", depth, "-c", depth + work.generated]
+    samples: list[float] = []
+
+    def run(turn: Turn) -> Figures:
+        if not samples:
+            result = bench_json(binary, work, *sizes, *flags, repetitions=rounds - turn.round)
+            samples.extend(result["generated_samples"])
+        return {"generation": samples.pop(0)}
+
+    return run
 
 
-def bitlens(binary: Path, work: Work, *flags: str, isa: str = "") -> Figures:
-    """`bitlens bench`, once for each prompt length."""
-    figures = {}
-    for index, prompt in enumerate(work.prompts):
-        sizes = ["-p", prompt, "-n", 0 if index else work.generated, "-d", work.depth]
-        command = [binary, "bench", work.model, *sizes, "-t", work.threads, "-r", 1, "--json"]
-        result = json.loads(output_of(*command, *flags, BITLENS_ISA=isa))
-        figures[f"p{prompt}"] = result["prompt_tokens_per_second"]
-        if index == 0:
-            figures |= efficiency(result, work)
-    return figures
+def perplexity(binary: Path, work: Work, text: str, *flags: str) -> Contender:
+    """Of a text in one window. It never varies, so the first round alone measures it."""
+
+    def run(turn: Turn) -> Figures:
+        if turn.round > 0:
+            return {}
+        with tempfile.NamedTemporaryFile(buffering=0) as file:
+            file.write(text.encode())
+            command = [binary, "perplexity", work.model, "--file", file.name, "--window", 8192]
+            output = run_command(*command, "-t", work.threads, "--json", *flags).stdout
+        return {"perplexity": json.loads(output)["perplexity"]}
+
+    return run
 
 
-def efficiency(result: dict[str, object], work: Work) -> Figures:
-    """What a bench result says about generation, the machine's ceilings and memory."""
-    ceilings = result["ceilings"]
-    assert isinstance(ceilings, dict)
-    number = {
-        key: value for key, value in (result | ceilings).items() if isinstance(value, int | float)
-    }
-    cache = number["cache_bytes_per_token"] * (work.depth + work.prompts[0])
-    allowance = 1.1 * sum(file.stat().st_size for file in model_files(work.model)) + cache + 150e6
-    return {
-        "n": number["generated_tokens_per_second"],
-        "GB/s": number["generated_gb_per_second"],
-        "memory GB/s": number["memory_gb_per_second"],
-        "GMAC/s": number["prompt_gmac_per_second"],
-        "int8 GMAC/s": number["int8_gmac_per_second"],
-        "f32 GMAC/s": number["f32_gmac_per_second"],
-        "peak MB": number["peak_bytes"] / 1e6,
-        "allowed MB": allowance / 1e6,
-    }
+def llama_bench(folder: Path, work: Work, *flags: str) -> Contender:
+    """llama-bench of either peer. A prompt of two tokens comes first, to warm up."""
 
+    def run(turn: Turn) -> Figures:
+        prompts = f"2,{work.prompt}" if work.prompt and "prompt" not in turn.outrun else "2"
+        generated = 0 if "generation" in turn.outrun else work.generated
+        sizes = ["-p", prompts, "-n", generated, "-t", work.threads, "-r", 1]
+        command = [folder / "llama-bench", "-m", work.model, *sizes, "-o", "json"]
+        text = run_command(*command, *flags).stdout
+        # ik prints its notices in the midst of the JSON, which then does not parse.
+        tests = re.findall(r'"n_prompt": (\d+),.*?"avg_ts": ([\d.]+)', text, re.DOTALL)
+        return {"prompt" if int(size) else "generation": float(speed) for size, speed in tests[1:]}
 
-def llama_bench(binary: Path, work: Work, *flags: str) -> Figures:
-    """llama-bench of either peer. A test of two tokens comes first, to warm up."""
-    prompts = ",".join(map(str, [2, *sorted(work.prompts)]))
-    sizes = ["-p", prompts, "-n", work.generated]
-    if work.depth:
-        sizes += ["-d", work.depth]
-    command = [binary, "-m", work.model, *sizes, "-t", work.threads, "-r", 1, "-o", "json"]
-    text = output_of(*command, *flags)
-    tests = json.loads(text[text.index("[\n") :].replace("\n=====", "\n"), strict=False)
-    return {f"p{test['n_prompt']}" if test["n_prompt"] else "n": test["avg_ts"] for test in tests}
-
-
-def sweep_bench(binary: Path, work: Work, *flags: str) -> Figures:
-    """ik_llama.cpp's llama-sweep-bench, because its llama-bench takes no depth."""
-    prompt = work.prompts[0]
-    sizes = ["-c", work.depth + prompt, "-ub", prompt, "-n", work.generated]
-    stride = ["--sweep-stride", work.depth // prompt]
-    command = [binary, "-m", work.model, *sizes, *stride, "-t", work.threads]
-    lines = run_command(*command, "--output-format", "jsonl", *flags).stderr.splitlines()
-    rows = [json.loads(line) for line in lines if line.startswith('{"n_kv_max"')]
-    (deep,) = (row for row in rows if row["n_kv"] == work.depth)
-    return {f"p{prompt}": deep["speed_pp"], "n": deep["speed_tg"]}
-
-
-def python_peer(name: str, work: Work) -> Figures:
-    """mlx-lm or transformers, in a process of its own."""
-    script = Path(__file__).with_name("python_peers.py")
-    arguments = [name, work.model, work.prompts[0], work.generated]
-    text = output_of(sys.executable, script, *arguments, OMP_NUM_THREADS=str(work.threads))
-    figures: Figures = json.loads(text.splitlines()[-1])
-    return figures
-
-
-def start_up(model: Path, *command: object) -> Figures:
-    """Times a whole process that loads a model and computes one token."""
-    warm(model)
-    start = time.perf_counter()
-    output_of(*command)
-    return {"seconds": time.perf_counter() - start}
+    return run

@@ -1,139 +1,149 @@
 """Who runs beside whom, and on what."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 
-from . import engines
-from .engines import Figures, Work
+from . import engines, replies, serving
+from .engines import Contender, Work
 
-GGUF_TYPES = ("Q4_0", "Q4_K_M", "Q5_K_M", "Q8_0")
-SHORT_PROMPTS = (4, 8, 16, 64)
-SHORT_PROMPT_TYPES = ("Q4_0", "Q4_K_M")
-AVX2_TYPES = ("Q4_K_M",)
-DENSE_TYPES = ("F16", "BF16")
-OTHER_TYPES = ("Q2_K", "Q3_K", "Q6_K", "IQ4_NL", "IQ4_XS", "MXFP4")
-GRID_TYPES = ("IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_M", "IQ3_XXS", "IQ3_S")
-FOLDER_TYPES = ("mlx-4", "mlx-8", "nf4", "gptq", "awq")
-ALL_MODELS = (*GGUF_TYPES, *DENSE_TYPES, "moe-Q4_K_M", *OTHER_TYPES, *GRID_TYPES, *FOLDER_TYPES)
-PEERS = ("ik", "ik -rtr 1", "llama.cpp")
+PEERS = ("ik", "ik -rtr", "llama.cpp")
+# The tokens of each file's prompt and generation. The latter takes about a second.
+FILES = {
+    "qwen35-Q4_K_M": (512, 16),
+    "gpt-oss-MXFP4": (512, 16),
+    "Q4_0": (512, 24),
+    "Q4_K_M": (512, 24),
+    "Q8_0": (512, 16),
+    "BF16": (0, 8),
+    "F16": (0, 8),
+    "Q2_K": (0, 24),
+    "moe-Q4_K_M": (0, 24),
+}
+PACKED_FORMATS = ("nf4", "gptq", "awq")
+REPLY_TYPES = ("Q4_0", "Q8_0")
+STEPS = (4, 8)
+CACHE_TYPES = ("q8_0", "f16")
+DEPTH = 8192
+DRAFT = "SmolLM2-135M-Q8_0"
+PROSE = Path(__file__).parents[2] / "docs/architecture.md"
 
 # Contenders by name, each of which runs once a round.
-Experiment = dict[str, Callable[[], Figures]]
+Experiment = dict[str, Contender]
 
 
 @dataclass(frozen=True)
 class Setup:
-    """The binaries and the folder of models. A peer is a folder that holds its llama-bench."""
+    """The programs and what they run on. A peer is a folder of programs."""
 
     bitlens: Path
-    models: Path
-    threads: int
     ik: Path
     llama_cpp: Path
-    ik_avx2: Path | None
-    llama_cpp_avx2: Path | None
+    models: Path
+    prompts: replies.Prompts
+    reply_tokens: int
+    threads: int
+    rounds: int
 
-    def work(self, name: str) -> Work:
-        """The standard work on the model NAME.gguf, or else in the folder NAME."""
-        file = self.models / f"{name}.gguf"
-        return Work(file if file.exists() else self.models / name, self.threads)
+    def work(self, name: str, prompt: int = 0, generated: int = 16) -> Work:
+        """Work on the model in the folder NAME, or else in NAME.gguf."""
+        folder = self.models / name
+        model = folder if folder.is_dir() else self.models / f"{name}.gguf"
+        return Work(model, self.threads, prompt, generated)
 
 
-def beside_peers(setup: Setup, work: Work, isa: str = "") -> Experiment:
-    """bitlens and the three peers on one file."""
-    ik, llama_cpp = (setup.ik_avx2, setup.llama_cpp_avx2) if isa else (setup.ik, setup.llama_cpp)
-    if ik is None or llama_cpp is None:
-        return {}
-    if work.depth:
-        run_ik = partial(engines.sweep_bench, ik / "llama-sweep-bench", work)
-        repack = ["-rtr"]
-    else:
-        run_ik = partial(engines.llama_bench, ik / "llama-bench", work)
-        repack = ["-rtr", "1"]
-    llama_cpp_flags = ["-fa", "1", "--no-warmup"]
+def peers(setup: Setup, work: Work) -> Experiment:
+    """Their llama-bench on one file."""
     return {
-        "bitlens": partial(engines.bitlens, setup.bitlens, work, isa=isa),
-        "ik": run_ik,
-        "ik -rtr 1": partial(run_ik, *repack),
-        "llama.cpp": partial(
-            engines.llama_bench, llama_cpp / "llama-bench", work, *llama_cpp_flags
-        ),
+        "ik": engines.llama_bench(setup.ik, work),
+        "ik -rtr": engines.llama_bench(setup.ik, work, "-rtr", "1"),
+        "llama.cpp": engines.llama_bench(setup.llama_cpp, work, "-fa", "1", "--no-warmup"),
     }
 
 
-def ours(setup: Setup, work: Work, *flags: str) -> Callable[[], Figures]:
-    """bitlens as a contender."""
-    return partial(engines.bitlens, setup.bitlens, work, *flags)
-
-
-def formats(setup: Setup) -> Experiment:
-    """Our other formats and modes, beside our own GGUF speeds."""
-    names = ("Q4_0", "mlx-4", "mlx-mixed", "nf4", "Q8_0", "mlx-8")
-    contenders = {name: ours(setup, setup.work(name)) for name in names}
-    for dtype in ("bf16", "f16"):
-        contenders[dtype] = ours(setup, setup.work("Q4_0"), "--dtype", dtype)
-    contenders["exact"] = ours(setup, setup.work("Q4_0"), "--math", "exact")
+def beside_peers(setup: Setup, name: str) -> Experiment:
+    """bitlens and the peers on one file."""
+    work = setup.work(name, *FILES[name])
+    contenders = {"bitlens": engines.bitlens(setup.bitlens, work)} | peers(setup, work)
+    if name == "F16":  # Repacking would round its weights to bf16.
+        del contenders["ik -rtr"]
     return contenders
 
 
-def caches(setup: Setup) -> Experiment:
-    """Half types beside an f32 cache, at depth."""
-    work = replace(setup.work("Q4_0"), depth=2048, prompts=(128,))
-    contenders = {dtype: ours(setup, work, "--dtype", dtype) for dtype in ("bf16", "f16")}
-    return contenders | {"f32 cache": ours(setup, work, "--kv-dtype", "f32")}
+def formats(setup: Setup, *names: str) -> Experiment:
+    """Our own generation from several files."""
+    return {name: engines.bitlens(setup.bitlens, setup.work(name)) for name in names}
 
 
-def beside_python(setup: Setup, model: str, peer: str, prompt: int) -> Experiment:
-    """These peers are slow on a CPU, so the work is short."""
-    work = replace(setup.work(model), prompts=(prompt,), generated=2)
-    return {"bitlens": ours(setup, work), peer: partial(engines.python_peer, peer, work)}
+def chat(setup: Setup, kind: str) -> Experiment:
+    """Replies with each source of guesses, beside the peers' plain generation and a draft."""
+    name, draft = f"SmolLM2-1.7B-{kind}", setup.work(DRAFT).model
+    work = setup.work(name, generated=setup.reply_tokens)
+    not_edits = {kind: texts for kind, texts in setup.prompts.items() if kind != "edit"}
+    ours = {
+        "no guesses": replies.bitlens(setup.bitlens, work, not_edits, "none"),
+        "default": replies.bitlens(setup.bitlens, work, setup.prompts, "auto"),
+        "draft": replies.bitlens(setup.bitlens, work, setup.prompts, draft),
+    }
+    drafting = {
+        title: replies.llama_cpp(setup.llama_cpp, work, setup.prompts, draft, settings)
+        for title, settings in replies.DRAFT_SETTINGS.items()
+    }
+    return ours | peers(setup, setup.work(name)) | drafting
 
 
-def start_up(setup: Setup) -> Experiment:
-    """From starting the process to the first token."""
-    model, threads = setup.work("Q4_K_M").model, ["-t", setup.threads]
-    run = [setup.bitlens, "run", model, "--raw", "-p", "a", "-n", 1]
-    bench = [setup.ik / "llama-bench", "-m", model, "-p", 0, "-n", 1, "-r", 1, "-w", 0, "-rtr", 1]
+def steps(setup: Setup) -> Experiment:
+    """Sixteen steps of each size, with the logits of every token."""
     return {
-        "bitlens": partial(engines.start_up, model, *run, *threads),
-        "ik -rtr 1": partial(engines.start_up, model, *bench, *threads),
+        f"step {size}": engines.bitlens(
+            setup.bitlens, setup.work("SmolLM2-1.7B-Q4_0", generated=16 * size), "--step", size
+        )
+        for size in (1, *STEPS)
     }
 
 
+def clients(setup: Setup) -> Experiment:
+    """Several short replies at once."""
+    work = setup.work("Q4_K_M", prompt=4, generated=16)
+    return {
+        "bitlens": serving.bitlens(setup.bitlens, work),
+        "ik": serving.batched_bench(setup.ik, work),
+        "ik -rtr": serving.batched_bench(setup.ik, work, "-rtr"),
+        "llama.cpp": serving.batched_bench(setup.llama_cpp, work, "-fa", "on"),
+    }
+
+
+def caches(setup: Setup) -> dict[str, Experiment]:
+    """The speed and the perplexity of each type of cache."""
+    work, text = setup.work(DRAFT, generated=64), PROSE.read_text()[:6000]
+    speed, quality = {}, {}
+    for kind in CACHE_TYPES:
+        flags = ("--kv-dtype", kind)
+        speed[kind] = engines.bitlens_at_depth(setup.bitlens, work, DEPTH, setup.rounds, *flags)
+        quality[kind] = engines.perplexity(setup.bitlens, work, text, *flags)
+    return {"depth": speed, "perplexity": quality}
+
+
 def beside_baseline(setup: Setup, baseline: Path) -> dict[str, Experiment]:
-    """Each model beside another build of bitlens, which shows a slip on any machine."""
-    experiments = {}
-    for name in ALL_MODELS:
-        work = replace(setup.work(name), prompts=(64,), generated=8)
-        earlier = ours(replace(setup, bitlens=baseline), work)
-        experiments[f"baseline-{name}"] = {"bitlens": ours(setup, work), "baseline": earlier}
-    return experiments
+    """Each model of the folder beside another build of bitlens, which shows a slip anywhere."""
+    builds = {"bitlens": setup.bitlens, "baseline": baseline}
+    paths = [*setup.models.glob("*.gguf"), *(c.parent for c in setup.models.glob("*/config.json"))]
+    return {
+        f"baseline-{name}": {
+            build: engines.bitlens(binary, setup.work(name, prompt=64, generated=8))
+            for build, binary in builds.items()
+        }
+        for name in sorted(path.name.removesuffix(".gguf") for path in paths)
+    }
 
 
 def all_experiments(setup: Setup) -> dict[str, Experiment]:
-    """Every experiment by name."""
-    experiments = {}
-    for name in GGUF_TYPES:
-        prompts = (512, *SHORT_PROMPTS) if name in SHORT_PROMPT_TYPES else (512,)
-        experiments[name] = beside_peers(setup, replace(setup.work(name), prompts=prompts))
-    for name in DENSE_TYPES:
-        experiments[name] = beside_peers(setup, replace(setup.work(name), generated=8))
-    for name in AVX2_TYPES:
-        experiments[f"avx2-{name}"] = beside_peers(setup, setup.work(name), isa="avx2")
-    for name in (*OTHER_TYPES, *GRID_TYPES):
-        both = beside_peers(setup, replace(setup.work(name), prompts=(128,), generated=16))
-        rivals = PEERS if name in OTHER_TYPES else ("llama.cpp",)
-        experiments[name] = {engine: both[engine] for engine in ("bitlens", *rivals)}
-    packed = ("mlx-4", "mlx-4-f16-head", "gptq", "awq")
-    return experiments | {
-        "moe": beside_peers(setup, setup.work("moe-Q4_K_M")),
-        "gptq": {name: ours(setup, replace(setup.work(name), prompts=(128,))) for name in packed},
-        "depth": beside_peers(setup, replace(setup.work("Q4_0"), depth=4096)),
-        "formats": formats(setup),
-        "caches": caches(setup),
-        "mlx-lm": beside_python(setup, "mlx-4", "mlx", prompt=4),
-        "transformers": beside_python(setup, "nf4", "transformers", prompt=64),
-        "start": start_up(setup),
+    """Every experiment by name, in the order in which they run."""
+    return {
+        "fp8": formats(setup, "Q8_0", "fp8"),
+        **{name: beside_peers(setup, name) for name in FILES},
+        "formats": formats(setup, "Q4_0", *PACKED_FORMATS),
+        **{f"replies-{kind}": chat(setup, kind) for kind in REPLY_TYPES},
+        "steps": steps(setup),
+        "serve": clients(setup),
+        **caches(setup),
     }
