@@ -112,6 +112,11 @@ class GgmlMatrix final : public StoredMatrix {
 
 std::span<const GgmlType> ggml_types() { return kGgmlTypes; }
 
+const GgmlType& ollama_mxfp4_type() {
+  static constexpr GgmlType kType = block_type<ggml::PairedMxfp4>(4, "MXFP4");
+  return kType;
+}
+
 const GgmlType& find_ggml_type(uint32_t id) {
   for (const GgmlType& type : kGgmlTypes) {
     if (type.id == id) return type;

@@ -27,6 +27,9 @@ std::span<const GgmlType> ggml_types();
 /// The type with this id. Throws for one that is not supported.
 const GgmlType& find_ggml_type(uint32_t id);
 
+/// What Ollama means by the id 4, which ggml has retired.
+const GgmlType& ollama_mxfp4_type();
+
 /// The type with this name, such as "Q4_K", or null.
 const GgmlType* find_ggml_type_named(std::string_view name);
 

@@ -31,10 +31,30 @@ ModelSpec describe_gemma3(const Config& given) {
   });
 }
 
+/// Ollama's converter drops the linear scaling of the 4B, 12B and 27B models. Its first version
+/// also gave a cap of 30 to models that have none.
+void restate_gemma3(GgufContents& file) {
+  Json& keys = file.keys;
+  const bool is_early = keys.contains("rope.global.freq_base");
+  if (!file.is_by_ollama && !is_early && !keys.contains("rope.local.freq_base") &&
+      !keys.contains("mm.tokens_per_image") && keys.contains("attention.layer_norm_rms_epsilon"))
+    return;
+  file.rename_key("rope.global.freq_base", "rope.freq_base");
+  file.rename_key("rope.local.freq_base", "rope.freq_base_swa");
+  if (is_early && keys.value("final_logit_softcapping", Json()) == 30)
+    keys.erase("final_logit_softcapping");
+  const Config read(keys);
+  const int64_t layers = read.size("block_count");
+  const bool is_large =
+      layers == 34 || layers == 48 || layers == 62 || read.integer("context_length", 0) >= 131072;
+  if (is_large && !read.has("rope.scaling.type")) keys.emplace("rope.scaling.factor", 8);
+}
+
 }  // namespace
 
 Family gemma3_family() {
   Family family{"gemma3", describe_gemma3};
+  family.gguf.restate = restate_gemma3;
   family.gguf.defaults = R"({"sliding_window": null})";
   family.gguf.complete_config = [](Json& config, const StoredTensors& /*tensors*/) {
     constexpr int64_t kLayersOf27B = 62;

@@ -166,6 +166,11 @@ Family gemma4_family() {
 
   family.gguf.bare_tensors = {".scale"};
   family.gguf.merging_tokenizer = "gemma4";
+  family.gguf.restate = [](GgufContents& file) {
+    file.rename_tensors("ffn_gate_inp.per_expert_scale", "ffn_down_exps.scale");
+    file.rename_tensors("layer_scalar", "layer_output_scale");
+    file.rename_tensors("model.vision_tower", "vision_tower");
+  };
   family.gguf.complete_config = complete_gemma4_config;
   family.gguf.rope_divisors = [](const ModelOutline& model) {
     return std::vector<RopeDivisors>{{"rope_freqs.weight", model.rope.frequencies}};

@@ -49,6 +49,13 @@ StoredMatrixPtr outputs_of_expert(const StoredTensor& stack, int64_t expert) {
   return transpose_dense(*stack.matrix, expert * rows, rows);
 }
 
+/// Row `first` and every `step`th after it.
+StoredMatrixPtr alternate_rows(const StoredMatrixPtr& matrix, int64_t first, int64_t step) {
+  std::vector<int64_t> rows;
+  for (int64_t row = first; row < matrix->rows(); row += step) rows.push_back(row);
+  return select_rows(matrix, std::move(rows));
+}
+
 /// Cuts transformers' stacks into each expert's tensors. The outputs of gate and up alternate.
 void separate_gpt_oss_experts(Checkpoint& checkpoint) {
   constexpr std::string_view kExperts = "mlp.experts.";
@@ -70,17 +77,43 @@ void separate_gpt_oss_experts(Checkpoint& checkpoint) {
     for (int64_t expert = 0; expert < stack.shape[0]; ++expert) {
       const StoredMatrixPtr outputs = outputs_of_expert(stack, expert);
       for (int64_t role = 0; role < std::ssize(roles); ++role) {
-        std::vector<int64_t> rows;
-        for (int64_t row = role; row < outputs->rows(); row += std::ssize(roles))
-          rows.push_back(row);
         separate[fmt::format("{}{}{}.{}_proj.{}", name.substr(0, start), kExperts, expert,
                              roles[role], is_bias ? "bias" : "weight")] =
-            stack.with_matrix(select_rows(outputs, std::move(rows)));
+            stack.with_matrix(alternate_rows(outputs, role, std::ssize(roles)));
       }
       check_tensor_count(separate.size());
     }
   }
   checkpoint.tensors = std::move(separate);
+}
+
+/// Ollama has its own names, implies YaRN, and at first kept gate and up alternating in one stack.
+void restate_gpt_oss(GgufContents& file) {
+  if (file.architecture != "gptoss") return;
+  if (file.keys.value("rope.scaling.factor", Json(0)) != 0)
+    file.keys.emplace("rope.scaling.type", "yarn");
+  file.rename_tensors("attn_out", "attn_output");
+  file.rename_tensors("ffn_norm", "post_attention_norm");
+  for (const auto& [name, stack] : StoredTensors(file.tensors)) {
+    const size_t start = name.find("ffn_gate_up_exps.");
+    if (start == name.npos) continue;
+    const bool is_bias = name.ends_with(".bias");
+    if (stack.shape.size() != (is_bias ? 2 : 3) || stack.shape[1] % 2 != 0 ||
+        (is_bias && stack.matrix->is_quantized()))
+      fail("tensor {}: {} is no stack of gates and ups", stack.name, shape_text(stack.shape));
+    for (int64_t expert = 0; expert < stack.shape[0]; ++expert) {
+      const StoredMatrixPtr outputs =
+          is_bias ? transpose_dense(*stack.matrix, expert, 1)
+                  : slice_rows(stack.matrix, expert * stack.shape[1], stack.shape[1]);
+      for (const int role : {0, 1}) {
+        file.tensors[fmt::format("{}ffn_{}.{}.{}", name.substr(0, start), role == 0 ? "gate" : "up",
+                                 expert, is_bias ? "bias" : "weight")] =
+            stack.with_matrix(alternate_rows(outputs, role, 2));
+      }
+      check_tensor_count(file.tensors.size());
+    }
+    file.tensors.erase(name);
+  }
 }
 
 /// Older files do not say that YaRN's ramp is not rounded, though the model is the same.
@@ -96,6 +129,8 @@ Family gpt_oss_family() {
   Family family{"gpt_oss", describe_gpt_oss, false};
   family.safetensors.after_reading = separate_gpt_oss_experts;
   family.gguf.architecture = "gpt-oss";
+  family.gguf.other_architectures = {"gptoss"};
+  family.gguf.restate = restate_gpt_oss;
   family.gguf.complete_config = complete_gpt_oss_config;
   return family;
 }

@@ -95,13 +95,22 @@ void complete_lfm2_config(Json& config, const StoredTensors& tensors) {
   }
 }
 
+/// Ollama's early files name the last norm as Llama does, and give the MLP's unadjusted width.
+void restate_lfm2(GgufContents& file) {
+  file.rename_tensors("output_norm", "token_embd_norm");
+  const auto gate = file.tensors.find("blk.0.ffn_gate.weight");
+  if (gate != file.tensors.end()) file.keys["feed_forward_length"] = gate->second.matrix->rows();
+}
+
 Family lfm2_variant(std::string_view name, ModelSpec (*describe)(const Config&),
                     std::string_view architecture) {
   Family family{name, describe, false};
   family.gguf.architecture = architecture;
   family.gguf.defaults = R"({"block_auto_adjust_ff_dim": false})";
+  family.gguf.restate = restate_lfm2;
   family.gguf.complete_config = complete_lfm2_config;
   family.gguf.keys = {{"shortconv.l_cache", "/conv_L_cache"},
+                      {"expert_weights_scale", "/routed_scaling_factor"},
                       {"expert_gating_func", "/gguf_gating"}};
   return family;
 }

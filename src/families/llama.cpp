@@ -28,6 +28,11 @@ std::vector<RopeDivisors> llama3_divisors(const ModelOutline& model) {
 Family llama_family() {
   Family family{"llama", describe_llama};
   family.gguf.permutes_qk = true;
+  family.gguf.restate = [](GgufContents& file) {
+    // Ollama's count of rotated channels is the width over the heads, whatever a head's own width.
+    if (file.keys.contains("attention.head_dim")) file.keys.erase("rope.dimension_count");
+    file.rename_key("attention.head_dim", "attention.key_length");
+  };
   family.gguf.defaults = R"({"rope_theta": 10000})";
   family.gguf.rope_divisors = llama3_divisors;
   family.gguf.window_is_ignored = true;

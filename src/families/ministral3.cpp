@@ -24,9 +24,9 @@ ModelSpec describe_ministral3(const Config& given) {
   });
 }
 
-/// GGUF stores only `mscale_all_dim`, and implies an `mscale` of 1.
+/// llama.cpp stores only `mscale_all_dim`, and implies an `mscale` of 1.
 void complete_ministral3_config(Json& config, const StoredTensors& /*tensors*/) {
-  config["rope_parameters"]["mscale"] = 1;
+  config["rope_parameters"].emplace("mscale", 1);
 }
 
 }  // namespace
@@ -36,8 +36,16 @@ Family ministral3_family() {
   family.gguf.architecture = "mistral3";
   family.gguf.permutes_qk = true;
   family.gguf.defaults = R"({"head_dim": null})";
+  family.gguf.restate = [](GgufContents& file) {
+    file.rename_key("rope.scaling.mscale_all_dim", "rope.scaling.yarn_log_multiplier");
+    file.rename_key("rope.scaling_beta", "attention.temperature_scale");
+    for (const char* key : {"attention.key_length", "attention.value_length"}) {
+      if (file.keys.value(key, Json()) == 0) file.keys.erase(key);  // Ollama's "not given".
+    }
+  };
   family.gguf.complete_config = complete_ministral3_config;
   family.gguf.keys = {
+      {"rope.scaling.mscale", "/rope_parameters/mscale"},
       {"rope.scaling.yarn_log_multiplier", "/rope_parameters/mscale_all_dim"},
       {"attention.temperature_scale", "/rope_parameters/llama_4_scaling_beta"},
   };

@@ -44,6 +44,7 @@ void complete_olmo3_config(Json& config, const StoredTensors& /*tensors*/) {
 Family olmo3_family() {
   Family family{"olmo3", describe_olmo3, false};
   family.gguf.architecture = "olmo2";
+  family.gguf.other_architectures = {"olmo3"};
   family.gguf.defaults = R"({"sliding_window": null})";
   family.gguf.complete_config = complete_olmo3_config;
   family.gguf.keys = {{"rope.freq_base_swa", "/rope_local_base_freq"}};

@@ -114,10 +114,20 @@ void complete_delta_config(Json& config, const StoredTensors& tensors) {
       return tensors.contains(fmt::format("blk.{}.{}.weight", layer, name));
     };
     config["layer_types"].push_back(has("ssm_out") ? "linear_attention" : "full_attention");
+    if (has("ssm_ba")) config["model_type"] = "qwen3_next";  // Ollama may call it qwen35moe.
     for (const char* name : {"attn_qkv", "attn_qkv_gate", "ssm_beta_alpha"}) {
       if (has("ssm_out") && has(name)) config["gguf_delta_tensors"].push_back(name);
     }
   }
+}
+
+/// Ollama's bias has no suffix, and it states the order of value heads that llama.cpp implies.
+void restate_delta_file(GgufContents& file) {
+  file.rename_tensors("ssm_dt.bias", "ssm_dt");
+  file.rename_tensors("ssm_dt", "ssm_dt.bias");
+  const bool is_tiled = !file.tensors.contains("blk.0.ssm_ba.weight");
+  if (file.keys.value("ssm.v_head_reordered", Json()) == is_tiled)
+    file.keys.erase("ssm.v_head_reordered");
 }
 
 ModelSpec describe_qwen3_5(const Config& config) {
@@ -174,6 +184,7 @@ Family delta_family(std::string_view name, ModelSpec (*describe)(const Config&),
   family.safetensors.after_reading = notice_converted_norms;
   family.gguf.architecture = architecture;
   family.gguf.has_fused_qkv = true;
+  family.gguf.restate = restate_delta_file;
   family.gguf.complete_config = complete_delta_config;
   family.gguf.keys = {
       {"ssm.conv_kernel", "/linear_conv_kernel_dim"},

@@ -74,9 +74,12 @@ const Family& family_named(std::string_view model_type) {
 }
 
 const Family* find_gguf_family(std::string_view architecture) {
-  const std::span<const Family> all = families();
-  const auto found = std::ranges::find(all, architecture, &Family::gguf_architecture);
-  return found != all.end() ? &*found : nullptr;
+  for (const Family& family : families()) {
+    if (architecture == family.gguf_architecture() ||
+        std::ranges::count(family.gguf.other_architectures, architecture) > 0)
+      return &family;
+  }
+  return nullptr;
 }
 
 Checkpoint open_checkpoint(const std::filesystem::path& path) {

@@ -10,4 +10,7 @@ namespace bitlens {
 /// "tokenizer.ggml.model". Its strings need not be valid UTF-8. Errors name the file.
 JsonField read_gguf_metadata(const std::filesystem::path& path);
 
+/// Whether metadata has keys that only Ollama's converter writes.
+bool is_written_by_ollama(const Json& metadata);
+
 }  // namespace bitlens

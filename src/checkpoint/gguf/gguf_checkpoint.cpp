@@ -29,10 +29,16 @@ std::vector<int64_t> presented_shape(const GgufFile::Entry& entry, const Json& m
   return shape;
 }
 
+const GgmlType& type_of_entry(const GgufFile& file, const GgufFile::Entry& entry) {
+  if (file.ggjt_version) return find_legacy_ggml_type(entry.type, *file.ggjt_version);
+  // No stack of experts is as old as the type that ggml gave this id.
+  if (entry.type == ollama_mxfp4_type().id && entry.shape.size() == 3) return ollama_mxfp4_type();
+  return find_ggml_type(entry.type);
+}
+
 StoredTensor read_gguf_tensor(const GgufFile& file, const GgufFile::Entry& entry,
                               const Json& metadata, const std::vector<float>& factors = {}) {
-  const GgmlType& type = file.ggjt_version ? find_legacy_ggml_type(entry.type, *file.ggjt_version)
-                                           : find_ggml_type(entry.type);
+  const GgmlType& type = type_of_entry(file, entry);
   const int64_t elements = element_count(entry.shape);
   if (elements == 0) fail("its shape, {}, is empty", shape_text(entry.shape));
   const std::vector<int64_t> shape = presented_shape(entry, metadata);

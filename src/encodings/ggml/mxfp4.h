@@ -21,4 +21,18 @@ struct Mxfp4 {
 };
 static_assert(sizeof(Mxfp4) == 17);
 
+/// MXFP4 as Ollama first stored it, where a byte holds two neighbouring weights.
+struct PairedMxfp4 {
+  static constexpr Layout kLayout = Mxfp4::kLayout;
+  static constexpr int kColumns = Mxfp4::kColumns;
+
+  Mxfp4 block;
+
+  void split(const Fields& fields) const {
+    block.split(fields);
+    for (int column = 0; column < kColumns; ++column)
+      fields.codes[column] = (block.nibbles[column / 2] >> (column % 2 * 4)) & 15;
+  }
+};
+
 }  // namespace bitlens::ggml

@@ -109,6 +109,19 @@ constexpr GgufKey kCommonKeys[] = {
     {"rope.dimension_sections"},
     {"leading_dense_block_count"},
     {"expert_shared_feed_forward_length"},
+
+    // Ollama's spellings, and its keys that matter only for pictures.
+    {"rope.scaling.beta_fast", "/rope_parameters/beta_fast"},
+    {"rope.scaling.beta_slow", "/rope_parameters/beta_slow"},
+    {"norm_top_k_prob", "/norm_topk_prob"},
+    {"mrope_sections"},
+    {"rope.mrope_section"},
+    {"rope.mrope_interleaved"},
+    {"image_token_id"},
+    {"image_token_index"},
+    {"vision_start_token_id"},
+    {"vision_end_token_id"},
+    {"spatial_merge_size"},
 };
 
 }  // namespace

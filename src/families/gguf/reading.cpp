@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/limits.h"
+#include "checkpoint/containers/gguf_metadata.h"
 #include "checkpoint/gguf/gguf_checkpoint.h"
 #include "families/gguf/attention_rows.h"
 #include "families/gguf/keys.h"
@@ -26,16 +27,24 @@ std::vector<GgufKey> readable_keys(const GgufTraits& traits) {
 
 /// Whether this value of a key asks for what bitlens does anyway.
 bool is_usual_value(std::string_view key, const Json& value) {
-  if (key == "rope.scaling.yarn_ext_factor") return value == 1;  // YaRN in full.
+  if (key == "rope.scaling.yarn_ext_factor" || key == "rope.scaling.extrapolation_factor")
+    return value == 1;  // YaRN in full.
+  if (key == "attention.causal") return value == true;
   if (key == "tensor_data_layout") return value == "reference" || value == "Meta AI original pth";
   return false;
+}
+
+/// Ollama keeps a model's encoders in the same file.
+bool describes_encoder(std::string_view key) {
+  return key.starts_with("vision.") || key.starts_with("audio.") || key.starts_with("mm.");
 }
 
 void translate_key(const std::vector<GgufKey>& keys, std::string_view name, const Json& value,
                    Json& config) {
   const auto key = std::ranges::find(keys, name, &GgufKey::name);
   if (key == keys.end()) {
-    if (!is_usual_value(name, value)) config["unknown_settings"].push_back(name);
+    if (!is_usual_value(name, value) && !describes_encoder(name))
+      config["unknown_settings"].push_back(name);
     return;
   }
   if (key->setting.empty()) return;
@@ -45,7 +54,11 @@ void translate_key(const std::vector<GgufKey>& keys, std::string_view name, cons
 }
 
 void complete_rope_scaling(Json& rope, const StoredTensors& tensors) {
-  if (rope.value("factor", Json()) == 0) rope.erase("factor");
+  // Converters write these for settings that a config lacks.
+  for (const char* key : {"factor", "beta_fast", "beta_slow"}) {
+    if (rope.value(key, Json()) == 0) rope.erase(key);
+  }
+  if (rope.value("rope_type", Json()) == "") rope.erase("rope_type");
   if (rope.contains("factor") && !rope.contains("rope_type")) rope["rope_type"] = "linear";
   if (rope.value("rope_type", Json()) == "none") rope["rope_type"] = "default";
 
@@ -95,19 +108,39 @@ void infer_from_tensors(Json& config, const StoredTensors& tensors) {
   config["tie_word_embeddings"] = !tensors.contains("output.weight");
   config["attention_bias"] = tensors.contains("blk.0.attn_output.bias");
   config["mlp_bias"] = tensors.contains("blk.0.ffn_down.bias");
+  for (const auto& [name, tensor] : tensors) {
+    if (name.starts_with("blk.") && name.ends_with(".ffn_down_exps.weight") &&
+        tensor.shape.size() == 3)
+      config.emplace("moe_intermediate_size", tensor.shape[2]);
+  }
+}
+
+/// A file's keys and tensors, as llama.cpp's converter would have written them.
+GgufContents restated_contents(const Json& metadata, const Family& family, StoredTensors& tensors) {
+  GgufContents file{.architecture = metadata.at("general.architecture").get<std::string>(),
+                    .is_by_ollama = is_written_by_ollama(metadata),
+                    .tensors = tensors};
+  const std::string prefix = file.architecture + ".";
+  for (const auto& item : metadata.items()) {
+    if (item.key().starts_with(prefix)) {
+      file.keys[item.key().substr(prefix.size())] = item.value();
+    } else if (item.key().starts_with("prism.hadamard.")) {  // The stored weights are rotated.
+      file.keys[item.key()] = item.value();
+    }
+  }
+  if (family.gguf.restate != nullptr) family.gguf.restate(file);
+  return file;
 }
 
 /// Restates GGUF's metadata as transformers' config.json would.
-Json translate_metadata(const Json& metadata, const Family& family, const StoredTensors& tensors) {
+Json translate_metadata(const GgufContents& file, const Family& family) {
+  const StoredTensors& tensors = file.tensors;
   Json config = {{"model_type", family.name}, {"rope_parameters", Json::object()}};
   const std::vector<GgufKey> keys = readable_keys(family.gguf);
-  const std::string prefix = std::string(family.gguf_architecture()) + ".";
-  for (const auto& item : metadata.items()) {
-    if (item.key().starts_with(prefix)) {
-      translate_key(keys, std::string_view(item.key()).substr(prefix.size()), item.value(), config);
-    } else if (item.key().starts_with("prism.hadamard.")) {  // The stored weights are rotated.
-      config["unknown_settings"].push_back(item.key());
-    }
+  for (const auto& item : file.keys.items()) translate_key(keys, item.key(), item.value(), config);
+  if (file.is_by_ollama && file.keys.value("rope.scaling.type", Json()) == "yarn" &&
+      !file.keys.contains("rope.scaling.original_context_length")) {
+    fail("YaRN needs rope.scaling.original_context_length, which Ollama's converter left out");
   }
   complete_rope_scaling(config["rope_parameters"], tensors);
   translate_layer_lists(config, tensors);
@@ -145,8 +178,9 @@ Checkpoint translate_gguf(RawCheckpoint raw) {
   const Family* known = find_gguf_family(architecture);
   const Family family = known != nullptr ? *known : Family{.name = architecture};
   with_context(checkpoint.path, [&] {
+    const GgufContents file = restated_contents(raw.metadata, family, checkpoint.tensors);
     if (!family.gguf.has_fused_qkv) separate_qkv(checkpoint.tensors);
-    const Config config(translate_metadata(raw.metadata, family, checkpoint.tensors));
+    const Config config(translate_metadata(file, family));
     checkpoint.config = with_recognized_family(config, architecture);
     if (family.gguf.permutes_qk) unpermute_qk(checkpoint.config, checkpoint.tensors);
   });

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "checkpoint/checkpoint.h"
+#include "families/gguf/contents.h"
 #include "families/gguf/outline.h"
 
 namespace bitlens {
@@ -48,6 +49,7 @@ struct RopeDivisors {
 
 struct GgufTraits {
   std::string_view architecture;  ///< `general.architecture`. Empty: the family's name.
+  std::vector<std::string_view> other_architectures;  ///< Further names that are read as this.
 
   /// Another family's architecture, if this one is written as that, with that one's traits.
   std::string_view written_as;
@@ -65,6 +67,8 @@ struct GgufTraits {
 
   // Reading.
 
+  /// Makes what another converter wrote, such as Ollama's, into what llama.cpp's would have.
+  void (*restate)(GgufContents& file) = nullptr;
   std::string_view defaults = "{}";  ///< What llama.cpp takes for absent settings, in JSON.
   /// Adds the settings that llama.cpp infers, once the keys are translated.
   void (*complete_config)(Json& config, const StoredTensors& tensors) = nullptr;

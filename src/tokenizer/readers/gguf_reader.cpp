@@ -1,6 +1,7 @@
 #include "tokenizer/readers/gguf_reader.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <cmath>
 #include <utility>
@@ -17,13 +18,21 @@
 namespace bitlens {
 namespace {
 
+/// Ollama writes "default" for a way of splitting that it does not know, and goes by the
+/// architecture.
+constexpr auto kImpliedPresets = std::to_array<std::pair<std::string_view, std::string_view>>(
+    {{"gptoss", "gpt-4o"}, {"lfm2", "lfm2"}, {"mistral3", "tekken"}, {"olmo3", "dbrx"}});
+
 /// Reads a tokenizer from metadata, with llama.cpp's defaults for the keys that are left out.
 class GgufTokenizerReader {
  public:
   explicit GgufTokenizerReader(JsonField metadata) : metadata_(std::move(metadata)) {}
 
   TokenizerDefinition read() && {
-    const std::string_view model = key("model").string();
+    std::string_view model = key("model").string();
+    // Ollama calls Gemma 4's merges a SentencePiece model.
+    if (model == "llama" && key("pre").equals("gemma4") && key("merges").present())
+      model = "gemma4";
     if (model != "llama" && model != "gpt2" && model != "gemma4") key("model").unsupported();
     read_tokens();
     definition_.bos = token_id("bos_token_id");
@@ -45,11 +54,23 @@ class GgufTokenizerReader {
     return metadata_[fmt::format("tokenizer.ggml.{}", name)];
   }
 
+  std::string_view architecture() const { return metadata_["general.architecture"].string_or(""); }
+
   std::optional<Token> token_id(std::string_view name) const {
     const JsonField id = key(name);
     // Some converters write -1, signed or not, for a token that the model lacks.
     if (!id.present() || id.integer() == -1 || id.integer() == UINT32_MAX) return std::nullopt;
     return read_token_id(id, definition_.vocabulary);
+  }
+
+  /// A list of ids, less those that stand for no token.
+  std::vector<Token> token_ids(std::string_view name) const {
+    std::vector<Token> tokens;
+    if (!key(name).present()) return tokens;
+    for (const int64_t id : key(name).integers(INT32_MIN, UINT32_MAX)) {
+      if (definition_.vocabulary.contains(id)) tokens.push_back(static_cast<Token>(id));
+    }
+    return tokens;
   }
 
   std::vector<double> per_token(std::string_view name, size_t count, double fallback) const {
@@ -119,14 +140,26 @@ class GgufTokenizerReader {
     const Vocabulary& vocabulary = definition_.vocabulary;
     if (!key("bos_token_id").present() && vocabulary.contains(1)) definition_.bos = 1;
     if (!key("eos_token_id").present() && vocabulary.contains(2)) definition_.eos = 2;
-    spell_spaces_as_markers(true);
+    // Ollama does not record that Gemma puts no space before a text.
+    spell_spaces_as_markers(!is_written_by_ollama(metadata_.json()) ||
+                            !architecture().starts_with("gemma"));
     definition_.model = std::make_unique<ScoredBpe>(
         Fallback{.bytes = true, .unknown = token_id("unknown_token_id").value_or(0)});
     definition_.set_adds_bos(key("add_bos_token").boolean_or(definition_.bos.has_value()));
   }
 
-  void set_up_byte_level() {
+  std::string_view preset_name() const {
+    constexpr Token kLlama3EndOfTurn = 128009;
     const std::string_view name = key("pre").string_or("default");
+    if (name != "default") return name;
+    for (const auto& [owner, preset] : kImpliedPresets) {
+      if (architecture() == owner) return preset;
+    }
+    return definition_.vocabulary.find("<|eot_id|>") == kLlama3EndOfTurn ? "llama-bpe" : name;
+  }
+
+  void set_up_byte_level() {
+    const std::string_view name = preset_name();
     const GgufPreset* preset = find_gguf_preset(name);
     if (preset == nullptr) key("pre").unsupported();
     if (name == "default") {
@@ -156,9 +189,10 @@ class GgufTokenizerReader {
     for (const std::string_view name : {"eot_token_id", "eom_token_id"}) {
       if (const std::optional<Token> token = token_id(name)) definition_.add_stop_token(*token);
     }
+    for (const Token token : token_ids("eos_token_ids")) definition_.add_stop_token(token);
     definition_.stop_at_end_of_turn();
 
-    // A GGUF file keeps one EOS id. These are the others that generation_config.json lists.
+    // llama.cpp keeps one EOS id. These are the others that generation_config.json lists.
     for (const std::string_view spelling :
          {"<|endoftext|>", "<|end_of_text|>", "<eos>", "<|tool_response>"}) {
       const std::optional<Token> token = definition_.vocabulary.find(spelling);
