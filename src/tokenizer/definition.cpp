@@ -10,7 +10,8 @@ namespace {
 
 constexpr std::array kEndOfTurnSpellings = {
     "<|eot_id|>", "<|eom_id|>",    "<|eot|>", "<|im_end|>",
-    "<|end|>",    "<end_of_turn>", "<turn|>", "<|END_OF_TURN_TOKEN|>"};
+    "<|end|>",    "<end_of_turn>", "<turn|>", "<|END_OF_TURN_TOKEN|>",
+    "<|return|>", "<|call|>"};
 
 }  // namespace
 
@@ -30,6 +31,8 @@ void TokenizerDefinition::stop_at_end_of_turn() {
     const std::optional<Token> token = vocabulary.find(spelling);
     if (!token || !added_tokens.contains(*token)) continue;
     make_control(*token);
+    // In gpt-oss's format it closes the reasoning, and the answer follows.
+    if (spelling == "<|end|>" && vocabulary.find("<|return|>")) continue;
     add_stop_token(*token);
   }
 }

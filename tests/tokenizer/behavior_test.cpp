@@ -199,6 +199,19 @@ TEST_F(TokenizerFolder, TekkenMergesByRankAfterItsSpecialTokens) {
   EXPECT_THAT(load().encode("[THINK]<SPECIAL_3>"), ElementsAre(0, 2, 3));
 }
 
+TEST_F(TokenizerFolder, AReplyInChannelsGoesOnAfterTheFirst) {
+  Json file = parse_json(fixture_bytes("gpt2/tokenizer.json"));
+  const auto add = [&](int id, const char* spelling) {
+    file["added_tokens"].push_back({{"id", id}, {"content", spelling}, {"special", true}});
+    folder.write("tokenizer.json", file.dump());
+  };
+  add(2000, "<|end|>");
+  EXPECT_EQ(load().stop_tokens(), std::vector<Token>({2000}));
+  add(2001, "<|return|>");
+  add(2002, "<|call|>");
+  EXPECT_EQ(load().stop_tokens(), std::vector<Token>({2001, 2002}));
+}
+
 TEST_F(TokenizerFolder, NamesWhatIsWrongInTekken) {
   const auto loading_edited = [&](std::string_view from, std::string_view to) {
     std::string content(kHandwrittenTekken);
