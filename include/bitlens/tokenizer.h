@@ -49,6 +49,9 @@ class Tokenizer {
   /// Every token that ends a reply: EOS, end of turn, and those of generation_config.json.
   const std::vector<Token>& stop_tokens() const;
 
+  /// The model's `suppress_tokens`, which generation never draws.
+  const std::vector<Token>& suppressed_tokens() const;
+
  private:
   friend class TextStream;
   struct State;

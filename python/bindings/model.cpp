@@ -71,7 +71,8 @@ void bind_tokenizer(nb::module_& module) {
       .def_prop_ro("size", &Tokenizer::size)
       .def_prop_ro("bos", &Tokenizer::bos)
       .def_prop_ro("eos", &Tokenizer::eos)
-      .def_prop_ro("stop_tokens", &Tokenizer::stop_tokens);
+      .def_prop_ro("stop_tokens", &Tokenizer::stop_tokens)
+      .def_prop_ro("suppressed_tokens", &Tokenizer::suppressed_tokens);
 }
 
 std::filesystem::path resolve(const std::string& name, const nb::callable& on_progress) {

@@ -128,6 +128,7 @@ class Tokenizer:
     bos: int | None
     eos: int | None
     stop_tokens: list[int]
+    suppressed_tokens: list[int]
     def encode(self, text: str, add_special: bool, /) -> list[int]: ...
     def decode(self, tokens: Sequence[int], show_special: bool, /) -> str: ...
 

@@ -287,6 +287,7 @@ class Model(ModelHooks, ModelText, ModelWeights):
             max_new_tokens,
             self.cfg.n_ctx,
             self._stop_tokens(eos_token_id) if stop_at_eos else [],
+            self.tokenizer.suppressed_token_ids if self._has_vocabulary() else [],
             use_past_kv_cache,
             verbose,
         )

@@ -7,10 +7,18 @@
 #include "base/error.h"
 
 namespace bitlens {
+namespace {
+
+LogitBias with_suppressed_tokens(LogitBias bias, const Tokenizer& tokenizer) {
+  for (const Token token : tokenizer.suppressed_tokens()) bias[token] = -INFINITY;
+  return bias;
+}
+
+}  // namespace
 
 ReplyWriter::ReplyWriter(const Tokenizer& tokenizer, const GenerateOptions& options, int64_t room)
     : tokenizer_(tokenizer),
-      sampler_(options.sampling, options.logit_bias),
+      sampler_(options.sampling, with_suppressed_tokens(options.logit_bias, tokenizer)),
       stream_(tokenizer, options.starts_text),
       filter_(options.stop_texts),
       stop_tokens_(options.stop_tokens.value_or(tokenizer.stop_tokens())),

@@ -39,6 +39,7 @@ struct TokenizerDefinition {
   std::optional<Token> bos;
   std::optional<Token> eos;
   std::vector<Token> stop_tokens;
+  std::vector<Token> suppressed_tokens;
 
   /// Makes `token` end a reply.
   void add_stop_token(Token token);

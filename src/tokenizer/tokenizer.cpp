@@ -152,6 +152,10 @@ std::optional<Token> Tokenizer::bos() const { return state_->definition.bos; }
 std::optional<Token> Tokenizer::eos() const { return state_->definition.eos; }
 const std::vector<Token>& Tokenizer::stop_tokens() const { return state_->definition.stop_tokens; }
 
+const std::vector<Token>& Tokenizer::suppressed_tokens() const {
+  return state_->definition.suppressed_tokens;
+}
+
 TextStream::TextStream(Tokenizer tokenizer, bool starts_text)
     : tokenizer_(std::move(tokenizer)), at_start_(starts_text) {}
 

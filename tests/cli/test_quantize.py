@@ -1,8 +1,9 @@
+import itertools
 import json
 import resource
 
 import pytest
-from support import DENSE, GGUF, MIXED, bitlens, edit_json, error_of
+from support import DENSE, GGUF, MIXED, bitlens, edit_json, error_of, read_npy
 
 
 def encodings(model):
@@ -109,3 +110,20 @@ def test_force_spares_the_source_and_other_files(model, tmp_path):
     (tmp_path / "notes").mkdir()
     (tmp_path / "notes/thesis.txt").write_text("years of work")
     assert "thesis.txt" in error_of("quantize", model, "nf4", "-o", tmp_path / "notes", "--force")
+
+
+@pytest.mark.parametrize("recipe", ["q8_0", "affine_8"])
+def test_suppressed_tokens_are_never_drawn_but_keep_their_logits(model, tmp_path, recipe):
+    def next_logits():
+        bitlens("logits", model, "-p", "the river", "-o", tmp_path / "logits.npy")
+        return read_npy(tmp_path / "logits.npy")[-1]
+
+    before = next_logits()
+    [kept] = map(int, bitlens("tokenize", model, "q").stdout.split())
+    others = [token for token in range(len(before)) if token != kept]
+    edit_json(model / "generation_config.json", suppress_tokens=others)
+    assert next_logits() == before
+    bitlens("quantize", model, recipe, "-o", tmp_path / "out")
+    for path, temperature in itertools.product((model, tmp_path / "out"), (0, 2)):
+        options = ["--raw", "-p", "the river", "-n", 8, "--temperature", temperature]
+        assert bitlens("run", path, *options).stdout.strip() == "q" * 8

@@ -1,8 +1,11 @@
+import json
+
 import pytest
 import torch
 
+import bitlens
 from bitlens.text.generation import Sampling
-from cases import KINDS, load_case, random_tokens
+from cases import KINDS, copy_case, load_case, random_tokens
 
 
 @pytest.mark.parametrize("case", KINDS)
@@ -75,3 +78,14 @@ def test_draws_follow_the_settings(sampling, expected):
     history, mask = torch.tensor([[0, 1, 1]] * 20000), torch.tensor([[0, 1, 1]] * 20000)
     shares = sampling.draw(logits, history, mask).bincount(minlength=4) / 20000
     assert shares.tolist() == pytest.approx(expected, abs=0.015)
+
+
+def test_suppressed_tokens_are_never_drawn(tmp_path):
+    folder = copy_case("models/qwen2-bf16-sharded", tmp_path / "model")
+    suppressed = [token for token in range(320) if token != 7]
+    (folder / "generation_config.json").write_text(json.dumps({"suppress_tokens": suppressed}))
+    model = bitlens.load(folder)
+    tokens = random_tokens(model, 2, 3)
+    assert model(tokens).isfinite().all()
+    for do_sample in (False, True):
+        assert model.generate(tokens, 4, do_sample=do_sample)[:, 3:].unique().tolist() == [7]

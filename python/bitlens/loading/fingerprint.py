@@ -89,7 +89,7 @@ def canonical_config(path: Path) -> bytes:
 
 
 def special_token_ids(path: Path) -> bytes:
-    """A generation config's BOS and EOS ids, which are all that the engine takes from it."""
+    """A generation config's BOS and EOS ids, which are all of it that activations depend on."""
     try:
         config = json.loads(path.read_bytes())
         parts = (config, config.get("text_config") or {})

@@ -52,6 +52,7 @@ class Generation:
     max_new_tokens: int
     context: int
     stop_tokens: list[int]  # The first fills the rest of a finished sequence.
+    suppressed_tokens: list[int]
     uses_cache: bool
     shows_progress: bool
 
@@ -62,6 +63,7 @@ class Generation:
         prompt, tokens = tokens.long(), tokens.long().gather(1, order)
         is_finished = torch.zeros(len(tokens), dtype=torch.bool)
         stop_tokens = torch.tensor(self.stop_tokens, dtype=torch.long)
+        suppressed = torch.tensor(self.suppressed_tokens, dtype=torch.long)
         fed = 0
         for step in ProgressBar(
             range(self.max_new_tokens), disable=None if self.shows_progress else True
@@ -73,7 +75,9 @@ class Generation:
                 tokens[:, fed:], mask[:, fed:], _core.Output.last_logits, keep=self.uses_cache
             )
             fed = tokens.shape[1] if self.uses_cache else 0
-            drawn = self.sampling.draw(logits[:, -1], tokens, mask)
+            scores = logits[:, -1]
+            scores = scores.index_fill(1, suppressed[suppressed < scores.shape[1]], -torch.inf)
+            drawn = self.sampling.draw(scores, tokens, mask)
             if self.stop_tokens:
                 drawn[is_finished] = self.stop_tokens[0]
                 is_finished |= torch.isin(drawn, stop_tokens)

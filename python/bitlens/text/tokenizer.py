@@ -67,6 +67,11 @@ class Tokenizer:
         """Every token that ends a reply."""
         return self._native.stop_tokens
 
+    @property
+    def suppressed_token_ids(self) -> list[int]:
+        """The model's `suppress_tokens`, which `generate` never draws."""
+        return self._native.suppressed_tokens
+
     def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
         """The tokens of a text, with the BOS and EOS that the vocabulary asks for."""
         if not isinstance(text, str):

@@ -72,6 +72,8 @@ void describe_special_tokens(const TokenizerDefinition& definition, GgufHeader& 
   std::erase(other_stops, definition.eos);
   if (!other_stops.empty()) set("eot_token_id", other_stops.back());
   if (other_stops.size() > 1) set("eom_token_id", other_stops.rbegin()[1]);
+  if (!definition.suppressed_tokens.empty())
+    header.set_integers(vocabulary_key("suppress_tokens"), definition.suppressed_tokens);
   header.set_flag(vocabulary_key("add_bos_token"), !definition.opening.empty());
   header.set_flag(vocabulary_key("add_eos_token"), !definition.closing.empty());
 }

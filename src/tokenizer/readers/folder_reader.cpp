@@ -177,6 +177,10 @@ TokenizerDefinition read_tokenizer_folder(const std::filesystem::path& folder) {
     });
   }
   definition.stop_at_end_of_turn();
+  SettingsFile(folder / "generation_config.json").read([&](const JsonField& config) {
+    definition.suppressed_tokens =
+        read_config_ids(config["suppress_tokens"], definition.vocabulary);
+  });
 
   // A tokenizer.model cannot say whether to add BOS, and the models that ship one expect it.
   if (is_sentencepiece) definition.set_adds_bos(definition.bos.has_value());

@@ -45,6 +45,7 @@ class GgufTokenizerReader {
 
     definition_.set_adds_eos(key("add_eos_token").boolean_or(false));
     read_stop_tokens();
+    definition_.suppressed_tokens = token_ids("suppress_tokens");
     if (is_phi3()) strip_whitespace_after_turn_markers();
     return std::move(definition_);
   }
