@@ -35,6 +35,7 @@ ModelSpec describe_cohere2(const Config& given) {
 
 Family cohere2_family() {
   Family family{"cohere2", describe_cohere2};
+  family.wrappers.tying_by_default = {"aya_vision", "cohere2_vision"};
   family.gguf.lends_keys = true;
   family.gguf.keys = {
       {"logit_scale", "/logit_scale",

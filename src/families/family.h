@@ -20,6 +20,9 @@ struct WrapperTraits {
   std::vector<std::string_view> encoders;
   /// The `model_type` of shells that keep a tied head tied, whatever `lm_head` they store.
   std::vector<std::string_view> ignoring_stored_head;
+  /// The `model_type` of shells that tie the head unless they say otherwise, whatever their decoder
+  /// says.
+  std::vector<std::string_view> tying_by_default;
 };
 
 /// How a family's safetensors are read.

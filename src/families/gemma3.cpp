@@ -54,6 +54,7 @@ void restate_gemma3(GgufContents& file) {
 
 Family gemma3_family() {
   Family family{"gemma3", describe_gemma3};
+  family.wrappers.tying_by_default = {"gemma3"};
   family.gguf.restate = restate_gemma3;
   family.gguf.defaults = R"({"sliding_window": null})";
   family.gguf.complete_config = [](Json& config, const StoredTensors& /*tensors*/) {

@@ -160,6 +160,7 @@ GgufValue gemma4_mlp_widths(const ModelOutline& model) {
 Family gemma4_family() {
   Family family{"gemma4", describe_gemma4};
   family.wrappers.encoders = {"embed_audio", "embed_vision"};
+  family.wrappers.tying_by_default = {"gemma4", "gemma4_unified"};
   family.mlx.renamings = {{"experts.0.", "experts.switch_glu."}};
   // Under the older keys, the full layers' RoPE would pass for that of all layers.
   family.mlx.reads_older_config = false;

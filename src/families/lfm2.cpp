@@ -105,6 +105,7 @@ void restate_lfm2(GgufContents& file) {
 Family lfm2_variant(std::string_view name, ModelSpec (*describe)(const Config&),
                     std::string_view architecture) {
   Family family{name, describe, false};
+  family.wrappers.tying_by_default = {"lfm2_vl"};
   family.gguf.architecture = architecture;
   family.gguf.defaults = R"({"block_auto_adjust_ff_dim": false})";
   family.gguf.restate = restate_lfm2;

@@ -33,6 +33,7 @@ void complete_ministral3_config(Json& config, const StoredTensors& /*tensors*/) 
 
 Family ministral3_family() {
   Family family{"ministral3", describe_ministral3, false};
+  family.wrappers.tying_by_default = {"mistral3"};
   family.gguf.architecture = "mistral3";
   family.gguf.permutes_qk = true;
   family.gguf.defaults = R"({"head_dim": null})";

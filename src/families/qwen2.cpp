@@ -19,7 +19,9 @@ ModelSpec describe_qwen2(const Config& given) {
 Family qwen2_family() {
   Family family{"qwen2", describe_qwen2};
   // LocateAnything has this decoder, and its own code never loads the head that it stores.
-  family.wrappers = {.encoders = {"mlp1"}, .ignoring_stored_head = {"locateanything"}};
+  family.wrappers = {.encoders = {"mlp1"},
+                     .ignoring_stored_head = {"locateanything"},
+                     .tying_by_default = {"internvl"}};
   return family;
 }
 

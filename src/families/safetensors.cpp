@@ -17,13 +17,19 @@ std::vector<std::string_view> all_wrapper_prefixes() {
   return prefixes;
 }
 
-/// `config` is config.json as stored, with the outermost `model_type`.
-bool ignores_stored_head(const Json& config) {
+/// Whether any family lists the outermost `model_type` of config.json in `shells`.
+bool is_listed_shell(const Json& config, std::vector<std::string_view> WrapperTraits::*shells) {
   const Json type = config.value("model_type", Json());
   return type.is_string() && std::ranges::any_of(families(), [&](const Family& family) {
-           return std::ranges::count(family.wrappers.ignoring_stored_head,
-                                     type.get<std::string>()) > 0;
+           return std::ranges::count(family.wrappers.*shells, type.get<std::string>()) > 0;
          });
+}
+
+/// In transformers a shell owns the head, so its setting counts although its decoder's differs.
+bool shell_ties_head(const Json& config) {
+  return config.contains("text_config") &&
+         Config(config).flag("tie_word_embeddings",
+                             is_listed_shell(config, &WrapperTraits::tying_by_default));
 }
 
 /// Whether a stored head is other than a second copy of the embedding, judged by 16 of its rows.
@@ -68,8 +74,11 @@ Checkpoint translate_safetensors(RawCheckpoint raw) {
         config.is_text("model_type") ? find_family(config.text("model_type")) : nullptr;
     if (family == nullptr) return;
     const SafetensorsTraits& traits = family->safetensors;
+    if (!checkpoint.tensors.contains("lm_head.weight") && shell_ties_head(raw.metadata))
+      config = Config::parse(R"({"tie_word_embeddings": true})").over(config);
     // As in transformers and mlx-lm, a head that differs is used although the config ties it.
-    if (!ignores_stored_head(raw.metadata) && has_own_head(checkpoint.tensors, traits.embedding))
+    if (!is_listed_shell(raw.metadata, &WrapperTraits::ignoring_stored_head) &&
+        has_own_head(checkpoint.tensors, traits.embedding))
       config = Config::parse(R"({"tie_word_embeddings": false})").over(config);
     if (traits.after_reading != nullptr) traits.after_reading(checkpoint);
   });

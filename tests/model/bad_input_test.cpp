@@ -195,6 +195,25 @@ TEST(Configs, MayHaveEverythingUnderTextConfig) {
   EXPECT_EQ(all_logits(copy.path(), tokens), all_logits(original.model, tokens));
 }
 
+TEST(TiedHeads, FollowTheShellAroundADecoder) {
+  const Case original("families/gemma3-long");
+  const EditableModel copy(original);
+  Json text = read_json_object(copy.path() / "config.json");
+  text["tie_word_embeddings"] = false;
+  const std::vector<Token> tokens = {1, 2, 3};
+  const auto logits_within = [&](const char* shell, const Json& ties) {
+    const Json config = {
+        {"model_type", shell}, {"tie_word_embeddings", ties}, {"text_config", text}};
+    copy.write("config.json", config.dump());
+    return all_logits(copy.path(), tokens);
+  };
+  const Logits expected = all_logits(original.model, tokens);
+  EXPECT_EQ(logits_within("llava", true), expected);
+  EXPECT_EQ(logits_within("mistral3", nullptr), expected);
+  EXPECT_THAT([&] { logits_within("llava", nullptr); }, FailsWith("lm_head.weight is missing"));
+  EXPECT_THAT([&] { logits_within("mistral3", false); }, FailsWith("lm_head.weight is missing"));
+}
+
 TEST(Configs, TakeANullForAnAbsentSetting) {
   const Case original("qwen2-bf16-sharded");
   const Json whole = read_json_object(original.model / "config.json");

@@ -96,6 +96,11 @@ QuantizeResult write_model_folder(const Source& source, const fs::path& output,
   OrderedJson config = parse_ordered_json(quote_non_finite(read_model_text(from / "config.json")));
   if (source.spec.head && config.value("tie_word_embeddings", OrderedJson()) == true)
     config["tie_word_embeddings"] = false;
+  // transformers goes by a shell's setting, and mlx-lm by its decoder's.
+  if (config.value("text_config", OrderedJson()).is_object()) {
+    config["tie_word_embeddings"] = !source.spec.head;
+    config["text_config"]["tie_word_embeddings"] = !source.spec.head;
+  }
   std::vector<Piece> pieces = (is_mlx ? plan_mlx : plan_bitsandbytes)(source, config);
 
   StagedFolder folder(output);
