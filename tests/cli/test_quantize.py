@@ -1,3 +1,4 @@
+import base64
 import itertools
 import json
 import resource
@@ -127,3 +128,45 @@ def test_suppressed_tokens_are_never_drawn_but_keep_their_logits(model, tmp_path
     for path, temperature in itertools.product((model, tmp_path / "out"), (0, 2)):
         options = ["--raw", "-p", "the river", "-n", 8, "--temperature", temperature]
         assert bitlens("run", path, *options).stdout.strip() == "q" * 8
+
+
+def write_vocab_and_merges(model, whole):
+    merges = (merge if isinstance(merge, str) else " ".join(merge) for merge in whole["merges"])
+    (model / "vocab.json").write_text(json.dumps(whole["vocab"]))
+    (model / "merges.txt").write_text("\n".join(["#version: 0.2", *merges]), encoding="utf-8")
+    edit_json(model / "tokenizer_config.json", tokenizer_class="Qwen2Tokenizer")
+
+
+def write_tekken(model, _):
+    pieces = [bytes([byte]) for byte in range(256)]
+    pieces += [b"er", b"he", b"th", b"the", b" r", b"iv", b"iver", b" river", b"aa", b"aaa", b" st"]
+    pieces.append(b" stones")  # No merges lead to this one.
+    upper, lower = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+    pattern = (
+        rf"[^\r\n\p{{L}}\p{{N}}]?(?:{upper}*{lower}+|{upper}+{lower}*)"
+        r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    )
+    sizes = {"default_vocab_size": len(pieces) + 20, "default_num_special_tokens": 20}
+    vocab = [
+        {"rank": rank, "token_bytes": base64.b64encode(piece).decode()}
+        for rank, piece in enumerate(pieces)
+    ]
+    content = {"config": sizes | {"pattern": pattern}, "vocab": vocab}
+    (model / "tekken.json").write_text(json.dumps(content))
+    (model / "tokenizer_config.json").unlink()
+
+
+@pytest.mark.parametrize("recipe", ["q8_0", "affine_8", "nf4"])
+@pytest.mark.parametrize("write", [write_vocab_and_merges, write_tekken])
+def test_the_output_keeps_any_kind_of_tokenizer(model, tmp_path, write, recipe):
+    whole = json.loads((model / "tokenizer.json").read_bytes())
+    added = {str(token["id"]): token for token in whole["added_tokens"]}
+    edit_json(model / "tokenizer_config.json", added_tokens_decoder=added)
+    (model / "tokenizer.json").unlink()
+    write(model, whole["model"])
+    assert "tokenizer" not in bitlens("quantize", model, recipe, "-o", tmp_path / "out").stderr
+    text = "<|im_start|>[INST]the rivers, 42 stones\nthere: aaaaa naïve"
+    assert (
+        bitlens("tokenize", tmp_path / "out", text).stdout
+        == bitlens("tokenize", model, text).stdout
+    )

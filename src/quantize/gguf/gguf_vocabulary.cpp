@@ -1,5 +1,8 @@
 #include "quantize/gguf/gguf_vocabulary.h"
 
+#include <algorithm>
+#include <tuple>
+
 #include "base/error.h"
 #include "base/files.h"
 #include "base/log.h"
@@ -9,6 +12,7 @@
 #include "tokenizer/readers/folder_reader.h"
 #include "tokenizer/readers/gguf_presets.h"
 #include "tokenizer/readers/json_document.h"
+#include "tokenizer/readers/merges_reader.h"
 #include "tokenizer/readers/sentencepiece_reader.h"
 
 namespace bitlens {
@@ -78,12 +82,50 @@ void describe_special_tokens(const TokenizerDefinition& definition, GgufHeader& 
   header.set_flag(vocabulary_key("add_eos_token"), !definition.closing.empty());
 }
 
-void describe_merges(const TokenizerDocument& document, GgufHeader& header) {
-  std::vector<std::string> lines;
-  lines.reserve(document.merges.size());
-  for (const auto& [left, right] : document.merges)
-    lines.push_back(fmt::format("{} {}", left, right));
-  header.set_texts(vocabulary_key("merges"), lines);
+/// Merges that do what ranks do: every way to make each token from two others, in order of rank.
+std::vector<MergeRule> merges_from_ranks(const Vocabulary& vocabulary) {
+  const auto find_text = [&](std::string_view spelling) {
+    const std::optional<Token> token = vocabulary.find(spelling);
+    return token && !is_special(vocabulary[*token].kind) ? token : std::nullopt;
+  };
+  std::vector<std::tuple<Token, Token, Token>> ranked;
+  for (Token token = 0; token < vocabulary.size(); ++token) {
+    if (is_special(vocabulary[token].kind)) continue;
+    const std::string_view whole = vocabulary[token].spelling;
+    for (size_t cut = 1; cut < whole.size(); ++cut) {
+      const std::optional<Token> left = find_text(whole.substr(0, cut));
+      const std::optional<Token> right = find_text(whole.substr(cut));
+      if (left && right) ranked.emplace_back(token, *left, *right);
+    }
+  }
+  std::ranges::sort(ranked);
+  std::vector<MergeRule> rules;
+  rules.reserve(ranked.size());
+  for (const auto& [token, left, right] : ranked)
+    rules.push_back({vocabulary[left].spelling, vocabulary[right].spelling});
+  return rules;
+}
+
+/// Returns whether a word that is itself a token is taken without merging.
+bool describe_merges(const fs::path& folder, TokenizerFormat format, const Vocabulary& vocabulary,
+                     GgufHeader& header) {
+  const auto write = [&](std::span<const MergeRule> rules) {
+    std::vector<std::string> lines;
+    lines.reserve(rules.size());
+    for (const auto& [left, right] : rules) lines.push_back(fmt::format("{} {}", left, right));
+    header.set_texts(vocabulary_key("merges"), lines);
+  };
+  if (format == TokenizerFormat::tekken) {
+    write(merges_from_ranks(vocabulary));
+    return true;
+  }
+  if (format == TokenizerFormat::vocab_and_merges) {
+    write(parse_merge_lines(read_model_text(folder / "merges.txt")));
+    return false;
+  }
+  const TokenizerDocument document(read_model_text(folder / "tokenizer.json"));
+  write(document.merges);
+  return document.settings["model"]["ignore_merges"].boolean_or(false);
 }
 
 /// SentencePiece merges the pair whose result scores highest, so an earlier merge must score more.
@@ -127,8 +169,8 @@ void describe_templates(const fs::path& folder, GgufHeader& header) {
 }  // namespace
 
 bool describe_vocabulary(const fs::path& folder, const ModelSpec& spec, GgufHeader& header) {
-  const bool has_json = fs::exists(folder / "tokenizer.json");
-  if (!has_json && !fs::exists(folder / "tokenizer.model")) {
+  const std::optional<TokenizerFormat> format = find_tokenizer_format(folder);
+  if (!format) {
     log(LogLevel::warning, "{} has no tokenizer, so the output will take only token ids",
         folder.string());
     header.set_text(vocabulary_key("model"), "none");
@@ -145,12 +187,10 @@ bool describe_vocabulary(const fs::path& folder, const ModelSpec& spec, GgufHead
   with_context(folder.string(), [&] {
     const bool is_byte_level = definition.decoding.byte_alphabet;
     const std::string_view merging = written_in_gguf_as(spec).gguf.merging_tokenizer;
-    if (!is_byte_level && (merging.empty() || !has_json))
+    if (!is_byte_level && (merging.empty() || format != TokenizerFormat::json))
       return describe_sentencepiece(folder, definition, spec.vocabulary(), header);
-    const TokenizerDocument document(read_model_text(folder / "tokenizer.json"));
-    describe_merges(document, header);
+    const bool whole_words = describe_merges(folder, *format, definition.vocabulary, header);
     header.set_text(vocabulary_key("model"), is_byte_level ? "gpt2" : merging);
-    const bool whole_words = document.settings["model"]["ignore_merges"].boolean_or(false);
     if (is_byte_level)
       header.set_text(vocabulary_key("pre"), name_of_splitting(definition, whole_words));
   });

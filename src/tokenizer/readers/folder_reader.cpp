@@ -15,21 +15,6 @@
 namespace bitlens {
 namespace {
 
-enum class TokenizerFormat { json, sentencepiece, vocab_and_merges, tekken };
-
-/// Of the formats that a folder has, the one that says most.
-std::optional<TokenizerFormat> find_tokenizer_format(const std::filesystem::path& folder) {
-  const auto has = [&](std::string_view name) {
-    std::error_code ignored;
-    return std::filesystem::exists(folder / name, ignored);
-  };
-  if (has("tokenizer.json")) return TokenizerFormat::json;
-  if (has("tokenizer.model")) return TokenizerFormat::sentencepiece;
-  if (has("tekken.json")) return TokenizerFormat::tekken;
-  if (has("vocab.json") && has("merges.txt")) return TokenizerFormat::vocab_and_merges;
-  return std::nullopt;
-}
-
 SpacePrefix read_space_prefix(const JsonField& config) {
   if (!config["add_prefix_space"].boolean_or(true)) return SpacePrefix::none;
   return config["legacy"].boolean_or(true) ? SpacePrefix::every_segment
@@ -141,6 +126,18 @@ TokenizerDefinition read_tokenizer_files(const std::filesystem::path& folder,
 }
 
 }  // namespace
+
+std::optional<TokenizerFormat> find_tokenizer_format(const std::filesystem::path& folder) {
+  const auto has = [&](std::string_view name) {
+    std::error_code ignored;
+    return std::filesystem::exists(folder / name, ignored);
+  };
+  if (has("tokenizer.json")) return TokenizerFormat::json;
+  if (has("tokenizer.model")) return TokenizerFormat::sentencepiece;
+  if (has("tekken.json")) return TokenizerFormat::tekken;
+  if (has("vocab.json") && has("merges.txt")) return TokenizerFormat::vocab_and_merges;
+  return std::nullopt;
+}
 
 bool has_tokenizer_files(const std::filesystem::path& folder) {
   return find_tokenizer_format(folder).has_value();

@@ -53,18 +53,6 @@ void read_vocab_ids(const JsonField& ids, Vocabulary& vocabulary) {
   }
 }
 
-/// One rule for each line, but for a "#version" line.
-std::vector<MergeRule> parse_merge_lines(std::string_view text) {
-  std::vector<MergeRule> rules;
-  while (!text.empty()) {
-    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
-    if (!line.empty() && !line.starts_with("#version")) rules.push_back(MergeRule::parse(line));
-  }
-  if (rules.empty()) fail("expected merges, found none");
-  return rules;
-}
-
 void read_tokens_beyond_vocab(const JsonField& ids, TokenizerDefinition& definition) {
   Vocabulary& vocabulary = definition.vocabulary;
   for (const auto& [spelling, id] : ids.members()) {
@@ -90,6 +78,17 @@ void set_up_splitting(const TokenizerClass& kind, bool prefix, TokenizerDefiniti
 }
 
 }  // namespace
+
+std::vector<MergeRule> parse_merge_lines(std::string_view text) {
+  std::vector<MergeRule> rules;
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    if (!line.empty() && !line.starts_with("#version")) rules.push_back(MergeRule::parse(line));
+  }
+  if (rules.empty()) fail("expected merges, found none");
+  return rules;
+}
 
 TokenizerDefinition read_vocab_and_merges(const std::filesystem::path& folder) {
   const std::string model_type =
