@@ -19,6 +19,9 @@ struct ResolveOptions {
   bool vocabulary_only = false;
   /// Called as bytes arrive. An exception thrown from it stops the download, which can resume.
   std::function<void(const DownloadProgress&)> on_progress;
+  /// Called before weights are downloaded, with config.json or with a file that holds at least the
+  /// start of the GGUF model. It throws to refuse the model, as check_family() does.
+  std::function<void(const std::filesystem::path& description)> check;
 };
 
 /// The local file or folder for `model`: a path that exists, or a Hugging Face address or name,

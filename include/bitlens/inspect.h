@@ -51,6 +51,10 @@ struct CheckpointInfo {
 /// Describes the checkpoint in a file or folder without loading its weights.
 CheckpointInfo inspect(const std::filesystem::path& model);
 
+/// Throws if a config.json, or a GGUF file of which only the start need be there, describes a
+/// language model of an unknown family.
+void check_family(const std::filesystem::path& description);
+
 /// The GGUF file or model folder that `path` means: a folder that holds one GGUF file means that
 /// file, a part of a split one means its first part, and a file inside a safetensors model means
 /// its folder.

@@ -3,6 +3,7 @@
 #include "base/os/fork.h"
 #include "bindings.h"
 #include "bitlens/hub.h"
+#include "bitlens/inspect.h"
 
 namespace bitlens::python {
 namespace {
@@ -75,13 +76,15 @@ void bind_tokenizer(nb::module_& module) {
       .def_prop_ro("suppressed_tokens", &Tokenizer::suppressed_tokens);
 }
 
-std::filesystem::path resolve(const std::string& name, const nb::callable& on_progress) {
+std::filesystem::path resolve(const std::string& name, const nb::callable& on_progress,
+                              bool checks_family) {
   const auto report = [&](const DownloadProgress& progress) {
     const nb::gil_scoped_acquire acquired;
     on_progress(progress.file, progress.done_bytes, progress.total_bytes);
   };
   const nb::gil_scoped_release released;
-  return resolve_model(name, {.on_progress = report});
+  return resolve_model(name,
+                       {.on_progress = report, .check = checks_family ? check_family : nullptr});
 }
 
 Model load_model(const std::filesystem::path& path, const LoadOptions& options) {

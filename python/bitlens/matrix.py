@@ -53,7 +53,8 @@ class TensorFile:
         threads: int | None = None,
     ) -> None:
         chosen = choose(_core.Math, math, "math")
-        self._file = _core.TensorFile(resolve(os.fspath(path)), chosen, device, threads or 0)
+        local = resolve(os.fspath(path), checks_family=False)
+        self._file = _core.TensorFile(local, chosen, device, threads or 0)
         self._tensors = {tensor.name: tensor for tensor in self._file.tensors()}
 
     def tensors(self) -> list[_core.TensorInfo]:

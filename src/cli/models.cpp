@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "bitlens/hub.h"
+#include "bitlens/inspect.h"
 #include "cli/terminal/console.h"
 #include "cli/terminal/progress_bar.h"
 
@@ -31,7 +32,8 @@ std::filesystem::path fetch_model(const std::string& name, bool vocabulary_only)
     bar.update(static_cast<double>(progress.done_bytes), static_cast<double>(progress.total_bytes),
                fmt::format("of {}  {}", format_bytes(progress.total_bytes), progress.file));
   };
-  return resolve_model(name, {.vocabulary_only = vocabulary_only, .on_progress = show});
+  return resolve_model(
+      name, {.vocabulary_only = vocabulary_only, .on_progress = show, .check = check_family});
 }
 
 Model load_model(const std::string& name, const LoadOptions& options) {

@@ -7,7 +7,7 @@
 
 namespace bitlens::cli {
 
-/// resolve_model(), with a progress bar.
+/// resolve_model(), with a progress bar, and without the weights of an unknown family.
 std::filesystem::path fetch_model(const std::string& name, bool vocabulary_only = false);
 
 /// Fetches and loads a model.

@@ -2,11 +2,27 @@
 
 #include <algorithm>
 
+#include "checkpoint/containers/gguf_file.h"
+#include "checkpoint/safetensors/safetensors_checkpoint.h"
 #include "engine/tensor_list.h"
 #include "families/registry.h"
 #include "model/binding.h"
 
 namespace bitlens {
+
+void check_family(const std::filesystem::path& description) {
+  if (description.filename() == "config.json") {
+    const Config config = flatten_config(read_json_object(description));
+    if (config.is_text("model_type")) family_named(config.text("model_type"));
+    return;
+  }
+  const Json keys = GgufFile::leading_metadata(description);
+  const Json type = keys.value("general.architecture", Json());
+  if (!type.is_string()) return;
+  const auto& architecture = type.get_ref<const std::string&>();
+  if (keys.contains(architecture + ".block_count") && find_gguf_family(architecture) == nullptr)
+    family_named(architecture);
+}
 
 CheckpointInfo inspect(const std::filesystem::path& model) {
   const Checkpoint checkpoint = open_checkpoint(model);

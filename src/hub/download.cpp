@@ -10,6 +10,7 @@
 #include <chrono>
 #include <memory>
 #include <thread>
+#include <utility>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -33,6 +34,7 @@ class CacheFile {
     close(descriptor_);
   }
 
+  const std::filesystem::path& path() const { return path_; }
   uint64_t size() const { return static_cast<uint64_t>(lseek(descriptor_, 0, SEEK_END)); }
 
   void clear() const {
@@ -89,7 +91,8 @@ std::unique_ptr<CacheFile> wait_for_lock(const std::filesystem::path& path,
 }
 
 void download_rest(HttpClient& client, const std::string& url, const RemoteFile& file,
-                   const CacheFile& output, const ResolveOptions& options) {
+                   const CacheFile& output, const ResolveOptions& options, bool checks_start) {
+  constexpr uint64_t kStartBytes = 256 << 10;
   const auto append = [&](uint64_t offset, std::string_view bytes) {
     if (offset == 0) output.clear();
     if (offset + bytes.size() > file.size) {
@@ -97,6 +100,8 @@ void download_rest(HttpClient& client, const std::string& url, const RemoteFile&
       throw Unavailable(fmt::format("{} is longer than the {} bytes listed", file.path, file.size));
     }
     output.append(bytes);
+    if (offset + bytes.size() >= kStartBytes && std::exchange(checks_start, false))
+      options.check(output.path());
     report_progress(options, file, offset + bytes.size());
   };
   Request request{.url = url,
@@ -131,7 +136,7 @@ bool is_present(const std::filesystem::path& path, const RemoteFile& file) {
 }
 
 void download_blob(HttpClient& client, const std::string& url, const RemoteFile& file,
-                   const RepositoryCache& cache, const ResolveOptions& options) {
+                   const RepositoryCache& cache, const ResolveOptions& options, bool checks_start) {
   if (file.hash.empty()) {
     throw Unavailable(
         fmt::format("the hub withholds the checksum of {}; for a gated model, accept its terms on "
@@ -147,7 +152,7 @@ void download_blob(HttpClient& client, const std::string& url, const RemoteFile&
   const CacheFile output(partial);
   while (true) {
     const bool resumed = output.size() > 0;
-    if (output.size() < file.size) download_rest(client, url, file, output, options);
+    if (output.size() < file.size) download_rest(client, url, file, output, options, checks_start);
     const std::string damage = find_damage(partial, file);
     if (damage.empty()) break;
     if (!resumed) {

@@ -15,8 +15,10 @@ namespace bitlens::hub {
 bool is_present(const std::filesystem::path& path, const RemoteFile& file);
 
 /// Brings the blob of `file` into the cache, going on from any earlier attempt, and verifies it.
-/// If another process is downloading that file, waits for it.
+/// If another process is downloading that file, waits for it. With `checks_start`,
+/// `options.check` sees the start of a long file before the rest is fetched.
 void download_blob(HttpClient& client, const std::string& url, const RemoteFile& file,
-                   const RepositoryCache& cache, const ResolveOptions& options);
+                   const RepositoryCache& cache, const ResolveOptions& options,
+                   bool checks_start = false);
 
 }  // namespace bitlens::hub

@@ -45,7 +45,7 @@ class Resolver {
   }
 
  private:
-  using Fetch = std::function<void(const std::string& path)>;
+  using Fetch = std::function<void(const std::string& path, bool describes_model)>;
 
   /// Calls `fetch` on each of `files` that the model needs, and returns the model's path. Weights
   /// come last, so a snapshot that has them has everything.
@@ -53,7 +53,7 @@ class Resolver {
                                const Fetch& fetch) const {
     if (!name_.quant.empty() || prefers_gguf(files)) {
       const std::vector<std::string> parts = select_gguf(files, name_.quant);
-      for (const std::string& path : parts) fetch(path);
+      for (const std::string& path : parts) fetch(path, path == parts.front());
       return snapshot / parts.front();
     }
     if (options_.vocabulary_only && select_tokenizer_files(files).empty()) {
@@ -62,17 +62,17 @@ class Resolver {
           "or "
           "GGUF file");
     }
-    for (const std::string& path : select_text_files(files)) fetch(path);
+    for (const std::string& path : select_text_files(files)) fetch(path, path == "config.json");
     if (options_.vocabulary_only) return snapshot;
 
     FileSet indexed;
     if (files.contains(kShardIndex)) {
-      fetch(kShardIndex);
+      fetch(kShardIndex, false);
       indexed = read_shard_names(snapshot / kShardIndex);
     }
     const std::vector<std::string> shards = select_shards(files, indexed);
     if (!files.contains("config.json")) fail("there is no config.json");
-    for (const std::string& path : shards) fetch(path);
+    for (const std::string& path : shards) fetch(path, false);
     return snapshot;
   }
 
@@ -81,7 +81,7 @@ class Resolver {
     std::error_code absent;
     if (!commit || !std::filesystem::exists(cache_.snapshot(*commit), absent))
       fail("there is no copy of this model");
-    return gather(cache_.files(*commit), cache_.snapshot(*commit), [](const std::string&) {});
+    return gather(cache_.files(*commit), cache_.snapshot(*commit), [](const std::string&, bool) {});
   }
 
   std::filesystem::path from_hub(int listing_attempts) const {
@@ -91,14 +91,19 @@ class Resolver {
     FileSet files;
     for (const auto& entry : listing.files) files.insert(entry.first);
 
-    std::filesystem::path model = gather(files, snapshot, [&](const std::string& path) {
+    const auto fetch = [&](const std::string& path, bool describes_model) {
+      const bool checks = describes_model && options_.check && !options_.vocabulary_only;
       const RemoteFile& file = listing.files.at(path);
-      if (is_present(snapshot / path, file)) return;
-      const std::string url = fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint,
-                                          name_.repository, listing.commit, escape_url_path(path));
-      download_blob(client, url, file, cache_, options_);
-      cache_.link(listing.commit, file);
-    });
+      if (!is_present(snapshot / path, file)) {
+        const std::string url =
+            fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, name_.repository, listing.commit,
+                        escape_url_path(path));
+        download_blob(client, url, file, cache_, options_, checks && path != "config.json");
+        cache_.link(listing.commit, file);
+      }
+      if (checks) options_.check(snapshot / path);
+    };
+    std::filesystem::path model = gather(files, snapshot, fetch);
     cache_.tag_for_backups();
     // The branch moves last, and not for a vocabulary alone, so offline use keeps a whole model.
     if (!options_.vocabulary_only || !cache_.commit_of(name_.revision)) {

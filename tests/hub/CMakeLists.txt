@@ -1,3 +1,3 @@
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
-bitlens_tests(hub USES bitlens_hub OpenSSL::Crypto httplib::httplib)
+bitlens_tests(hub USES bitlens_hub bitlens_engine OpenSSL::Crypto httplib::httplib)

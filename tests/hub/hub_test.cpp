@@ -9,6 +9,7 @@
 #include <future>
 
 #include "base/files.h"
+#include "bitlens/inspect.h"
 #include "bitlens/log.h"
 #include "hub/download.h"
 #include "hub/mock_hub.h"
@@ -16,6 +17,7 @@
 #include "hub/settings.h"
 #include "support/errors.h"
 #include "support/files.h"
+#include "support/writers.h"
 
 namespace bitlens::testing {
 namespace {
@@ -98,6 +100,58 @@ TEST_F(Hub, AVocabularyComesWithoutWeightsAndIsNoOfflineModel) {
               ElementsAre("config.json", "tokenizer.json"));
   setenv("HF_HUB_OFFLINE", "1", 1);
   EXPECT_THAT(resolve, FailsWith("HF_HUB_OFFLINE", "weights"));
+}
+
+TEST_F(Hub, AnUnknownFamilyIsRefusedBeforeItsWeightsButGivesItsVocabulary) {
+  const auto checked = [] { resolve_model(kName, {.check = check_family}); };
+  server.files["config.json"] = R"({"model_type": "llama", "text_config": {"model_type": "new"}})";
+  EXPECT_THAT(checked, FailsWith(kName, "unknown model family \"new\""));
+  EXPECT_THAT(names_in(resolve_model(kName, {.vocabulary_only = true, .check = check_family})),
+              ElementsAre("config.json", "tokenizer.json"));
+  EXPECT_THAT(checked, FailsWith("unknown model family"));
+  EXPECT_THAT(server.downloads(kWeights), ::testing::IsEmpty());
+
+  server.commit = std::string(40, 'b');
+  server.files["config.json"] = R"({"model_type": "new", "text_config": {"model_type": "llama"}})";
+  checked();
+  EXPECT_EQ(server.downloads(kWeights).size(), 1);
+}
+
+/// The start of a GGUF file, whose keys go on for `padding` bytes more.
+std::string gguf_of(const std::string& architecture, const char* key, size_t padding) {
+  return GgufWriter::write({{"general.architecture", architecture},
+                            {architecture + key, 2},
+                            {"tokenizer.chat_template", std::string(padding, ' ')}},
+                           {});
+}
+
+TEST_F(Hub, AnUnknownArchitectureIsRefusedByTheStartOfItsFile) {
+  uint64_t fetched = 0;
+  ResolveOptions options{
+      .on_progress = [&](const DownloadProgress& now) { fetched = now.done_bytes; },
+      .check = check_family};
+  const auto checked = [&] { return read_file(resolve_model(kName, options)); };
+  server.files = {{"m.gguf", gguf_of("new", ".block_count", 4'000'000)}};
+  EXPECT_THAT(checked, FailsWith("unknown model family \"new\""));
+  EXPECT_THAT(checked, FailsWith("unknown model family \"new\""));
+  EXPECT_LT(fetched, 1'000'000);
+  options.vocabulary_only = true;
+  EXPECT_TRUE(checked() == server.files["m.gguf"]);
+
+  options.vocabulary_only = false;
+  for (const std::string& file :
+       {gguf_of("gptoss", ".block_count", 1'000'000), gguf_of("flux", ".other", 1'000'001)}) {
+    ++server.commit[0];
+    server.files = {{"m.gguf", file}};
+    EXPECT_TRUE(checked() == file);
+  }
+}
+
+TEST_F(Hub, AnUnknownArchitectureIsRefusedByAFirstPartThatHasNoWeights) {
+  server.files = {{"m-00001-of-00002.gguf", gguf_of("new", ".block_count", 1)},
+                  {"m-00002-of-00002.gguf", weights}};
+  EXPECT_THAT([] { resolve_model(kName, {.check = check_family}); }, FailsWith("family \"new\""));
+  EXPECT_THAT(server.downloads("m-00002-of-00002.gguf"), ::testing::IsEmpty());
 }
 
 TEST_F(Hub, FetchesOnlyTheIndexedShards) {

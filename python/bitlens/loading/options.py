@@ -79,7 +79,7 @@ def lasting_name(model: str | os.PathLike[str], revision: str | None = None) -> 
     return f"{repository}@{revision}{colon}{quant}"
 
 
-def resolve(name: str) -> Path:
+def resolve(name: str, *, checks_family: bool = True) -> Path:
     """The local path for a path or a hub name. A download shows a progress bar."""
     with ProgressBar(unit="B", unit_scale=True, delay=1, leave=False, disable=None) as bar:
 
@@ -88,4 +88,4 @@ def resolve(name: str) -> Path:
             bar.total = total
             bar.update(done - bar.n)
 
-        return _core.resolve_model(name, show)
+        return _core.resolve_model(name, show, checks_family)

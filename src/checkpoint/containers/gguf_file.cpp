@@ -115,6 +115,23 @@ int64_t data_alignment(const Json& metadata) {
 
 }  // namespace
 
+Json GgufFile::leading_metadata(const std::filesystem::path& path) {
+  const FileBytes bytes = FileBytes::map(path);
+  Json metadata = Json::object();
+  try {
+    HeaderReader reader(bytes);
+    read_magic_and_version(bytes, reader);
+    reader.read_size();
+    for (uint64_t left = reader.read_size(); left > 0; --left) {
+      const std::string key = reader.read_string();
+      metadata[key] = reader.read_value(reader.read<ValueType>());
+    }
+  } catch (const Error&) {
+    return metadata;  // If the whole file is damaged too, open() will say how.
+  }
+  return metadata;
+}
+
 GgufFile GgufFile::open(const std::filesystem::path& path) {
   GgufFile file{.path = path.string(), .bytes = FileBytes::map(path), .metadata = Json::object()};
   with_context(path.string(), [&] {

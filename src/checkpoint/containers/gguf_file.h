@@ -42,6 +42,9 @@ struct GgufFile {
   /// Reads and checks the header. Errors name the file.
   static GgufFile open(const std::filesystem::path& path);
 
+  /// As many keys as can be read from a file that may be only the start of one.
+  static Json leading_metadata(const std::filesystem::path& path);
+
   std::string path;  ///< For messages.
   FileBytes bytes;
   /// Keys to numbers, booleans, strings and arrays. Strings need not be valid UTF-8.
