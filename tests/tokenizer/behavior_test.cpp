@@ -64,7 +64,7 @@ class TokenizerFolder : public ::testing::Test {
     for (const Json& merge : whole["model"]["merges"]) {
       merges += merge.is_string() ? merge.get<std::string>()
                                   : merge[0].get<std::string>() + " " + merge[1].get<std::string>();
-      merges += "\r\n";
+      merges += " \r\n\t\r\n ";  // As an editor may leave them.
     }
     folder.write("vocab.json", whole["model"]["vocab"].dump());
     folder.write("merges.txt", merges);

@@ -82,8 +82,11 @@ void set_up_splitting(const TokenizerClass& kind, bool prefix, TokenizerDefiniti
 std::vector<MergeRule> parse_merge_lines(std::string_view text) {
   std::vector<MergeRule> rules;
   while (!text.empty()) {
-    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+    std::string_view line = text.substr(0, text.find_first_of("\r\n"));
     text.remove_prefix(std::min(line.size() + 1, text.size()));
+    // The alphabet of bytes has no blanks, so those around a rule are no part of it.
+    line.remove_prefix(std::min(line.find_first_not_of(" \t"), line.size()));
+    line = line.substr(0, line.find_last_not_of(" \t") + 1);
     if (!line.empty() && !line.starts_with("#version")) rules.push_back(MergeRule::parse(line));
   }
   if (rules.empty()) fail("expected merges, found none");
