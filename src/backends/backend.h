@@ -143,7 +143,7 @@ class Backend {
 
   virtual void convolve(const Convolution& convolution);
   virtual void scan(const Scan& scan);
-  virtual void delta_rule(const DeltaRule& rule);
+  virtual void linear_attention(const LinearAttention& job);
 };
 
 struct BackendOptions {

@@ -61,39 +61,44 @@ void Backend::scan(const Scan& scan) {
   write(state.data(), view_of_floats(scan.state, states * channels));
 }
 
-void Backend::delta_rule(const DeltaRule& rule) {
-  const int64_t heads = rule.decay.columns;
-  const int64_t key_heads = rule.keys.columns / rule.key_width;
-  const int64_t width = rule.values.columns / heads;
-  const int64_t size = heads * rule.key_width * width;
-  const std::vector<float> queries = read_to_host(*this, rule.queries);
-  const std::vector<float> keys = read_to_host(*this, rule.keys);
-  const std::vector<float> decay = read_to_host(*this, rule.decay);
-  const std::vector<float> strength = read_to_host(*this, rule.strength);
-  const std::vector<float> rates = read_to_host(*this, rule.rates, heads);
-  const std::vector<float> bias = read_to_host(*this, rule.decay_bias, heads);
-  std::vector<float> state = read_to_host(*this, rule.state, size);
-  std::vector<float> values = read_to_host(*this, rule.values);
-  for (int64_t row = 0; row < rule.decay.size(); ++row) {  // A row is one head of one token.
+void Backend::linear_attention(const LinearAttention& job) {
+  const int64_t heads = job.decay.columns;
+  const int64_t key_heads = job.keys.columns / job.key_width;
+  const int64_t width = job.values.columns / heads;
+  const int64_t size = heads * job.key_width * width;
+  const std::vector<float> queries = read_to_host(*this, job.queries);
+  const std::vector<float> keys = read_to_host(*this, job.keys);
+  const std::vector<float> decay = read_to_host(*this, job.decay);
+  const std::vector<float> strength =
+      read_to_host(*this, floats_of(job.strength), job.decay.size());
+  const std::vector<float> skip = read_to_host(*this, job.skip, heads);
+  const std::vector<float> rates = read_to_host(*this, job.rates, heads);
+  const std::vector<float> bias = read_to_host(*this, job.decay_bias, heads);
+  std::vector<float> state = read_to_host(*this, job.state, size);
+  std::vector<float> values = read_to_host(*this, job.values);
+  for (int64_t row = 0; row < job.decay.size(); ++row) {  // A row is one head of one token.
     const int64_t head = row % heads;
-    const int64_t key_head = rule.is_tiled ? head % key_heads : head * key_heads / heads;
-    const int64_t first = (row / heads * key_heads + key_head) * rule.key_width;
-    const float alpha = std::exp(rates[head] * host_softplus(decay[row] + bias[head]));
+    const int64_t key_head = job.is_tiled ? head % key_heads : head * key_heads / heads;
+    const int64_t first = (row / heads * key_heads + key_head) * job.key_width;
+    const float step = host_softplus(decay[row] + bias[head]);
+    const float alpha = std::exp(rates[head] * step);
     for (int64_t column = 0; column < width; ++column) {
-      float* own = &state[head * rule.key_width * width + column];
+      float* own = &state[head * job.key_width * width + column];
       float& value = values[row * width + column];
       float recalled = 0;
-      for (int64_t i = 0; i < rule.key_width; ++i) recalled += keys[first + i] * own[i * width];
-      const float change = host_sigmoid(strength[row]) * (value - alpha * recalled);
-      value = 0;
-      for (int64_t i = 0; i < rule.key_width; ++i) {
+      for (int64_t i = 0; i < job.key_width; ++i) recalled += keys[first + i] * own[i * width];
+      const float change = job.strength.data != nullptr
+                               ? host_sigmoid(strength[row]) * (value - alpha * recalled)
+                               : step * value;
+      value *= skip[head];
+      for (int64_t i = 0; i < job.key_width; ++i) {
         own[i * width] = alpha * own[i * width] + keys[first + i] * change;
         value += queries[first + i] * own[i * width];
       }
     }
   }
-  write(values.data(), rule.output);
-  write(state.data(), view_of_floats(rule.state, size));
+  write(values.data(), job.output);
+  write(state.data(), view_of_floats(job.state, size));
 }
 
 }  // namespace bitlens

@@ -200,16 +200,17 @@ struct Scan {
   float* state = nullptr;        ///< `[states, channels]`. Updated.
 };
 
-/// The gated delta rule. Each value head has a state S, `[key_width, value width]`. For each token
-/// in turn, with α = exp(rate · softplus(decay + decay_bias)) and β = sigmoid(strength):
-///   S = α · S + k · (β · (v − α · Sᵀk))ᵀ
-///   output = Sᵀq
-struct DeltaRule {
+/// Gated linear attention. Each value head has a state S, `[key_width, value width]`. For each
+/// token in turn, with Δ = softplus(decay + decay_bias) and α = exp(rate · Δ):
+///   S = α · S + k · changeᵀ
+///   output = Sᵀq + skip · v
+/// By the delta rule, change = sigmoid(strength) · (v − α · Sᵀk). Without `strength`, it is Δ · v.
+struct LinearAttention {
   Tensor queries;   ///< f32 `[tokens, key heads · key_width]`
   Tensor keys;      ///< f32 `[tokens, key heads · key_width]`
   Tensor values;    ///< `[tokens, heads · value width]`
   Tensor decay;     ///< f32 `[tokens, heads]`
-  Tensor strength;  ///< f32 `[tokens, heads]`
+  Tensor strength;  ///< f32 `[tokens, heads]`, or empty.
   Tensor output;    ///< Shaped like `values`.
   int64_t key_width = 0;
   /// Value heads take the key heads in rotation, and not in runs of neighbours.
@@ -217,6 +218,7 @@ struct DeltaRule {
   const float* rates = nullptr;       ///< `[heads]`, none above 0.
   const float* decay_bias = nullptr;  ///< `[heads]`
   float* state = nullptr;             ///< `[heads · key_width, value width]`. Updated.
+  const float* skip = nullptr;        ///< `[heads]`. Null: zeros.
 };
 
 }  // namespace bitlens

@@ -69,17 +69,18 @@ struct ScanInputs {
   Value c;  ///< Of Precision::f32.
 };
 
-/// The operands of the gated delta rule: see DeltaRule in backends/operations.h. All but `v` are of
-/// Precision::f32.
-struct DeltaInputs {
+/// The operands of gated linear attention: see LinearAttention in backends/operations.h. All but
+/// `v` are of Precision::f32.
+struct LinearAttentionInputs {
   Value q;
   Value k;
   Value v;
   Value decay;
-  Value strength;
+  Value strength;  ///< Empty: values are added, with no delta rule.
   const ArraySpec& rates;
   const ArraySpec& decay_bias;
   bool is_tiled = false;
+  const ArraySpec* skip = nullptr;
 };
 
 /// The operations that blocks are written over. Each returns a new value, and changes none.
@@ -184,8 +185,8 @@ class Ops {
   virtual Value scan(ScanInputs inputs, const ArraySpec& decay, const ArraySpec& skip,
                      std::string_view state) = 0;
 
-  /// `state` names the rule's state, `[value heads · key width, value width]`.
-  virtual Value delta_rule(const DeltaInputs& inputs, std::string_view state) = 0;
+  /// `state` names its state, `[value heads · key width, value width]`.
+  virtual Value linear_attention(const LinearAttentionInputs& inputs, std::string_view state) = 0;
 
   // Experts.
 

@@ -29,7 +29,9 @@ class Binder {
 
   SmallModule bind(const NormSpec& norm) {
     SmallModule module;
-    if (norm.has_gain) module.weight = pool_.take(norm.name, ".weight", {norm.width})->decode();
+    std::vector<int64_t> shape = {norm.width};
+    if (is_gguf_ && norm.groups > 1) shape = {norm.groups, norm.width / norm.groups};
+    if (norm.has_gain) module.weight = pool_.take(norm.name, ".weight", shape)->decode();
     for (float& gain : module.weight) {
       if (norm.adds_one && !is_gguf_) gain += 1;
       gain *= norm.gain_factor;

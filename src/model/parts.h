@@ -25,6 +25,7 @@ struct NormSpec {
   bool has_gain = true;
   bool adds_one = false;  ///< The gain is 1 + w. GGUF's converter has added the 1 already.
   float gain_factor = 1;
+  int64_t groups = 1;  ///< Each of so many equal parts has its own divisor.
 };
 
 /// A matrix `[rows, columns]`: an embedding table, or one plane of a projection.

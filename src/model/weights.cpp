@@ -38,7 +38,8 @@ Weights::Weights(Inventory inventory, const StoredWeights& stored, Backend& back
     norms_[norm] = {.gain = upload(module.weight, backend),
                     .bias = upload(module.bias, backend),
                     .epsilon = norm->epsilon,
-                    .centre = norm->centre};
+                    .centre = norm->centre,
+                    .divides = norm->groups == 1};
   }
   for (const auto& [array, module] : stored.arrays) {
     arrays_[array] = {upload(module.weight, backend), upload(module.bias, backend),

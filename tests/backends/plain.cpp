@@ -157,7 +157,7 @@ Values scan(const ScanInputs& in) {
   return output;
 }
 
-Values delta_rule(const DeltaInputs& in) {
+Values linear_attention(const LinearAttentionInputs& in) {
   const int64_t heads = std::ssize(in.rates);
   const int64_t tokens = std::ssize(in.decay) / heads;
   const int64_t width = std::ssize(in.values) / tokens / heads;
@@ -173,11 +173,13 @@ Values delta_rule(const DeltaInputs& in) {
     for (double& element : column) element *= std::exp(in.rates[head] * step);
     const double error =
         in.values[i] - std::inner_product(column.begin(), column.end(), &in.keys[first], 0.0);
-    for (int64_t row = 0; row < in.key_width; ++row)
-      column[row] +=
-          in.keys[first + row] * activate(Nonlinearity::sigmoid, in.strength[i / width]) * error;
+    const double change = in.strength.empty()
+                              ? step * in.values[i]
+                              : activate(Nonlinearity::sigmoid, in.strength[i / width]) * error;
+    for (int64_t row = 0; row < in.key_width; ++row) column[row] += in.keys[first + row] * change;
+    const double skipped = in.skip.empty() ? 0 : in.skip[head] * in.values[i];
     output.push_back(static_cast<float>(
-        std::inner_product(column.begin(), column.end(), &in.queries[first], 0.0)));
+        std::inner_product(column.begin(), column.end(), &in.queries[first], skipped)));
   }
   return output;
 }

@@ -45,7 +45,7 @@ struct HeadShape {
 Values attend(const Values& q, const Values& k, const Values& v, HeadShape shape, double scale,
               int64_t window, double cap, const Values& last_keys = {}, const Values& sinks = {});
 
-// Recurrences take a whole sequence, and the arrays of Convolution, Scan or DeltaRule.
+// Recurrences take a whole sequence, and the arrays of Convolution, Scan or LinearAttention.
 
 Values convolve(const Values& input, const Values& kernel, const Values& bias, Nonlinearity f);
 
@@ -61,7 +61,7 @@ struct ScanInputs {
 
 Values scan(const ScanInputs& in);
 
-struct DeltaInputs {
+struct LinearAttentionInputs {
   Values queries;
   Values keys;
   Values values;
@@ -71,9 +71,10 @@ struct DeltaInputs {
   Values decay_bias;
   int64_t key_width;
   bool is_tiled;
+  Values skip;  ///< May be empty, as may `strength`.
 };
 
-Values delta_rule(const DeltaInputs& in);
+Values linear_attention(const LinearAttentionInputs& in);
 
 /// One token's chosen experts, the best first, and their weights. `routing` gives only settings;
 /// `bias` and `scales` may be empty.

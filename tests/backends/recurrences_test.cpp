@@ -59,9 +59,9 @@ TEST_P(Operations, ScanMatchesThePlainTwinAcrossSteps) {
   });
 }
 
-TEST_P(Operations, DeltaRuleMatchesThePlainTwinAcrossSteps) {
+TEST_P(Operations, LinearAttentionMatchesThePlainTwinAcrossSteps) {
   const auto device = backend(Math::exact);
-  check_property(10, [&] {
+  check_property(16, [&] {
     constexpr int64_t kTokens = 9;
     std::mt19937 random = draw_generator();
     const DType dtype = draw_dtype();
@@ -70,6 +70,7 @@ TEST_P(Operations, DeltaRuleMatchesThePlainTwinAcrossSteps) {
     const int64_t key_width = draw(1, 20);
     const int64_t width = draw(1, 140);
     const bool is_tiled = draw(0, 1) == 1;
+    const bool has_delta_rule = draw(0, 1) == 1;
     const auto tensor = [&](DType type, int64_t rows, int64_t columns, float deviation) {
       return OwnedTensor(*device, type, rows, columns,
                          random_values(random, rows * columns, deviation));
@@ -80,6 +81,7 @@ TEST_P(Operations, DeltaRuleMatchesThePlainTwinAcrossSteps) {
     const OwnedTensor decay = tensor(DType::f32, kTokens, heads, 2);
     const OwnedTensor strength = tensor(DType::f32, kTokens, heads, 2);
     const OwnedTensor bias = tensor(DType::f32, 1, heads, 1);
+    const OwnedTensor skip = tensor(DType::f32, 1, heads, 1);
     Values falls = random_values(random, heads);
     for (float& rate : falls) rate = -std::exp(rate);
     const OwnedTensor rates(*device, DType::f32, 1, heads, falls);
@@ -91,18 +93,20 @@ TEST_P(Operations, DeltaRuleMatchesThePlainTwinAcrossSteps) {
         const auto part = [&](const Tensor& all) {
           return all.slice(first, std::min(step, kTokens - first));
         };
-        device->delta_rule({part(queries), part(keys), part(values), part(decay), part(strength),
-                            part(output), key_width, is_tiled, rates.floats(), bias.floats(),
-                            state.floats()});
+        device->linear_attention({part(queries), part(keys), part(values), part(decay),
+                                  has_delta_rule ? part(strength) : Tensor{}, part(output),
+                                  key_width, is_tiled, rates.floats(), bias.floats(),
+                                  state.floats(), has_delta_rule ? nullptr : skip.floats()});
       }
       return output.values();
     };
     const Values at_once = run(kTokens);
-    require_close(
-        at_once,
-        plain::delta_rule({queries.values(), keys.values(), values.values(), decay.values(),
-                           strength.values(), falls, bias.values(), key_width, is_tiled}),
-        rounding_of(dtype), 1e-5);
+    require_close(at_once,
+                  plain::linear_attention(
+                      {queries.values(), keys.values(), values.values(), decay.values(),
+                       has_delta_rule ? strength.values() : Values(), falls, bias.values(),
+                       key_width, is_tiled, has_delta_rule ? Values() : skip.values()}),
+                  rounding_of(dtype), 1e-5);
     require_same(run(draw(1, 4)), at_once);
   });
 }

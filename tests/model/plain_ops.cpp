@@ -84,9 +84,14 @@ Value PlainOps::merge_heads(const Value& x, const LinearSpec& linear, const Hook
 Value PlainOps::normalize_as(Value x, const NormSpec& norm, const NormPoints& /*points*/,
                              Precision /*precision*/) {
   const SmallModule& module = weights_.norms.at(&norm);
-  return shaped_like(
-      x, plain::normalize(values_of(x), norm.width, or_filled(module.weight, norm.width, 1),
-                          or_filled(module.bias, norm.width, 0), norm.epsilon, norm.centre));
+  const int64_t group = norm.width / norm.groups;
+  const Value divided = shaped_like(x, plain::normalize(values_of(x), group, Values(group, 1),
+                                                        Values(group), norm.epsilon, norm.centre));
+  const Values gain = or_filled(module.weight, norm.width, 1);
+  const Values bias = or_filled(module.bias, norm.width, 0);
+  return tabulate(x.width, x.heads, [&](int64_t token, int64_t column) {
+    return at(divided, token, column) * gain[column % norm.width] + bias[column % norm.width];
+  });
 }
 
 Value PlainOps::add(Value sum, const Value& addend) {
@@ -165,13 +170,15 @@ Value PlainOps::scan(ScanInputs inputs, const ArraySpec& decay, const ArraySpec&
                              weights_.arrays.at(&decay).weight, weights_.arrays.at(&skip).weight}));
 }
 
-Value PlainOps::delta_rule(const DeltaInputs& inputs, std::string_view /*state*/) {
+Value PlainOps::linear_attention(const LinearAttentionInputs& inputs, std::string_view /*state*/) {
   return shaped_like(
       inputs.v,
-      plain::delta_rule(
+      plain::linear_attention(
           {values_of(inputs.q), values_of(inputs.k), values_of(inputs.v), values_of(inputs.decay),
-           values_of(inputs.strength), weights_.arrays.at(&inputs.rates).weight,
-           weights_.arrays.at(&inputs.decay_bias).weight, inputs.k.width, inputs.is_tiled}));
+           inputs.strength ? values_of(inputs.strength) : Values(),
+           weights_.arrays.at(&inputs.rates).weight, weights_.arrays.at(&inputs.decay_bias).weight,
+           inputs.k.width, inputs.is_tiled,
+           inputs.skip != nullptr ? weights_.arrays.at(inputs.skip).weight : Values()}));
 }
 
 Value PlainOps::score_experts(const Value& logits, Gating gating) {

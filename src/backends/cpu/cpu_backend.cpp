@@ -121,9 +121,9 @@ class CpuBackend final : public Backend {
     for_channels(scan.values, [&](int64_t first, int64_t end) { kernels_.scan(scan, first, end); });
   }
 
-  void delta_rule(const DeltaRule& rule) override {
-    workers_.pool.run(rule.decay.columns,
-                      [&](int64_t head, int) { kernels_.delta_rule(rule, head); });
+  void linear_attention(const LinearAttention& job) override {
+    workers_.pool.run(job.decay.columns,
+                      [&](int64_t head, int) { kernels_.linear_attention(job, head); });
   }
 
   void measure_norm(const Tensor& input, const Norm& norm, const Tensor& divisors) override {

@@ -136,7 +136,7 @@ struct Kernels {
   /// Scans the channels from `first`, a multiple of 16, to `end`.
   void (*scan)(const Scan& scan, int64_t first, int64_t end);
   /// Runs one value head over all the tokens.
-  void (*delta_rule)(const DeltaRule& rule, int64_t head);
+  void (*linear_attention)(const LinearAttention& job, int64_t head);
 
   /// Writes one token, `to.first_token`, of a prepared input.
   void (*prepare)(Row input, const PreparedInput& to);

@@ -62,7 +62,7 @@ struct DeltaNetBlock {
     q = ops.scale(ops.normalize(std::move(q), q_norm, {}, Precision::f32), inverse_width);
     k = ops.scale(ops.normalize(std::move(k), k_norm, {}, Precision::f32),
                   std::sqrt(inverse_width));
-    Value z = ops.delta_rule({q, k, v, decay, strength, rates, decay_bias, is_tiled}, kState);
+    Value z = ops.linear_attention({q, k, v, decay, strength, rates, decay_bias, is_tiled}, kState);
     ops.hook(kZ, z);
 
     ops.hook(kGate, gate);

@@ -134,6 +134,13 @@ Value BackendOps::unembed(const Value& x, const LinearSpec& head) {
 Value BackendOps::normalize_as(Value x, const NormSpec& norm, const NormPoints& points,
                                Precision precision) {
   const DType dtype = values_.dtype_of(precision);
+  if (norm.groups > 1) {  // Its resident norm then only applies the gain.
+    const Tensor groups = values_.read(x).with_columns(norm.width / norm.groups);
+    Value divided = values_.make(DType::f32, values_.read(x).rows, x.width, x.heads);
+    backend_.normalize(groups, {.epsilon = norm.epsilon}, nullptr,
+                       values_.read(divided).with_columns(groups.columns));
+    x = std::move(divided);
+  }
   if (is_any_hooked(points)) return normalize_in_parts(step_, x, norm, points, dtype);
   return values_.defer_norm(std::move(x), weights_.norm(norm), norm.width, dtype);
 }
@@ -260,22 +267,24 @@ Value BackendOps::scan(ScanInputs inputs, const ArraySpec& decay, const ArraySpe
   return std::move(inputs.x);
 }
 
-Value BackendOps::delta_rule(const DeltaInputs& inputs, std::string_view state) {
+Value BackendOps::linear_attention(const LinearAttentionInputs& inputs, std::string_view state) {
   const StateId id{step_.port.layer, state};
   const Tensor& values = values_.read(inputs.v);
   Value output = values_.make(values.dtype, values.rows, inputs.v.width, inputs.v.heads);
-  delta_rule_by_sequence(step_,
-                         {.queries = values_.read(inputs.q),
-                          .keys = values_.read(inputs.k),
-                          .values = values,
-                          .decay = values_.read(inputs.decay),
-                          .strength = values_.read(inputs.strength),
-                          .output = values_.read(output),
-                          .key_width = inputs.k.width,
-                          .is_tiled = inputs.is_tiled,
-                          .rates = weights_.array(inputs.rates).values,
-                          .decay_bias = weights_.array(inputs.decay_bias).values},
-                         id);
+  linear_attention_by_sequence(
+      step_,
+      {.queries = values_.read(inputs.q),
+       .keys = values_.read(inputs.k),
+       .values = values,
+       .decay = values_.read(inputs.decay),
+       .strength = inputs.strength ? values_.read(inputs.strength) : Tensor{},
+       .output = values_.read(output),
+       .key_width = inputs.k.width,
+       .is_tiled = inputs.is_tiled,
+       .rates = weights_.array(inputs.rates).values,
+       .decay_bias = weights_.array(inputs.decay_bias).values,
+       .skip = inputs.skip != nullptr ? weights_.array(*inputs.skip).values : nullptr},
+      id);
   after_writing(id);
   return output;
 }

@@ -59,7 +59,7 @@ class BackendOps final : public Ops {
   Value convolve(Value x, const ArraySpec& kernel, Nonlinearity f, std::string_view state) override;
   Value scan(ScanInputs inputs, const ArraySpec& decay, const ArraySpec& skip,
              std::string_view state) override;
-  Value delta_rule(const DeltaInputs& inputs, std::string_view state) override;
+  Value linear_attention(const LinearAttentionInputs& inputs, std::string_view state) override;
 
   Value score_experts(const Value& logits, Gating gating) override;
   Choice choose_experts(const Value& logits, const Value& scores,

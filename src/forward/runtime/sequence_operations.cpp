@@ -105,20 +105,21 @@ void scan_by_sequence(StepContext& step, const Scan& scan, const StateId& id) {
   });
 }
 
-void delta_rule_by_sequence(StepContext& step, const DeltaRule& rule, const StateId& id) {
+void linear_attention_by_sequence(StepContext& step, const LinearAttention& job,
+                                  const StateId& id) {
   for (const PlacedSegment& segment : step.rows.live()) {
     for (const PlacedSegment::Range& padding : segment.ranges(false)) {
-      const Tensor rows = rule.output.slice(padding.first_row, padding.rows);
+      const Tensor rows = job.output.slice(padding.first_row, padding.rows);
       step.model.backend.write(std::vector<float>(rows.size()).data(), rows);
     }
   }
   for_each_recurrence(step, id, [&](const PlacedSegment::Range& range, float* state) {
-    DeltaRule part = rule;
+    LinearAttention part = job;
     for (Tensor* tensor :
          {&part.queries, &part.keys, &part.values, &part.decay, &part.strength, &part.output})
-      *tensor = tensor->slice(range.first_row, range.rows);
+      if (tensor->data != nullptr) *tensor = tensor->slice(range.first_row, range.rows);
     part.state = state;
-    step.model.backend.delta_rule(part);
+    step.model.backend.linear_attention(part);
   });
 }
 

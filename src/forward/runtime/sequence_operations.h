@@ -28,6 +28,6 @@ void scan_by_sequence(StepContext& step, const Scan& scan, const StateId& id);
 
 /// Runs `rule`, which has all the step's rows, with each sequence's state named `id`. The output of
 /// padding is zeros.
-void delta_rule_by_sequence(StepContext& step, const DeltaRule& rule, const StateId& id);
+void linear_attention_by_sequence(StepContext& step, const LinearAttention& job, const StateId& id);
 
 }  // namespace bitlens

@@ -18,7 +18,7 @@ void rotate(Row heads, int64_t head_width, const float* table, int64_t pairs, Pa
 void scale(Row values, float factor, float cap);
 void convolve(const Convolution& convolution, int64_t first, int64_t end);
 void scan(const Scan& scan, int64_t first, int64_t end);
-void delta_rule(const DeltaRule& rule, int64_t head);
+void linear_attention(const LinearAttention& job, int64_t head);
 void softmax(float* values, int64_t count, float scale);
 void finish(const Epilogue& epilogue);
 

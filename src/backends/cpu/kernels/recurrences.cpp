@@ -15,17 +15,17 @@ Row state_row(float* state, int64_t index, int64_t channels) {
   return {reinterpret_cast<std::byte*>(state + index * channels), DType::f32, channels};
 }
 
-/// The delta rule on `kVectors` vectors of one head's columns, from `first` on. Their part of the
+/// Linear attention on `kVectors` vectors of one head's columns, from `first` on. Their part of the
 /// state stays in the L1 cache while the tokens pass. With `kIsWhole`, no vector passes the head's
 /// end.
 template <int kVectors, bool kIsWhole>
-void delta_columns(const DeltaRule& rule, int64_t head, int64_t first) {
-  const int64_t heads = rule.decay.columns;
-  const int64_t key_width = rule.key_width;
-  const int64_t key_heads = rule.keys.columns / key_width;
-  const int64_t key_head = rule.is_tiled ? head % key_heads : head * key_heads / heads;
-  const int64_t width = rule.values.columns / heads;
-  float* const state = rule.state + head * key_width * width;
+void attend_columns(const LinearAttention& job, int64_t head, int64_t first) {
+  const int64_t heads = job.decay.columns;
+  const int64_t key_width = job.key_width;
+  const int64_t key_heads = job.keys.columns / key_width;
+  const int64_t key_head = job.is_tiled ? head % key_heads : head * key_heads / heads;
+  const int64_t width = job.values.columns / heads;
+  float* const state = job.state + head * key_width * width;
   const auto read_state = [&](int64_t row, int64_t column) __attribute__((always_inline)) {
     return kIsWhole ? load<Floats>(state + row * width + column)
                     : read(state + row * width, width, column);
@@ -35,28 +35,31 @@ void delta_columns(const DeltaRule& rule, int64_t head, int64_t first) {
                width};
   };
 
-  for (int64_t token = 0; token < rule.values.rows; ++token) {
+  for (int64_t token = 0; token < job.values.rows; ++token) {
     const int64_t start = (token * key_heads + key_head) * key_width;
-    const float* query = reinterpret_cast<const float*>(rule.queries.data) + start;
-    const float* key = reinterpret_cast<const float*>(rule.keys.data) + start;
-    const float decay = reinterpret_cast<const float*>(rule.decay.data)[token * heads + head];
-    const float strength = reinterpret_cast<const float*>(rule.strength.data)[token * heads + head];
-    const Floats alpha =
-        exp_nonpositive(rule.rates[head] * softplus(broadcast(decay + rule.decay_bias[head])));
-    const Floats beta = sigmoid(broadcast(strength));
+    const float* query = reinterpret_cast<const float*>(job.queries.data) + start;
+    const float* key = reinterpret_cast<const float*>(job.keys.data) + start;
+    const float decay = reinterpret_cast<const float*>(job.decay.data)[token * heads + head];
+    const Floats step = softplus(broadcast(decay + job.decay_bias[head]));
+    const Floats alpha = exp_nonpositive(job.rates[head] * step);
 
     Floats change[kVectors] = {};
-    for (int64_t i = 0; i < key_width; ++i) {
+    Floats sums[kVectors];
+    const auto* strengths = reinterpret_cast<const float*>(job.strength.data);
+    for (int64_t i = 0; strengths != nullptr && i < key_width; ++i) {
       BITLENS_UNROLL
       for (int v = 0; v < kVectors; ++v)
         change[v] = multiply_add(read_state(i, first + v * kLanes), broadcast(key[i]), change[v]);
     }
+    const Floats rate =
+        strengths != nullptr ? sigmoid(broadcast(strengths[token * heads + head])) : step;
     BITLENS_UNROLL
-    for (int v = 0; v < kVectors; ++v)
-      change[v] =
-          beta * (read(head_row(rule.values, token), first + v * kLanes) - alpha * change[v]);
+    for (int v = 0; v < kVectors; ++v) {
+      const Floats value = read(head_row(job.values, token), first + v * kLanes);
+      change[v] = rate * (value - alpha * change[v]);
+      sums[v] = job.skip != nullptr ? job.skip[head] * value : Floats{};
+    }
 
-    Floats sums[kVectors] = {};
     for (int64_t i = 0; i < key_width; ++i) {
       BITLENS_UNROLL
       for (int v = 0; v < kVectors; ++v) {
@@ -73,19 +76,19 @@ void delta_columns(const DeltaRule& rule, int64_t head, int64_t first) {
     }
     BITLENS_UNROLL
     for (int v = 0; v < kVectors; ++v)
-      write(head_row(rule.output, token), first + v * kLanes, sums[v]);
+      write(head_row(job.output, token), first + v * kLanes, sums[v]);
   }
 }
 
 }  // namespace
 
-void delta_rule(const DeltaRule& rule, int64_t head) {
+void linear_attention(const LinearAttention& job, int64_t head) {
   constexpr int kVectors = 4;
-  const int64_t width = rule.values.columns / rule.decay.columns;
+  const int64_t width = job.values.columns / job.decay.columns;
   int64_t first = 0;
   for (; first + kVectors * kLanes <= width; first += kVectors * kLanes)
-    delta_columns<kVectors, true>(rule, head, first);
-  for (; first < width; first += kLanes) delta_columns<1, false>(rule, head, first);
+    attend_columns<kVectors, true>(job, head, first);
+  for (; first < width; first += kLanes) attend_columns<1, false>(job, head, first);
 }
 
 void convolve(const Convolution& convolution, int64_t first, int64_t end) {
