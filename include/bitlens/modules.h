@@ -29,7 +29,8 @@ struct LayerTraits {
   float attention_scale = 1;
   float attention_cap = 0;  ///< 0: none.
   bool is_parallel = false;
-  std::string nonlinearity;  ///< "silu", "gelu_tanh", "gelu_erf", "relu" or "clamped_silu".
+  /// "silu", "gelu_tanh", "gelu_erf", "relu", "relu_squared" or "clamped_silu".
+  std::string nonlinearity;
   int64_t experts = 0;
   int64_t active_experts = 0;
   /// Whether attention hands a constant in the values to its output unchanged. A sink or a gate

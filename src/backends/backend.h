@@ -135,7 +135,7 @@ class Backend {
   virtual void choose_experts(const Routing& routing);
 
   /// Writes `mixture.hidden`. If `up` is given, the gate's product goes to `hidden` and the other
-  /// to `up`, both still to be activated.
+  /// to `up`, both still to be activated. Without a gate, only `up` is then written.
   virtual void project_experts_up(const Mixture& mixture, const Tensor* up);
 
   /// Writes `mixture.output`, from `mixture.hidden`.

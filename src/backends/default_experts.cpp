@@ -72,9 +72,10 @@ void Backend::project_experts_up(const Mixture& mixture, const Tensor* up) {
       copy(mixture.input.slice(choices[row] / mixture.chosen.columns, 1), input.slice(row, 1));
     const Plane planes[] = {
         {expert.gate, expert.gate_bias, mixture.hidden.slice(first, rows)},
-        {expert.up, expert.up_bias, up != nullptr ? up->slice(first, rows) : Tensor{}}};
-    project({input, mixture.norm, planes, mixture.dtype,
-             up != nullptr ? Finish::store : Finish::activate, mixture.nonlinearity});
+        {expert.up, expert.up_bias, (up != nullptr ? *up : mixture.hidden).slice(first, rows)}};
+    project({input, mixture.norm, std::span(planes).last(expert.gate != nullptr ? 2 : 1),
+             mixture.dtype, up != nullptr ? Finish::store : Finish::activate,
+             mixture.nonlinearity});
   };
   for_each_chosen_expert(*this, mixture, run);
 }

@@ -44,6 +44,7 @@ enum class Nonlinearity : uint8_t {
   identity,
   /// g · sigmoid(1.702 g) for g = min(x, 7). What it gates is held within ±7, and 1 is added.
   clamped_silu,
+  relu_squared,
 };
 
 constexpr float kGateLimit = 7;  ///< That of Nonlinearity::clamped_silu.
@@ -146,7 +147,7 @@ struct Routing {
   }
 };
 
-/// down(f(gate(x)) · up(x))
+/// down(f(gate(x)) · up(x)), or down(f(up(x))) without a gate.
 struct Expert {
   const Matrix* gate = nullptr;
   const Matrix* up = nullptr;

@@ -25,7 +25,7 @@ LayerSpec gpt_oss_layer(const LayerParts& parts) {
   mixture.nonlinearity = Nonlinearity::clamped_silu;
   mixture.routing.renormalizes = mixture.router.has_bias = true;
   for (ExpertSpec& expert : mixture.experts)
-    expert.gate.has_bias = expert.up.has_bias = expert.down.has_bias = true;
+    expert.gate->has_bias = expert.up.has_bias = expert.down.has_bias = true;
 
   LayerSpec layer;
   layer.add(parts.norm("input_layernorm", "attn_norm"), std::move(attention));

@@ -99,7 +99,8 @@ Nonlinearity LayerParts::nonlinearity(std::string_view key) const {
     return Nonlinearity::gelu_tanh;
   if (name == "gelu") return Nonlinearity::gelu_erf;
   if (name == "relu") return Nonlinearity::relu;
-  fail("unknown activation function \"{}\"; expected silu, gelu, gelu_new or relu", name);
+  if (name == "relu2") return Nonlinearity::relu_squared;
+  fail("unknown activation function \"{}\"; expected silu, gelu, gelu_new, relu or relu2", name);
 }
 
 AttentionBlock LayerParts::attention(const LlamaVariant& variant) const {
@@ -170,7 +171,7 @@ ExpertsBlock LayerParts::experts(std::string_view router, std::string_view modul
   for (int64_t expert = 0; expert < count; ++expert) {
     const std::string number = fmt::format(".{}", expert);
     MlpBlock mlp = gated_mlp(std::string(module) + number, number, mlp_width);
-    mixture.experts.push_back({std::move(*mlp.gate), std::move(mlp.up), std::move(mlp.down)});
+    mixture.experts.push_back({std::move(mlp.gate), std::move(mlp.up), std::move(mlp.down)});
   }
   return mixture;
 }

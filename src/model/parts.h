@@ -81,9 +81,9 @@ struct RopeSpec {
   bool operator==(const RopeSpec&) const = default;
 };
 
-/// down(f(gate(x)) · up(x))
+/// down(f(gate(x)) · up(x)), or down(f(up(x))) without a gate.
 struct ExpertSpec {
-  LinearSpec gate;
+  std::optional<LinearSpec> gate;
   LinearSpec up;
   LinearSpec down;
 };

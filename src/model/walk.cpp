@@ -41,7 +41,8 @@ void Walk::experts(std::string_view module, const LinearSpec& router,
   for (size_t number = 0; number < experts.size(); ++number) {
     const ExpertSpec& expert = experts[number];
     const std::string within = fmt::format("{}.experts.{}.", module, number);
-    const Plane first[] = {{"gate", "expert_gate", &expert.gate}, {"in", "expert_up", &expert.up}};
+    const Plane first[] = {{"gate", "expert_gate", pointer_to(expert.gate)},
+                           {"in", "expert_up", &expert.up}};
     const Plane second{"out", "expert_down", &expert.down};
     add_projection(first, share, within);
     add_projection({&second, 1}, share, within);
@@ -78,7 +79,7 @@ void Walk::points(std::initializer_list<HookPoint> points) {
 
 void Walk::points(const ExpertPoints& points, int64_t experts) {
   for (const HookPoint& point : {points.gate, points.up, points.hidden})
-    found_.points.push_back({layer_, point, experts});
+    if (!point.name.empty()) found_.points.push_back({layer_, point, experts});
 }
 
 void Walk::projection_output(std::string_view role, const HookPoint& point) {
@@ -112,6 +113,7 @@ void Walk::nonlinearity(Nonlinearity f) {
       case Nonlinearity::sigmoid: return "sigmoid";
       case Nonlinearity::identity: return "identity";
       case Nonlinearity::clamped_silu: return "clamped_silu";
+      case Nonlinearity::relu_squared: return "relu_squared";
       case Nonlinearity::relu: break;
     }
     return "relu";

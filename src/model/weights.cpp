@@ -47,8 +47,9 @@ Weights::Weights(Inventory inventory, const StoredWeights& stored, Backend& back
   }
   for (const std::vector<ExpertSpec>* set : inventory_.expert_sets) {
     for (const ExpertSpec& expert : *set)
-      experts_[set].push_back({&matrix(expert.gate), &matrix(expert.up), &matrix(expert.down),
-                               bias(expert.gate), bias(expert.up), bias(expert.down)});
+      experts_[set].push_back({expert.gate ? &matrix(*expert.gate) : nullptr, &matrix(expert.up),
+                               &matrix(expert.down), expert.gate ? bias(*expert.gate) : nullptr,
+                               bias(expert.up), bias(expert.down)});
   }
 }
 

@@ -79,7 +79,7 @@ TEST_P(Operations, RoutingByBiasAndGroupMatchesThePlainTwin) {
 TEST_P(Operations, ExpertsInABatchEqualEachTokenThroughEachOfItsExperts) {
   const std::vector<Layout> layouts = every_layout();
   const auto device = backend(Math::fast, 3);
-  check_property(6, [&] {
+  check_property(8, [&] {
     constexpr int64_t kExperts = 4;
     constexpr int64_t kWidth = 256;
     std::mt19937 random = draw_generator();
@@ -94,7 +94,8 @@ TEST_P(Operations, ExpertsInABatchEqualEachTokenThroughEachOfItsExperts) {
           .get();
     };
     std::vector<Expert> experts(kExperts);
-    for (Expert& expert : experts) expert = {matrix(), matrix(), matrix()};
+    const bool is_gated = draw(0, 2) > 0;
+    for (Expert& expert : experts) expert = {is_gated ? matrix() : nullptr, matrix(), matrix()};
     Values choices;
     for (int64_t token = 0; token < tokens; ++token) {
       const int64_t first = draw(0, kExperts - 1);
@@ -110,7 +111,8 @@ TEST_P(Operations, ExpertsInABatchEqualEachTokenThroughEachOfItsExperts) {
     const Mixture mixture{input,  nullptr,   experts, chosen, weights, dtype, Nonlinearity::silu,
                           output, all_hidden};
     device->project_experts_up(mixture, &all_up);
-    device->activate(Nonlinearity::silu, all_hidden, &all_up);
+    if (!is_gated) device->copy(all_up, all_hidden);
+    device->activate(Nonlinearity::silu, all_hidden, is_gated ? &all_up : nullptr);
     const Values in_two_parts = all_hidden.values();
     device->project_experts_up(mixture, nullptr);
     RC_ASSERT(all_hidden.values() == in_two_parts);
@@ -121,9 +123,10 @@ TEST_P(Operations, ExpertsInABatchEqualEachTokenThroughEachOfItsExperts) {
     const OwnedTensor own(*device, DType::f32, 1, kWidth);
     for (int64_t slot = 0; slot < 2 * tokens; ++slot) {
       const Expert& expert = experts[static_cast<size_t>(choices[slot])];
-      const Plane gated[] = {{expert.gate, nullptr, hidden}, {expert.up}};
+      const Plane both[] = {{expert.gate, nullptr, hidden}, {expert.up, nullptr, hidden}};
       const Plane down{expert.down, nullptr, own};
-      device->project({input.slice(slot / 2, 1), nullptr, gated, dtype, Finish::activate});
+      device->project({input.slice(slot / 2, 1), nullptr, std::span(both).last(is_gated ? 2 : 1),
+                       dtype, Finish::activate});
       device->project({hidden, nullptr, {&down, 1}, dtype});
       const float weight = weights.values()[slot];
       const Values values = own.values();

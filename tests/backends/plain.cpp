@@ -67,6 +67,7 @@ double activate(Nonlinearity f, double x) {
     case Nonlinearity::identity: return x;
     case Nonlinearity::clamped_silu:
       return std::min(x, 7.0) / (1 + std::exp(-1.702 * std::min(x, 7.0)));
+    case Nonlinearity::relu_squared: return x * std::max(x, 0.0);
     case Nonlinearity::relu: break;
   }
   return std::max(x, 0.0);

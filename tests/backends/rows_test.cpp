@@ -121,7 +121,7 @@ TEST_P(Operations, GatesAndRowFactorsMatchThePlainTwin) {
   const auto device = backend(Math::exact);
   check_property(12, [&] {
     std::mt19937 random = draw_generator();
-    const auto f = static_cast<Nonlinearity>(draw(4, 6));
+    const auto f = static_cast<Nonlinearity>(draw(4, 7));
     const int64_t rows = draw(1, 4);
     const int64_t columns = draw(1, 70);
     const OwnedTensor gate(*device, DType::f32, rows, columns,

@@ -216,9 +216,12 @@ Value PlainOps::mix_experts(const Value& x, const std::vector<ExpertSpec>& exper
                             const Choice& choice, const ExpertPoints& /*points*/) {
   std::vector<Value> outputs;
   outputs.reserve(experts.size());
-  for (const ExpertSpec& expert : experts)
+  for (const ExpertSpec& expert : experts) {
+    const Value up = project(x, expert.up);
     outputs.push_back(
-        project(activate(f, project(x, expert.gate), project(x, expert.up)), expert.down));
+        project(expert.gate ? activate(f, project(x, *expert.gate), up) : activate(f, up, {}),
+                expert.down));
+  }
   return tabulate(outputs[0].width, 0, [&](int64_t token, int64_t column) {
     double sum = 0;
     for (int64_t rank = 0; rank < choice.experts.width; ++rank) {

@@ -9,7 +9,7 @@ import torch
 from bitlens import _core
 from bitlens.loading.options import TORCH_DTYPES
 
-ACTIVATION_NAMES = {"gelu_tanh": "gelu_new", "gelu_erf": "gelu"}
+ACTIVATION_NAMES = {"gelu_tanh": "gelu_new", "gelu_erf": "gelu", "relu_squared": "relu2"}
 # These were trained with no token before the text, and TransformerLens gives them none.
 FAMILIES_WITHOUT_BOS = ("qwen", "locateanything")
 

@@ -68,8 +68,10 @@ void ExpertMixer::project_up(const Mixture& mixture, const Tensor* up) {
                     finish, mixture.nonlinearity},
                    &slots);
   };
+  const bool is_gated = mixture.experts.front().gate != nullptr;
+  if (up == nullptr && !is_gated) return run({&Expert::up}, mixture.hidden, Finish::activate);
   if (up == nullptr) return run({&Expert::gate, &Expert::up}, mixture.hidden, Finish::activate);
-  run({&Expert::gate}, mixture.hidden, Finish::store);
+  if (is_gated) run({&Expert::gate}, mixture.hidden, Finish::store);
   run({&Expert::up}, *up, Finish::store);
 }
 

@@ -12,7 +12,7 @@ namespace {
 
 static_assert(kBf16 == static_cast<int>(DType::bf16) && kF16 == static_cast<int>(DType::f16) &&
               kGeluErf == static_cast<int>(Nonlinearity::gelu_erf) &&
-              kClampedSilu == static_cast<int>(Nonlinearity::clamped_silu) &&
+              kReluSquared == static_cast<int>(Nonlinearity::relu_squared) &&
               kClampedSiluLimit == kGateLimit);
 
 Cache cache_of(const KvStore& store) {
@@ -178,10 +178,17 @@ class GpuBackend final : public Backend {
     if (mixture.experts.front().up_bias != nullptr) return Backend::project_experts_up(mixture, up);
     const MixtureJob job = assign_slots(mixture);
     const Tensor& hidden = mixture.hidden;
+    const Tensor input = normalized(mixture.input, mixture.norm, mixture.dtype);
+    const Projector::Choices choices{job.chosen, job.slots, job.choices};
+    if (mixture.experts.front().gate == nullptr) {
+      projector_.project_experts(input, mixture.experts,
+                                 {{&Expert::up, up != nullptr ? *up : hidden}}, choices);
+      if (up == nullptr) activate(mixture.nonlinearity, hidden, nullptr);
+      return;
+    }
     const Tensor linear = up != nullptr ? *up : up_.take(hidden.dtype, hidden.rows, hidden.columns);
-    projector_.project_experts(normalized(mixture.input, mixture.norm, mixture.dtype),
-                               mixture.experts, {{&Expert::gate, hidden}, {&Expert::up, linear}},
-                               {job.chosen, job.slots, job.choices});
+    projector_.project_experts(input, mixture.experts,
+                               {{&Expert::gate, hidden}, {&Expert::up, linear}}, choices);
     if (up == nullptr) activate(mixture.nonlinearity, hidden, &linear);
   }
 

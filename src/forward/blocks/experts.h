@@ -4,7 +4,7 @@
 
 namespace bitlens {
 
-/// A mixture of experts: gated MLPs of one size, of which a router picks a few for each token.
+/// A mixture of experts: MLPs of one size, of which a router picks a few for each token.
 /// With a shared MLP, the result is sum_factor · (experts + shared_norm(shared)), where the
 /// shared MLP may have a gate of its own.
 struct ExpertsBlock {
@@ -24,6 +24,8 @@ struct ExpertsBlock {
   std::optional<NormSpec> router_norm;  ///< For the router, in place of the branch's norm.
   std::optional<NormSpec> input_norm;   ///< For the experts, in place of the branch's norm.
   std::optional<NormSpec> output_norm;
+  std::optional<LinearSpec> latent_down;  ///< With `latent_up`: the experts work at its width.
+  std::optional<LinearSpec> latent_up;
 
   std::optional<MlpBlock> shared;         ///< Every token goes through it.
   std::optional<LinearSpec> shared_gate;  ///< One row, whose sigmoid multiplies the shared output.
@@ -44,8 +46,11 @@ struct ExpertsBlock {
     Choice choice = ops.choose_experts(logits, scores, routing);
     ops.hook(kIndices, choice.experts);
 
-    Value sum = output_under(output_norm, ops.mix_experts(input_under(input_norm), experts,
-                                                          nonlinearity, choice, kWithin));
+    Value x = input_under(input_norm);
+    if (latent_down) x = ops.project(x, *latent_down);
+    Value sum = ops.mix_experts(x, experts, nonlinearity, choice, kWithin);
+    if (latent_up) sum = ops.project(sum, *latent_up, Precision::residual);
+    sum = output_under(output_norm, std::move(sum));
     if (!shared) return sum;
     Value common = shared->run(ops, input);
     if (shared_gate) {
@@ -67,7 +72,10 @@ struct ExpertsBlock {
     if (routing.scales) walk.array(*routing.scales);
     if (routing.selection_bias) walk.array(*routing.selection_bias);
     walk.points({kLogits, kScores, kIndices});
-    walk.points(kWithin, std::ssize(experts));
+    walk.points({experts.front().gate ? kWithin.gate : HookPoint{}, kWithin.up, kWithin.hidden},
+                std::ssize(experts));
+    walk.projection({{"mlp.latent_down", "latent_down", pointer_to(latent_down)}});
+    walk.projection({{"mlp.latent_up", "latent_up", pointer_to(latent_up)}});
     walk.norm("mlp.output_norm", output_norm);
     if (shared) shared->walk_parts(walk);
     walk.projection({{"mlp.shared_gate", "shared_gate", pointer_to(shared_gate)}});

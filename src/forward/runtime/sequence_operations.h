@@ -26,7 +26,7 @@ void convolve_by_sequence(StepContext& step, const Tensor& x, const ArraySpec& k
 /// Runs `scan`, which has all the step's rows, with each sequence's state named `id`.
 void scan_by_sequence(StepContext& step, const Scan& scan, const StateId& id);
 
-/// Runs `rule`, which has all the step's rows, with each sequence's state named `id`. The output of
+/// Runs `job`, which has all the step's rows, with each sequence's state named `id`. The output of
 /// padding is zeros.
 void linear_attention_by_sequence(StepContext& step, const LinearAttention& job, const StateId& id);
 

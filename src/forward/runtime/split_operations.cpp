@@ -143,9 +143,11 @@ void project_experts_up_in_parts(StepContext& step, const Mixture& mixture,
   const Tensor& hidden = mixture.hidden;
   const BufferPool::Loan up = step.pool.take(hidden.dtype, hidden.rows, hidden.columns);
   backend.project_experts_up(mixture, &up);
-  offer_each(points.gate, hidden);
+  const bool is_gated = mixture.experts.front().gate != nullptr;
+  if (is_gated) offer_each(points.gate, hidden);
   offer_each(points.up, up);
-  backend.activate(mixture.nonlinearity, hidden, &up);
+  if (!is_gated) backend.copy(up, hidden);
+  backend.activate(mixture.nonlinearity, hidden, is_gated ? &up : nullptr);
   offer_each(points.hidden, hidden);
 }
 

@@ -67,6 +67,7 @@ inline Floats normal_cdf(Floats x) {
     case Nonlinearity::gelu_tanh: return x * sigmoid(1.59576912F * (x + 0.044715F * x * x * x));
     case Nonlinearity::gelu_erf: return x * normal_cdf(x);
     case Nonlinearity::relu: return x < 0 ? Floats{} : x;
+    case Nonlinearity::relu_squared: return x < 0 ? Floats{} : x * x;
     case Nonlinearity::sigmoid: return sigmoid(x);
     case Nonlinearity::clamped_silu:
       x = x > kGateLimit ? broadcast(kGateLimit) : x;

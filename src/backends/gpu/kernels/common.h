@@ -141,6 +141,7 @@ DEVICE float activated(int nonlinearity, float x) {
   if (nonlinearity == kGeluTanh) return x * logistic(1.59576912F * (x + 0.044715F * x * x * x));
   if (nonlinearity == kGeluErf) return x * normal_cdf(x);
   if (nonlinearity == kRelu) return x < 0.0F ? 0.0F : x;
+  if (nonlinearity == kReluSquared) return x < 0.0F ? 0.0F : x * x;
   if (nonlinearity == kSigmoid) return logistic(x);
   if (nonlinearity == kIdentity) return x;
   const float held = x > float(kClampedSiluLimit) ? float(kClampedSiluLimit) : x;

@@ -18,6 +18,8 @@ const int kRelu = 3;
 const int kSigmoid = 4;
 const int kIdentity = 5;
 const int kClampedSilu = 6;
+const int kReluSquared = 7;
+
 const int kClampedSiluLimit = 7;
 
 /// A matrix of activations.
