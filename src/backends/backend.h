@@ -118,7 +118,8 @@ class Backend {
   virtual void project(const Projection& projection);
 
   /// output = input × `matrix`, for one stored as `[in, out]`. Its groups run across the sums, so
-  /// the math is always exact.
+  /// the math is always exact. If `output` is `[tokens · heads, out]`, a head is a run of the
+  /// input's columns, and has a sum of its own.
   virtual void project_transposed(const Tensor& input, const Matrix& matrix, const Tensor& output);
 
   /// Each head's share of a product. `input` is `[tokens, columns]`, and a head is a run of its

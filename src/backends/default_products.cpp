@@ -90,8 +90,10 @@ void Backend::project_transposed(const Tensor& input, const Matrix& matrix, cons
   std::vector<float> sums(output.size());
   for (Token row = 0; row < matrix.rows(); ++row) {
     const std::vector<float> weights = decode_row(*this, matrix, row);
-    for (int64_t i = 0; i < output.size(); ++i)
-      sums[i] += inputs[i / output.columns * input.columns + row] * weights[i % output.columns];
+    for (int64_t place = row; place < input.size(); place += input.columns) {
+      float* own = &sums[place / (input.size() / output.rows) * output.columns];
+      for (int64_t i = 0; i < output.columns; ++i) own[i] += inputs[place] * weights[i];
+    }
   }
   write(sums.data(), output);
 }

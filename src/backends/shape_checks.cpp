@@ -25,8 +25,9 @@ void check_each_head_shape(const Tensor& input, const Matrix& matrix, const Tens
 }
 
 void check_transposed_shape(const Tensor& input, const Matrix& matrix, const Tensor& output) {
-  if (matrix.rows() != input.columns || matrix.columns() != output.columns ||
-      output.rows != input.rows) {
+  const int64_t heads = input.rows > 0 ? output.rows / input.rows : 1;
+  if (matrix.rows() != input.columns || matrix.columns() != output.columns || heads == 0 ||
+      heads * input.rows != output.rows || input.columns % heads != 0) {
     fail("cannot multiply [{}, {}] by [{}, {}] into [{}, {}]", input.rows, input.columns,
          matrix.rows(), matrix.columns(), output.rows, output.columns);
   }

@@ -145,6 +145,14 @@ TEST_P(Operations, ProductsOfReorderedColumnsMatchThePlainTwin) {
       RC_ASSERT(resident_values(*device, *matrix) == stored->true_values());
       require_within(products(*device, input, {matrix.get()})[0],
                      plain::product(input.values(), stored->true_values(), columns, 0));
+
+      const OwnedTensor back(*device, DType::f32, 1, stored->rows(),
+                             random_values(random, stored->rows()));
+      const OwnedTensor output(*device, DType::f32, 1, columns);
+      device->project_transposed(back, *matrix, output);
+      require_within(output.values(),
+                     plain::product(back.values(), plain::transpose(stored->true_values(), columns),
+                                    stored->rows(), 0));
     });
   }
 }
@@ -154,17 +162,26 @@ TEST_P(Operations, TransposedProductsMatchThePlainTwin) {
   for (const Layout& layout : every_layout()) {
     check_property(1, [&] {
       std::mt19937 random = draw_generator();
-      const int64_t inputs = draw(1, 140);
+      const int64_t heads = draw(1, 3);
+      const int64_t inputs = draw(1, 140 / heads);
       const int64_t outputs = draw_columns(layout);
-      const int64_t tokens = draw(1, 5);
-      const auto stored = std::make_shared<RandomMatrix>(layout, inputs, outputs, random());
-      const OwnedTensor input(*device, draw_dtype(), tokens, inputs,
-                              random_values(random, tokens * inputs));
-      const OwnedTensor output(*device, DType::f32, tokens, outputs);
+      const int64_t tokens = draw(0, 7) > 0 ? draw(1, 5) : draw(60, 70);
+      const auto stored = std::make_shared<RandomMatrix>(layout, heads * inputs, outputs, random());
+      const OwnedTensor input(*device, draw_dtype(), tokens, heads * inputs,
+                              random_values(random, tokens * heads * inputs));
+      const OwnedTensor output(*device, DType::f32, tokens * heads, outputs);
       device->project_transposed(input, *device->load(stored), output);
-      require_within(
-          output.values(),
-          plain::product(input.values(), plain::transpose(stored->decode(), outputs), inputs, 0));
+      const int64_t head = draw(0, heads - 1);
+      const auto own_rows = [&](const Values& all, int64_t width) {
+        Values own;
+        for (int64_t first = head * width; first < std::ssize(all); first += heads * width)
+          own.insert(own.end(), all.begin() + first, all.begin() + first + width);
+        return own;
+      };
+      const Values weights =
+          plain::transpose(own_rows(stored->decode(), inputs * outputs), outputs);
+      require_within(own_rows(output.values(), outputs),
+                     plain::product(own_rows(input.values(), inputs), weights, inputs, 0));
     });
   }
 }

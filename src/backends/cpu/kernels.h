@@ -141,7 +141,10 @@ struct Kernels {
   /// Writes one token, `to.first_token`, of a prepared input.
   void (*prepare)(Row input, const PreparedInput& to);
   void (*multiply_integers)(const PanelProduct& product);  ///< For byte and word inputs.
-  void (*multiply_decoded)(const PanelProduct& product);   ///< For floats and pairs.
+  /// Writes the exact values of one chunk of a quantized panel, as `[column][kPanelRows]`.
+  void (*decode_chunk)(const PanelFormat& format, const std::byte* panel, int64_t chunk,
+                       float* values);
+  void (*multiply_decoded)(const PanelProduct& product);  ///< For floats and pairs.
   void (*multiply_floats)(const FloatProduct& product);
   void (*finish)(const Epilogue& epilogue);
 

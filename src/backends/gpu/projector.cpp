@@ -133,17 +133,24 @@ void Projector::project_transposed(const Tensor& input, const Matrix& matrix,
   check_transposed_shape(input, matrix, output);
   const Readable weights = readable(matrix);
   const Tensor operand = operand_from(input, false);
-  const Tensor sums = sums_.take(DType::f32, output.rows, output.columns);
+  const int64_t tokens = input.rows;
+  const int64_t heads = tokens > 0 ? output.rows / tokens : 1;
+  const int64_t width = input.columns / heads;
+  const Tensor sums = sums_.take(DType::f32, tokens, output.columns);
   const int64_t most = rows_per_tile(matrix.columns() * size_of(DType::f32), 1);
-  for (int64_t first = 0; first < matrix.rows(); first += most) {
-    const int64_t rows = std::min(most, matrix.rows() - first);
-    const Tensor tile =
-        decode_tile(weights.header, first, rows, matrix.columns(), DType::f32, true);
-    stream_.device().multiply({part_of(operand, first), rows_of(tile), rows_of(sums),
-                               to_int(input.rows), to_int(output.columns), to_int(rows),
-                               first > 0 ? 1 : 0});
+  for (int64_t head = 0; head < heads; ++head) {
+    for (int64_t done = 0; done < width; done += most) {
+      const int64_t first = head * width + done;
+      const int64_t rows = std::min(most, width - done);
+      const Tensor tile =
+          decode_tile(weights.header, first, rows, matrix.columns(), DType::f32, true);
+      stream_.device().multiply({part_of(operand, first), rows_of(tile), rows_of(sums),
+                                 to_int(tokens), to_int(output.columns), to_int(rows),
+                                 done > 0 ? 1 : 0});
+    }
+    stream_.convert(rows_of(sums), part_of(output, head * output.columns, heads), tokens,
+                    output.columns);
   }
-  stream_.convert(rows_of(sums), rows_of(output), output.rows, output.columns);
 }
 
 void Projector::project_each_head(const Tensor& input, const Matrix& matrix, const Tensor& output) {

@@ -36,6 +36,7 @@ uint32_t stream(const std::byte* memory, int64_t bytes);
 
 namespace bitlens::cpu::BITLENS_FLOAT_ISA {
 
+void decode_chunk(const PanelFormat& format, const std::byte* panel, int64_t chunk, float* values);
 void multiply_decoded(const PanelProduct& product);
 void multiply_floats(const FloatProduct& product);
 

@@ -66,8 +66,11 @@ void decode_block(const PanelFormat& format, PackedCodes<8> codes, const ChunkSc
   }
 }
 
-void multiply_quantized(const PanelProduct& product) {
-  const PanelFormat& format = *product.format;
+/// Calls `work(column, values, upcoming)` for each slab of a quantized panel's chunks from
+/// `first_chunk` to `end_chunk`. `values` is `[column][row]`.
+template <class Work>
+void for_each_decoded_slab(const PanelFormat& format, const std::byte* panel, int64_t first_chunk,
+                           int64_t end_chunk, const Work& work) {
   const Layout& layout = format.layout;
   const bool is_codebook = layout.kind == Layout::Kind::codebook;
   auto decode =
@@ -77,9 +80,9 @@ void multiply_quantized(const PanelProduct& product) {
   ChunkScales scales;
   ChunkBytes scratch;
   alignas(64) float values[kSlabColumns][kPanelRows];
-  for (int64_t index = 0; index < format.chunks; ++index) {
+  for (int64_t index = first_chunk; index < end_chunk; ++index) {
     const ChunkShape& shape = format.shape_of(index);
-    const std::byte* chunk = product.panel + index * format.full_chunk.bytes;
+    const std::byte* chunk = panel + index * format.full_chunk.bytes;
     expand_scales(layout, shape, chunk, 1, scales);
     Prefetcher idle({}, 1);  // The products take far longer, and do the fetching.
     const PackedCodes<8> codes =
@@ -91,17 +94,34 @@ void multiply_quantized(const PanelProduct& product) {
       for (int64_t block = first; block < lesser(shape.blocks, first + kSlabBlocks); ++block) {
         decode(format, codes, scales, block, values[(block - first) * kBlockColumns]);
       }
-      FloatProduct slab =
-          slab_product(product, index * kChunkColumns + first * kBlockColumns, format.columns);
-      slab.weights = reinterpret_cast<const std::byte*>(values);
       const int64_t share = format.full_chunk.bytes / (kChunkBlocks / kSlabBlocks);
-      slab.upcoming = after(chunk + first / kSlabBlocks * share, share);
-      multiply_floats(slab);
+      work(index * kChunkColumns + first * kBlockColumns, values[0],
+           after(chunk + first / kSlabBlocks * share, share));
     }
   }
 }
 
+void multiply_quantized(const PanelProduct& product) {
+  const PanelFormat& format = *product.format;
+  for_each_decoded_slab(format, product.panel, 0, format.chunks,
+                        [&](int64_t column, const float* values, const Upcoming& upcoming) {
+                          FloatProduct slab = slab_product(product, column, format.columns);
+                          slab.weights = reinterpret_cast<const std::byte*>(values);
+                          slab.upcoming = upcoming;
+                          multiply_floats(slab);
+                        });
+}
+
 }  // namespace
+
+void decode_chunk(const PanelFormat& format, const std::byte* panel, int64_t chunk, float* values) {
+  for_each_decoded_slab(format, panel, chunk, chunk + 1,
+                        [&](int64_t column, const float* slab, const Upcoming& /*upcoming*/) {
+                          __builtin_memcpy(values + column % kChunkColumns * kPanelRows, slab,
+                                           lesser(kSlabColumns, format.columns - column) *
+                                               kPanelRows * sizeof(float));
+                        });
+}
 
 void multiply_decoded(const PanelProduct& product) {
   if (product.format->layout.kind == Layout::Kind::dense) return multiply_dense(product);

@@ -22,6 +22,7 @@ extern const Kernels kKernels = {
     .linear_attention = rows::linear_attention,
     .prepare = integers::prepare,
     .multiply_integers = integers::multiply_integers,
+    .decode_chunk = floats::decode_chunk,
     .multiply_decoded = floats::multiply_decoded,
     .multiply_floats = floats::multiply_floats,
     .finish = rows::finish,
