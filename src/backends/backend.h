@@ -90,6 +90,7 @@ class Backend {
                       Pairing pairing) = 0;
 
   /// Puts `[tokens, heads · head_width]` keys and values into the cache, which then ends there.
+  /// A latent cache takes no values.
   virtual void append(const Tensor& keys, const Tensor& values, const KvStore& store,
                       int64_t first_position) = 0;
 
@@ -107,6 +108,9 @@ class Backend {
 
   /// Fills `to` with the columns of `from` that start at `first`.
   virtual void copy_columns(const Tensor& from, int64_t first, const Tensor& to);
+
+  /// Copies `from` into the columns of `to` that start at `first`.
+  virtual void insert_columns(const Tensor& from, const Tensor& to, int64_t first);
 
   /// Fills `to` with the rows of `from`, each repeated `to.rows / from.rows` times.
   virtual void repeat_rows(const Tensor& from, const Tensor& to);

@@ -41,6 +41,11 @@ void Backend::copy_columns(const Tensor& from, int64_t first, const Tensor& to) 
     copy(part_of_row(from, row, first, to.columns), to.slice(row, 1));
 }
 
+void Backend::insert_columns(const Tensor& from, const Tensor& to, int64_t first) {
+  for (int64_t row = 0; row < from.rows; ++row)
+    copy(from.slice(row, 1), part_of_row(to, row, first, from.columns));
+}
+
 void Backend::repeat_rows(const Tensor& from, const Tensor& to) {
   for (int64_t row = 0; row < to.rows; ++row)
     copy(from.slice(row / (to.rows / from.rows), 1), to.slice(row, 1));

@@ -87,6 +87,10 @@ struct KvStore {
   int64_t heads = 0;
   int64_t head_width = 0;
   int64_t capacity = 0;  ///< Only so many of the latest positions need be kept.
+  /// Above 0, no values are stored: a value is the first so many elements of its key.
+  int64_t latent_width = 0;
+
+  int64_t value_width() const { return latent_width > 0 ? latent_width : head_width; }
 };
 
 /// Attention of consecutive tokens of one sequence, whose keys are already in `cache`.
@@ -95,7 +99,7 @@ struct Attention {
   KvStore cache;
   int64_t first_position = 0;
   float scale = 1;
-  Tensor output;       ///< Shaped like `queries`.
+  Tensor output;       ///< `[tokens, heads · cache.value_width()]`
   int64_t window = 0;  ///< A token sees so many keys up to and with its own. 0: all.
   float cap = 0;       ///< Scaled scores become cap · tanh(score / cap). 0: they stay.
   /// `[keys()]`: 0 for padding, which no token sees. Null: there is none. A token that sees no key

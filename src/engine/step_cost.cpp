@@ -12,10 +12,9 @@ StepCost attention_cost(const KvCacheSpec& spec, int64_t queries, int64_t length
   int64_t keys = 0;
   for (int64_t seen = length - queries + 1; seen <= length; ++seen) keys += std::min(seen, window);
   const int64_t positions_read = std::min(length, window + queries - 1);
-  // Twice: scores, then values.
-  return {static_cast<double>(2 * keys * spec.heads * spec.head_width),
-          static_cast<double>(2 * positions_read * spec.kv_heads * spec.head_width *
-                              size_of(kv_dtype))};
+  const int64_t stored_width = (spec.latent_width > 0 ? 1 : 2) * spec.head_width;
+  return {static_cast<double>(keys * spec.heads * (spec.head_width + spec.value_width())),
+          static_cast<double>(positions_read * spec.kv_heads * stored_width * size_of(kv_dtype))};
 }
 
 }  // namespace

@@ -129,6 +129,9 @@ class Ops {
     return result;
   }
 
+  /// x · W, where each head of x meets only that head's rows.
+  virtual Value project_transposed(const Value& x, const LinearSpec& linear) = 0;
+
   /// The projection of all of x's heads together, for the residual. Hooks of `shares` see what
   /// each head adds.
   virtual Value merge_heads(const Value& x, const LinearSpec& linear, const HookPoint& shares) = 0;
@@ -160,6 +163,9 @@ class Ops {
   /// `count` of each token's elements, from `first` on.
   virtual Value slice(const Value& x, int64_t first, int64_t count, Precision precision) = 0;
 
+  /// Each head of `front`, followed by that of `back`.
+  virtual Value join(const Value& front, const Value& back) = 0;
+
   /// x, or each of its heads, repeated to make `heads` heads.
   virtual Value repeat_heads(const Value& x, int64_t heads, Precision precision) = 0;
 
@@ -172,7 +178,7 @@ class Ops {
   virtual Value rotate(Value x, const RopeSpec& rope) = 0;
 
   /// softmax(q · kᵀ) · v for each head, over the layer's KV cache, to which `k` and `v` are added
-  /// first. They are empty in a layer that reads another's.
+  /// first. They are empty in a layer that reads another's, and `v` is with a latent cache.
   virtual Value attend(const Value& q, const Value& k, const Value& v,
                        const AttentionSettings& settings, const AttentionPoints& points) = 0;
 

@@ -102,6 +102,9 @@ class Binder {
         !tensor->matrix->is_quantized()) {
       return transpose_dense(*take_exactly(linear.name, linear.columns, rows));
     }
+    if (linear.stacked > 1 && tensor != nullptr && tensor->shape.size() == 3)
+      return pool_.take(linear.name, ".weight",
+                        {linear.stacked, rows / linear.stacked, linear.columns});
     return take_exactly(linear.name, rows, linear.columns);
   }
 

@@ -48,7 +48,7 @@ ModelShape shape_of(const ModelSpec& spec) {
     if (shape.heads > 0 || !layer.kv_cache) continue;
     shape.heads = layer.kv_cache->heads;
     shape.kv_heads = layer.kv_cache->kv_heads;
-    shape.head_width = layer.kv_cache->head_width;
+    shape.head_width = layer.head_width;
   }
   return shape;
 }

@@ -50,6 +50,10 @@ struct KvCacheSpec {
   int64_t head_width = 0;
   int64_t window = 0;                   ///< 0: none.
   std::optional<int64_t> source_layer;  ///< They are that layer's, and not its own.
+  /// Above 0, no values are stored: a value is the first so many elements of its key.
+  int64_t latent_width = 0;
+
+  int64_t value_width() const { return latent_width > 0 ? latent_width : head_width; }
 };
 
 /// Names a block's state.
@@ -83,6 +87,7 @@ struct Setting {
 
 struct LayerInventory {
   LayerTraits traits;
+  int64_t head_width = 0;  ///< Of what each head of attention gives.
   int64_t mlp_width = 0;
   std::optional<KvCacheSpec> kv_cache;
   const RopeSpec* rope = nullptr;

@@ -43,6 +43,7 @@ struct LinearSpec {
   /// has sorted them.
   int64_t fused_heads = 1;
   bool gguf_keeps_turns = false;  ///< Its converter has not sorted this module's planes.
+  int64_t stacked = 1;            ///< It may be stored as `[stacked, rows / stacked, columns]`.
 };
 
 /// A few numbers for each channel, stored as `[channels, depth]` and held as f32 `[depth,

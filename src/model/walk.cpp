@@ -93,6 +93,7 @@ void Walk::add_state(std::string_view name) {
 
 void Walk::kv_cache(const KvCacheSpec& cache) {
   layer().kv_cache = cache;
+  layer().head_width = cache.head_width;
   layer().traits.heads = cache.heads;
   layer().traits.kv_heads = cache.kv_heads;
   layer().traits.window = cache.window;

@@ -57,6 +57,44 @@ TEST_P(Operations, AttentionMatchesThePlainTwinHoweverItIsDivided) {
   });
 }
 
+TEST_P(Operations, ALatentCacheTakesItsValuesFromItsKeys) {
+  const auto device = backend(Math::exact, 3);
+  check_property(4, [&] {
+    std::mt19937 random = draw_generator();
+    const bool has_many_heads = draw(0, 1) == 0;
+    const plain::HeadShape shape{has_many_heads ? draw(60, 200) : draw(1, 5), 1,
+                                 has_many_heads ? draw(2, 9) : draw(2, 140)};
+    const int64_t rank = draw(1, shape.width);
+    const int64_t tokens = draw(1, has_many_heads ? 6 : 140);
+    const OwnedTensor q(*device, draw_dtype(), tokens, shape.heads * shape.width,
+                        random_values(random, tokens * shape.heads * shape.width));
+    const OwnedTensor k(*device, draw_dtype(), tokens, shape.width,
+                        random_values(random, tokens * shape.width));
+    KvStore cache{nullptr, k.dtype, 1, shape.width, tokens};
+    const size_t bytes_with_values = device->cache_bytes(cache);
+    cache.latent_width = rank;
+    RC_ASSERT(2 * device->cache_bytes(cache) <= bytes_with_values);
+    const auto run = [&](int64_t step) {
+      const Memory memory = device->allocate(device->cache_bytes(cache));
+      cache.data = memory.get();
+      const OwnedTensor output(*device, DType::f32, tokens, shape.heads * rank);
+      for (int64_t first = 0; first < tokens; first += step) {
+        const int64_t count = std::min(step, tokens - first);
+        device->append(k.slice(first, count), {}, cache, first);
+        device->attend({q.slice(first, count), cache, first, 0.2F, output.slice(first, count)});
+      }
+      return output.values();
+    };
+    const Values whole = plain::attend(q.values(), k.values(), k.values(), shape, 0.2, 0, 0);
+    Values expected;
+    for (auto head = whole.begin(); head != whole.end(); head += shape.width)
+      expected.insert(expected.end(), head, head + rank);
+    const Values at_once = run(tokens);
+    require_close(at_once, expected, 0, 2e-5);
+    require_same(run(draw(1, 9)), at_once);
+  });
+}
+
 TEST_P(Operations, AttentionSeesUpToEachTokensLastKeyAndItsSink) {
   const auto device = backend(Math::exact, 3);
   check_property(6, [&] {

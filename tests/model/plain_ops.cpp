@@ -69,12 +69,25 @@ void PlainOps::project_all(const Value& x, std::span<const Target> targets,
     const int64_t width = targets[index].head_width;
     const auto product = [&](int64_t token, int64_t row) {
       const float* weights = &matrix[row * linear.columns];
+      const int64_t head = x.columns() > linear.columns ? row / width : 0;
       return std::inner_product(weights, weights + linear.columns,
-                                &values_of(x)[token * linear.columns], double{bias[row]});
+                                &values_of(x)[token * x.columns() + head * linear.columns],
+                                double{bias[row]});
     };
     results[index] = width > 0 ? tabulate(width, linear.rows / width, product)
                                : tabulate(linear.rows, 0, product);
   }
+}
+
+Value PlainOps::project_transposed(const Value& x, const LinearSpec& linear) {
+  const Values matrix = weights_.linears.at(&linear).weight->decode();
+  return tabulate(linear.columns, x.heads, [&](int64_t token, int64_t column) {
+    const int64_t first = column / linear.columns * x.width;
+    double sum = 0;
+    for (int64_t row = first; row < first + x.width; ++row)
+      sum += double{at(x, token, row)} * matrix[row * linear.columns + column % linear.columns];
+    return sum;
+  });
 }
 
 Value PlainOps::merge_heads(const Value& x, const LinearSpec& linear, const HookPoint& /*shares*/) {
@@ -129,6 +142,16 @@ Value PlainOps::slice(const Value& x, int64_t first, int64_t count, Precision /*
                   [&](int64_t token, int64_t column) { return at(x, token, first + column); });
 }
 
+Value PlainOps::join(const Value& front, const Value& back) {
+  const int64_t width = front.width + back.width;
+  return tabulate(width, front.heads, [&](int64_t token, int64_t column) {
+    const int64_t head = column / width;
+    const int64_t within = column % width;
+    return within < front.width ? at(front, token, head * front.width + within)
+                                : at(back, token, head * back.width + within - front.width);
+  });
+}
+
 Value PlainOps::repeat_heads(const Value& x, int64_t heads, Precision /*precision*/) {
   const int64_t copies = heads * x.width / x.columns();
   return tabulate(x.width, heads, [&](int64_t token, int64_t column) {
@@ -145,14 +168,18 @@ Value PlainOps::rotate(Value x, const RopeSpec& rope) {
 
 Value PlainOps::attend(const Value& q, const Value& k, const Value& v,
                        const AttentionSettings& settings, const AttentionPoints& /*points*/) {
-  if (k) keys_and_values_[layer_] = {k, v};
-  const auto& [keys, values] =
-      keys_and_values_.at(inventory_.layers[layer_].kv_cache->source_layer.value_or(layer_));
-  return shaped_like(
+  if (k) keys_and_values_[layer_] = {k, v ? v : k};
+  const KvCacheSpec& cache = *inventory_.layers[layer_].kv_cache;
+  const auto& [keys, values] = keys_and_values_.at(cache.source_layer.value_or(layer_));
+  const Value whole = shaped_like(
       q, plain::attend(
              values_of(q), values_of(keys), values_of(values), {q.heads, keys.heads, q.width},
              settings.scale, settings.window, settings.cap, {},
              settings.sinks != nullptr ? weights_.arrays.at(settings.sinks).weight : Values()));
+  const int64_t width = cache.value_width();
+  return tabulate(width, q.heads, [&](int64_t token, int64_t column) {
+    return at(whole, token, column / width * q.width + column % width);
+  });
 }
 
 Value PlainOps::convolve(Value x, const ArraySpec& kernel, Nonlinearity f,

@@ -22,7 +22,7 @@ struct QueryTile {
   float* weights;
   int64_t weight_stride;
   int64_t first_key;  ///< The start of the first page that any of the queries sees.
-  Scratch& sorted;
+  Scratch& spare;
 
   int64_t queries() const { return tokens * heads; }
   int64_t token(int64_t query) const { return first_token + query / heads; }
@@ -40,9 +40,9 @@ struct QueryTile {
     return last_key + 1 - first_key;
   }
 
-  /// A query's part of a `[tokens, heads · head_width]` tensor.
+  /// A query's part of a `[tokens, heads · width]` tensor.
   Row part_of(const Tensor& tensor, int64_t query) const {
-    const int64_t width = attention.cache.head_width;
+    const int64_t width = tensor.columns / attention.heads();
     return {tensor.at(token(query), head(query) * width), tensor.dtype, width};
   }
 
@@ -147,8 +147,53 @@ void compute_scores(const QueryTile& tile) {
   }
 }
 
+/// sum_values() where the values are the start of the keys, `[element][position]`. Those take the
+/// place of the product's input, and the weights that of its matrix, so a vector lane is a query.
+void sum_latents(const QueryTile& tile, int64_t keys) {
+  const KvStore& cache = tile.attention.cache;
+  const KvPages pages(cache);
+  const int64_t width = cache.latent_width;
+  const int64_t lanes = round_up(tile.queries(), 16);
+  float* sums =
+      tile.spare.take<float>((width + kPagePositions) * lanes + kPanelRows * kPagePositions);
+  float* weights = sums + width * lanes;  // [position][lanes]
+  float* latents = weights + kPagePositions * lanes;
+  std::fill_n(weights, kPagePositions * lanes, 0.0F);
+  for (int64_t key = 0; key < keys; key += kPagePositions) {
+    const int64_t positions = std::min(kPagePositions, keys - key);
+    for (int64_t query = 0; query < tile.queries(); ++query) {
+      for (int64_t i = 0; i < positions; ++i)
+        weights[i * lanes + query] = tile.weights_of(query)[key + i];
+    }
+    std::byte* page = pages.keys((tile.first_key + key) / kPagePositions, tile.kv_head);
+    for (int64_t first = 0; first < width; first += kPanelRows) {
+      const int64_t count = std::min(kPanelRows, width - first);
+      tile.kernels.copy({page + first * kPagePositions * size_of(cache.dtype), cache.dtype,
+                         count * kPagePositions},
+                        row_of(latents, count * kPagePositions));
+      for (int64_t lane = 0; lane < lanes; lane += kPanelRows) {
+        tile.kernels.multiply_floats({.weights = reinterpret_cast<const std::byte*>(weights + lane),
+                                      .weight_stride = lanes,
+                                      .rows = std::min(kPanelRows, lanes - lane),
+                                      .columns = positions,
+                                      .input = latents,
+                                      .input_stride = kPagePositions,
+                                      .tokens = count,
+                                      .sums = sums + first * lanes + lane,
+                                      .sums_stride = lanes,
+                                      .from_zero = key == 0});
+      }
+    }
+  }
+  for (int64_t query = 0; query < tile.queries(); ++query) {
+    for (int64_t i = 0; i < width; ++i) tile.vectors[i] = sums[i * lanes + query];
+    tile.kernels.copy(row_of(tile.vectors, width), tile.part_of(tile.attention.output, query));
+  }
+}
+
 /// Writes the output: the sum of `keys` values from first_key on, by `weights`.
 void sum_values(const QueryTile& tile, int64_t keys) {
+  if (tile.attention.cache.latent_width > 0) return sum_latents(tile, keys);
   const KvStore& cache = tile.attention.cache;
   const KvPages pages(cache);
   const int64_t stride = pages.value_stride();
@@ -222,7 +267,7 @@ void Attender::for_each_tile(const Attention& attention, const Work& work) {
             .weights = own.weights.take<float>(most * weight_stride),
             .weight_stride = weight_stride,
             .first_key = start_of_page(attention.first_key_of(first_token)),
-            .sorted = own.sorted});
+            .spare = own.spare});
       });
 }
 
@@ -238,10 +283,10 @@ void Attender::attend(const Attention& attention) {
       mask_scores(tile, query);
       if (attention.sinks != nullptr) {
         softmax_with_sink(tile.kernels, scores, attention.sinks[tile.head(query)],
-                          attention.key_mask, tile.first_key, tile.sorted);
+                          attention.key_mask, tile.first_key, tile.spare);
       } else {
         softmax_of_keys(tile.kernels, scores, scales_first ? 1 : attention.scale,
-                        attention.key_mask, tile.first_key, tile.sorted);
+                        attention.key_mask, tile.first_key, tile.spare);
       }
       std::fill(weights + tile.visible(query), weights + keys, 0.0F);
     }
@@ -265,11 +310,11 @@ void Attender::score_keys(const Attention& attention, const Tensor& scores) {
 void Attender::softmax(const Attention& attention, const Tensor& scores) {
   workers_.for_each_row(scores.rows, scores.columns, [&](int64_t row, int thread) {
     const std::span own(floats_at(scores, row), scores.columns);
-    Scratch& sorted = threads_[thread].sorted;
+    Scratch& spare = threads_[thread].spare;
     if (attention.sinks == nullptr)
-      return softmax_of_keys(workers_.kernels, own, 1, attention.key_mask, 0, sorted);
+      return softmax_of_keys(workers_.kernels, own, 1, attention.key_mask, 0, spare);
     softmax_with_sink(workers_.kernels, own, attention.sinks[row / attention.queries.rows],
-                      attention.key_mask, 0, sorted);
+                      attention.key_mask, 0, spare);
   });
 }
 

@@ -23,7 +23,7 @@ class Attender {
   struct alignas(128) ThreadState {
     Scratch vectors;
     Scratch weights;
-    Scratch sorted;
+    Scratch spare;
   };
 
   /// Calls `work(tile)` for tiles that cover every token and head.

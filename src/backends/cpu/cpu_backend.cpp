@@ -57,6 +57,12 @@ class CpuBackend final : public Backend {
     });
   }
 
+  void insert_columns(const Tensor& from, const Tensor& to, int64_t first) override {
+    for_rows(from, [&](int64_t row) {
+      kernels_.copy(row_of(from, row), {to.at(row, first), to.dtype, from.columns});
+    });
+  }
+
   void repeat_rows(const Tensor& from, const Tensor& to) override {
     for_rows(to, [&](int64_t row) {
       kernels_.copy(row_of(from, row / (to.rows / from.rows)), row_of(to, row));

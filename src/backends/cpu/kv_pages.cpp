@@ -40,6 +40,7 @@ void KvPages::append(const Tensor& keys, const Tensor& values, int64_t first_pos
       const int64_t slot = position % kPagePositions;
       store_key({keys.at(token, head * width), keys.dtype, width}, this->keys(page, head), slot,
                 workers.kernels);
+      if (store_.latent_width > 0) continue;
       std::byte* value = this->values(page, head) + slot * value_stride() * size_of(store_.dtype);
       workers.kernels.copy({values.at(token, head * width), values.dtype, width},
                            {value, store_.dtype, width});

@@ -3,7 +3,8 @@
 // How the CPU arranges a KvStore: pages of 64 positions, so that its memory is touched in order as
 // a sequence grows. A page holds, for each head, the keys as [element][position] and the values as
 // [position][element]. Both are then the weights of a FloatProduct, with no horizontal sums.
-// The pages form a ring, in which a sliding window overwrites its past.
+// A latent cache has only the keys. The pages form a ring, in which a sliding window overwrites its
+// past.
 
 #include "backends/cpu/workers.h"
 
@@ -21,7 +22,9 @@ class KvPages {
   int64_t value_stride() const { return round_up(store_.head_width, 16); }
 
   int64_t key_bytes() const { return store_.head_width * kPagePositions * size_of(store_.dtype); }
-  int64_t value_bytes() const { return value_stride() * kPagePositions * size_of(store_.dtype); }
+  int64_t value_bytes() const {
+    return store_.latent_width > 0 ? 0 : value_stride() * kPagePositions * size_of(store_.dtype);
+  }
   int64_t page_bytes() const { return store_.heads * (key_bytes() + value_bytes()); }
 
   int64_t bytes() const { return pages_ * page_bytes(); }

@@ -16,9 +16,12 @@ static_assert(kBf16 == static_cast<int>(DType::bf16) && kF16 == static_cast<int>
               kClampedSiluLimit == kGateLimit);
 
 Cache cache_of(const KvStore& store) {
-  return {address_of(store.data), static_cast<int>(store.dtype),
-          to_int(round_up(store.capacity, kPageSlots)), to_int(store.heads),
-          to_int(store.head_width)};
+  return {address_of(store.data),
+          static_cast<int>(store.dtype),
+          to_int(round_up(store.capacity, kPageSlots)),
+          to_int(store.heads),
+          to_int(store.head_width),
+          to_int(store.latent_width)};
 }
 
 AttentionJob job_of(const Attention& attention, const Tensor& scores = {}) {
@@ -103,6 +106,12 @@ class GpuBackend final : public Backend {
     Rows part = rows_of(from);
     part.start = address_of(from.at(0, first));
     stream_.convert(part, rows_of(to), to.rows, to.columns);
+  }
+
+  void insert_columns(const Tensor& from, const Tensor& to, int64_t first) override {
+    Rows part = rows_of(to);
+    part.start = address_of(to.at(0, first));
+    stream_.convert(rows_of(from), part, from.rows, from.columns);
   }
 
   void repeat_rows(const Tensor& from, const Tensor& to) override {
@@ -241,11 +250,12 @@ class GpuBackend final : public Backend {
   }
 
   size_t cache_bytes(const KvStore& store) const override {
-    if (store.head_width > kWidestHead)
+    const bool is_latent = store.latent_width > 0;
+    if (!is_latent && store.head_width > kWidestHead)
       fail("a GPU takes heads of up to {} elements, and this model's have {}", kWidestHead,
            store.head_width);
-    return 2 * round_up(store.capacity, kPageSlots) * store.heads * store.head_width *
-           size_of(store.dtype);
+    return (is_latent ? 1 : 2) * round_up(store.capacity, kPageSlots) * store.heads *
+           store.head_width * size_of(store.dtype);
   }
 
   void append(const Tensor& keys, const Tensor& values, const KvStore& store,
@@ -256,6 +266,7 @@ class GpuBackend final : public Backend {
   }
 
   void attend(const Attention& attention) override {
+    if (attention.cache.latent_width > 0) return Backend::attend(attention);
     const int64_t kv_heads = attention.cache.heads;
     const int64_t queries = attention.queries.rows * attention.heads() / kv_heads;
     stream_.launch(Kernel::attend_tiles, kv_heads * divide_up(queries, kTileQueries),

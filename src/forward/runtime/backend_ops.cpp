@@ -109,6 +109,15 @@ void BackendOps::project_all(const Value& x, std::span<const Target> targets,
   values_.defer_products(x, targets, results);
 }
 
+Value BackendOps::project_transposed(const Value& x, const LinearSpec& linear) {
+  const Tensor& input = values_.read(x);
+  Value product = values_.make(step_.model.dtype, input.rows, linear.columns, x.heads);
+  backend_.project_transposed(input, weights_.matrix(linear),
+                              values_.read(product).with_columns(linear.columns));
+  step_.profiler.charge(linear);
+  return product;
+}
+
 Value BackendOps::merge_heads(const Value& x, const LinearSpec& linear, const HookPoint& shares) {
   Value merged = project({x.storage, x.columns()}, linear, Precision::residual);
   if (is_hooked(shares)) offer_head_shares(step_, x, linear, shares, merged);
@@ -187,6 +196,15 @@ Value BackendOps::slice(const Value& x, int64_t first, int64_t count, Precision 
   return part;
 }
 
+Value BackendOps::join(const Value& front, const Value& back) {
+  const Tensor& first = values_.read(front);
+  Value both = values_.make(first.dtype, first.rows, front.width + back.width, front.heads);
+  const Tensor heads = values_.read(both).with_columns(both.width);
+  backend_.insert_columns(first.with_columns(front.width), heads, 0);
+  backend_.insert_columns(values_.read(back).with_columns(back.width), heads, front.width);
+  return both;
+}
+
 Value BackendOps::repeat_heads(const Value& x, int64_t heads, Precision precision) {
   const Tensor& from = values_.read(x);
   Value copies = values_.make_shareable(values_.dtype_of(precision), from.rows, x.width, heads);
@@ -234,11 +252,12 @@ Value BackendOps::attend(const Value& q, const Value& k, const Value& v,
   AttentionTensors tensors;
   if (k) {
     tensors.keys = values_.read(k);
-    tensors.values = values_.read(v);
+    if (v) tensors.values = values_.read(v);
     after_writing({step_.port.layer});
   }
   tensors.queries = values_.read(q);
-  Value z = values_.make(step_.model.dtype, tensors.queries.rows, q.width, q.heads);
+  const KvCacheSpec& cache = *weights_.inventory().layers[step_.port.layer].kv_cache;
+  Value z = values_.make(step_.model.dtype, tensors.queries.rows, cache.value_width(), q.heads);
   tensors.output = values_.read(z);
   attend_by_sequence(step_, tensors, settings, points);
   return z;

@@ -42,6 +42,7 @@ class BackendOps final : public Ops {
   Value embed(const LinearSpec& table, Lookup lookup, float factor, Precision precision) override;
   void project_all(const Value& x, std::span<const Target> targets,
                    std::span<Value> results) override;
+  Value project_transposed(const Value& x, const LinearSpec& linear) override;
   Value merge_heads(const Value& x, const LinearSpec& linear, const HookPoint& shares) override;
   float scalar(const ArraySpec& array) override { return weights_.array(array).first; }
 
@@ -50,6 +51,7 @@ class BackendOps final : public Ops {
   Value scale_tokens(Value x, const Value& factors) override;
   Value activate(Nonlinearity f, Value x, const Value& up) override;
   Value slice(const Value& x, int64_t first, int64_t count, Precision precision) override;
+  Value join(const Value& front, const Value& back) override;
   Value repeat_heads(const Value& x, int64_t heads, Precision precision) override;
 
   Value of_positions(const std::function<float(int64_t)>& f) override;

@@ -13,8 +13,8 @@ void for_each_attention(StepContext& step, const AttentionTensors& tensors,
     const KvStore& store = live.cache->kv_store(step.port.layer);
     if (tensors.keys.data != nullptr) {
       const PlacedSegment& whole = step.rows.whole()[index];
-      step.model.backend.append(whole.rows_of(tensors.keys), whole.rows_of(tensors.values), store,
-                                whole.first);
+      const Tensor values = store.latent_width > 0 ? Tensor{} : whole.rows_of(tensors.values);
+      step.model.backend.append(whole.rows_of(tensors.keys), values, store, whole.first);
     }
     step.profiler.charge("RoPE and cache");
     if (live.tokens == 0) continue;

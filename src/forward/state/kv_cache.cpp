@@ -17,7 +17,7 @@ KvStore with_capacity(KvStore store, int64_t capacity) {
 
 KvCache::KvCache(Backend& backend, const KvStore& shape, int64_t window)
     : backend_(&backend),
-      store_{nullptr, shape.dtype, shape.heads, shape.head_width, 0},
+      store_{nullptr, shape.dtype, shape.heads, shape.head_width, 0, shape.latent_width},
       full_capacity_(shape.capacity),
       window_(window) {}
 

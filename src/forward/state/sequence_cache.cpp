@@ -10,9 +10,12 @@ namespace {
 KvStore full_store(const KvCacheSpec& spec, const SequenceCache::Sizes& sizes) {
   // A step's first token still needs its window when the step's last one has been added.
   const int64_t window = spec.window > 0 ? spec.window : sizes.context;
-  return {nullptr, sizes.dtype, sizes.ungroups_queries ? spec.heads : spec.kv_heads,
+  return {nullptr,
+          sizes.dtype,
+          sizes.ungroups_queries && spec.latent_width == 0 ? spec.heads : spec.kv_heads,
           spec.head_width,
-          std::min(sizes.context, window + std::min(sizes.batch_size, sizes.context))};
+          std::min(sizes.context, window + std::min(sizes.batch_size, sizes.context)),
+          spec.latent_width};
 }
 
 }  // namespace
@@ -34,6 +37,7 @@ size_t SequenceCache::add_kv_cache(const KvCacheSpec& spec, const Sizes& sizes) 
   if (sizes.is_for_one_step && !inventory_.shares_keys()) {
     const auto alike = std::ranges::find_if(kv_caches_, [&](const KvCache& other) {
       return other.store().heads == shape.heads && other.store().head_width == shape.head_width &&
+             other.store().latent_width == shape.latent_width &&
              other.full_capacity() == shape.capacity;
     });
     if (alike != kv_caches_.end()) return alike - kv_caches_.begin();
@@ -145,8 +149,9 @@ uint64_t SequenceCache::bytes_per_token(const Inventory& inventory, const Backen
   for (const LayerInventory& layer : inventory.layers) {
     if (!layer.kv_cache || layer.kv_cache->source_layer) continue;
     const auto bytes_for = [&](int64_t tokens) {
-      return backend.cache_bytes(
-          {nullptr, dtype, layer.kv_cache->kv_heads, layer.kv_cache->head_width, tokens});
+      return backend.cache_bytes({nullptr, dtype, layer.kv_cache->kv_heads,
+                                  layer.kv_cache->head_width, tokens,
+                                  layer.kv_cache->latent_width});
     };
     bytes += bytes_for(2 * kTokens) - bytes_for(kTokens);
   }

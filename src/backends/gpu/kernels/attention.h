@@ -4,7 +4,7 @@
 DEVICE Address key_index(Cache cache, int position, int head) {
   const int slot = position % cache.slots;
   const int half_page = cache.heads * cache.head_width * kPageSlots;
-  return index_of(slot / kPageSlots, 2 * half_page,
+  return index_of(slot / kPageSlots, (cache.latent_width > 0 ? 1 : 2) * half_page,
                   head * cache.head_width * kPageSlots + slot % kPageSlots);
 }
 
@@ -25,6 +25,7 @@ DEVICE void append_to_cache(AppendJob job) {
   store_element(cache.start, cache.dtype,
                 key_index(cache, position, head) + Address(element * kPageSlots),
                 load_at(job.keys, own.row, own.column));
+  if (cache.latent_width > 0) return;
   store_element(cache.start, cache.dtype, value_index(cache, position, head) + Address(element),
                 load_at(job.values, own.row, own.column));
 }
@@ -195,7 +196,8 @@ DEVICE void score_keys(AttentionJob job) {
 
 /// A thread for each element of the output.
 DEVICE void mix_values(AttentionJob job) {
-  const int width = job.cache.head_width;
+  const bool is_latent = job.cache.latent_width > 0;
+  const int width = is_latent ? job.cache.latent_width : job.cache.head_width;
   const Place own = own_place(job.heads * width);
   const int head = own.column / width;
   if (head >= job.heads) return;
@@ -203,7 +205,9 @@ DEVICE void mix_values(AttentionJob job) {
   const int kv_head = head / (job.heads / job.cache.heads);
   float sum = 0.0F;
   for (int key = first_key_of(job, 0); key < keys; ++key) {
-    const Address index = value_index(job.cache, key, kv_head) + Address(own.column % width);
+    const Address index =
+        is_latent ? key_index(job.cache, key, kv_head) + Address(own.column % width * kPageSlots)
+                  : value_index(job.cache, key, kv_head) + Address(own.column % width);
     sum += load_element(job.scores, kF32, index_of(head * job.tokens + own.row, keys, key)) *
            load_element(job.cache.start, job.cache.dtype, index);
   }

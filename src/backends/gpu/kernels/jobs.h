@@ -231,6 +231,8 @@ struct Cache {
   int slots;
   int heads;
   int head_width;
+  int latent_width;  ///< Above 0, a page has only keys, and so many of their elements are values.
+  int unused;
 };
 
 struct AppendJob {
