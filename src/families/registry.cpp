@@ -14,12 +14,14 @@
 #define BITLENS_EACH_FAMILY(APPLY) \
   APPLY(cohere2)                   \
   APPLY(cohere2_moe)               \
+  APPLY(deepseek_v3)               \
   APPLY(gemma)                     \
   APPLY(gemma2)                    \
   APPLY(gemma3)                    \
   APPLY(gemma4)                    \
   APPLY(gemma4_unified)            \
   APPLY(glm4_moe)                  \
+  APPLY(glm4_moe_lite)             \
   APPLY(gpt2)                      \
   APPLY(gpt_neox)                  \
   APPLY(gpt_oss)                   \
