@@ -28,6 +28,10 @@ Config Config::with(std::string_view key, double value) const {
   return Config(Json{{std::string(key), value}}).over(*this);
 }
 
+Config Config::with_alias(std::string_view alias, std::string_view key) const {
+  return has(key) ? over(Config(Json{{std::string(alias), find(key).json()}})) : *this;
+}
+
 Config Config::for_layer(int64_t layer) const {
   const Config layers = section("per_layer_config");
   if (layers.key_count() > kMostLayers) {
@@ -88,6 +92,11 @@ bool Config::flag(std::string_view key, bool fallback) const {
 
 std::string Config::text(std::string_view key, const std::optional<std::string>& fallback) const {
   return fallback && !has(key) ? *fallback : require(key).string();
+}
+
+std::optional<double> Config::number_in(std::string_view key, size_t index) const {
+  if (!has(key) || !find(key).element(index).is_number()) return std::nullopt;
+  return find(key).element(index).number();
 }
 
 std::vector<double> Config::numbers(std::string_view key) const {

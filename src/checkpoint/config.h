@@ -27,6 +27,9 @@ class Config {
   /// These settings, with `value` for one key.
   Config with(std::string_view key, double value) const;
 
+  /// These settings, with the value of `key` under the name `alias` too, unless that has its own.
+  Config with_alias(std::string_view alias, std::string_view key) const;
+
   /// The settings of one layer: its entry in `per_layer_config`, over these.
   Config for_layer(int64_t layer) const;
 
@@ -51,6 +54,9 @@ class Config {
 
   /// Whether `key` is a list that has `text`.
   bool lists(std::string_view key, std::string_view text) const;
+
+  /// One entry of a list, if that is a number.
+  std::optional<double> number_in(std::string_view key, size_t index) const;
 
   /// A list of numbers; empty if the key is absent.
   std::vector<double> numbers(std::string_view key) const;

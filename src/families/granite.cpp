@@ -1,31 +1,39 @@
 // Granite: Llama with factors on the embedding, the scores, each branch and the logits.
 
-#include "families/family.h"
-#include "families/parts.h"
+#include "families/granite.h"
 
 namespace bitlens {
 namespace {
 
 ModelSpec describe_granite(const Config& config) {
+  const bool has_bias = config.flag("attention_bias", false);
+  return stack_granite_layers(config, [&](const LayerParts& parts) {
+    return parts.llama_layer({.qkv_bias = has_bias,
+                              .output_bias = has_bias,
+                              .mlp_bias = config.flag("mlp_bias", false),
+                              .has_rope = config.flag("gguf_has_rope", true)});
+  });
+}
+
+}  // namespace
+
+ModelSpec stack_granite_layers(const Config& config,
+                               const std::function<LayerSpec(LayerParts)>& describe_layer) {
   const auto factor = [&](std::string_view key) {
     return static_cast<float>(config.positive(key, 1));
   };
-  const bool has_bias = config.flag("attention_bias", false);
-  ModelSpec spec = stack_layers(config, rms_norm(config), [&](const LayerParts& parts) {
-    LayerSpec layer = parts.llama_layer({.qkv_bias = has_bias,
-                                         .output_bias = has_bias,
-                                         .mlp_bias = config.flag("mlp_bias", false),
-                                         .has_rope = config.flag("gguf_has_rope", true)});
-    layer.get<AttentionBlock>().scale = factor("attention_multiplier");
-    for (Branch& branch : layer.branches) branch.factor = factor("residual_multiplier");
-    return layer;
-  });
+  ModelSpec spec = stack_layers(config, rms_norm(config), describe_layer);
+  for (LayerSpec& layer : spec.stack.layers) {
+    for (Branch& branch : layer.branches) {
+      branch.factor = factor("residual_multiplier");
+      if (auto* attention = branch.block.as<AttentionBlock>())
+        attention->scale = factor("attention_multiplier");
+    }
+  }
   spec.embedding_scale = factor("embedding_multiplier");
   spec.logit_scale = 1 / factor("logits_scaling");
   return spec;
 }
-
-}  // namespace
 
 Family granite_family() {
   Family family{"granite", describe_granite, false};

@@ -113,21 +113,24 @@ AttentionBlock LayerParts::attention(const LlamaVariant& variant) const {
   if (config.size("v_head_dim", head_width) != head_width)
     fail("values and keys of different widths are not supported");
 
+  const auto within = [&](std::string_view own) {
+    return fmt::format("{}.{}", variant.module, own);
+  };
   AttentionBlock attention{.heads = heads,
                            .kv_heads = kv_heads,
                            .head_width = head_width,
                            .scale = static_cast<float>(1 / std::sqrt(head_width)),
                            .window = variant.slides ? config.size("sliding_window") : 0};
-  attention.q = {name("self_attn.q_proj", "attn_q"), heads * head_width, width(), variant.qkv_bias};
-  attention.k = {name("self_attn.k_proj", "attn_k"), kv_heads * head_width, width(),
+  attention.q = {name(within("q_proj"), "attn_q"), heads * head_width, width(), variant.qkv_bias};
+  attention.k = {name(within("k_proj"), "attn_k"), kv_heads * head_width, width(),
                  variant.qkv_bias};
-  attention.v = {name("self_attn.v_proj", "attn_v"), kv_heads * head_width, width(),
+  attention.v = {name(within("v_proj"), "attn_v"), kv_heads * head_width, width(),
                  variant.qkv_bias};
-  attention.o = {name("self_attn.o_proj", "attn_output"), width(), heads * head_width,
+  attention.o = {name(within("o_proj"), "attn_output"), width(), heads * head_width,
                  variant.output_bias};
   if (variant.head_norms) {
-    attention.q_norm = norm("self_attn.q_norm", "attn_q_norm", head_width);
-    attention.k_norm = norm("self_attn.k_norm", "attn_k_norm", head_width);
+    attention.q_norm = norm(within("q_norm"), "attn_q_norm", head_width);
+    attention.k_norm = norm(within("k_norm"), "attn_k_norm", head_width);
   }
   if (variant.has_rope) {
     attention.rope = describe_rope(config, head_width, variant.has_local_rope);

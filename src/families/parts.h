@@ -45,6 +45,7 @@ struct LlamaVariant {
   bool has_rope = true;
   bool has_local_rope = false;  ///< Its RoPE is the one for sliding layers: see describe_rope().
   Pairing pairing = Pairing::halves;
+  std::string_view module = "self_attn";  ///< What transformers calls the attention.
 };
 
 /// Makes the parts of one layer, named and sized as Llama's relatives have them.

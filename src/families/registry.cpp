@@ -26,6 +26,7 @@
   APPLY(gpt_neox)                  \
   APPLY(gpt_oss)                   \
   APPLY(granite)                   \
+  APPLY(granitemoehybrid)          \
   APPLY(helium)                    \
   APPLY(internlm3)                 \
   APPLY(jamba)                     \
@@ -36,6 +37,7 @@
   APPLY(ministral3)                \
   APPLY(mistral)                   \
   APPLY(mixtral)                   \
+  APPLY(nemotron_h)                \
   APPLY(olmo3)                     \
   APPLY(phi3)                      \
   APPLY(qwen2)                     \

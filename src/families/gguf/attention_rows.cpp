@@ -77,11 +77,12 @@ std::vector<int64_t> permuted_qk_rows(int64_t rows, int64_t head_width) {
 }
 
 void unpermute_qk(const Config& config, StoredTensors& tensors) {
-  const int64_t heads = config.size("num_attention_heads");
-  const int64_t kv_heads = config.size("num_key_value_heads", heads);
   for (auto& [name, tensor] : tensors) {
-    if (name.find(".attn_q.") != std::string::npos) unpermute_heads(tensor, heads);
-    if (name.find(".attn_k.") != std::string::npos) unpermute_heads(tensor, kv_heads);
+    const bool is_q = name.find(".attn_q.") != std::string::npos;
+    if (!is_q && name.find(".attn_k.") == std::string::npos) continue;
+    const Config layer = config.for_layer(std::strtoll(&name[name.find('.') + 1], nullptr, 10));
+    const int64_t heads = layer.size("num_attention_heads");
+    unpermute_heads(tensor, is_q ? heads : layer.size("num_key_value_heads", heads));
   }
 }
 
