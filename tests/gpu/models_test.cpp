@@ -124,7 +124,8 @@ TEST_P(Gpus, GivePinnedLogitsThroughEveryKernel) {
 
 TEST_P(Gpus, GivePinnedLogitsThroughDefaultOperations) {
   const auto exact = backend(Math::exact);
-  for (const char* name : {"families/qwen3-next", "families/gpt-oss", "families/lfm2-moe"}) {
+  for (const char* name : {"families/qwen3-next", "families/gpt-oss", "families/lfm2-moe",
+                           "families/deepseek-v3", "families/nemotron-h"}) {
     const Case pinned(name);
     CaseRunner runner(pinned, *exact, DType::f32);
     runner.feed_all(pinned.tokens);

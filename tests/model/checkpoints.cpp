@@ -22,7 +22,9 @@ INSTANTIATE_TEST_SUITE_P(
                       "families/qwen3-vl-gguf", "families/qwen3-vl-moe",
                       "families/qwen3-vl-moe-gguf", "families/qwen3-5", "families/qwen3-next",
                       "families/gpt-oss", "families/glm4-moe", "families/lfm2-moe",
-                      "families/granite", "families/ministral3", "families/smollm3"));
+                      "families/granite", "families/ministral3", "families/smollm3",
+                      "families/deepseek-v3", "families/deepseek-v3-gguf", "families/nemotron-h",
+                      "families/granite-hybrid", "families/granite-hybrid-gguf"));
 
 INSTANTIATE_TEST_SUITE_P(Containers, Checkpoints,
                          ::testing::Values("encodings/models/llama-awq",

@@ -220,6 +220,10 @@ TEST(FamilySettings, ThatCannotBeObeyedAreRefused) {
   expect_refusal("gpt-oss", R"({"swiglu_limit": 5})", "swiglu_limit");
   expect_refusal("glm4-moe", R"({"n_group": 3})", "groups");
   expect_refusal("qwen3-next", R"({"linear_num_key_heads": 3})", "cannot share");
+  expect_refusal("deepseek-v3", R"({"scoring_func": "softmax"})", "scoring_func");
+  expect_refusal("nemotron-h", R"({"n_groups": 3})", "in 3 groups");
+  expect_refusal("nemotron-h", R"({"layers_block_type": ["conv"]})", "unknown kind");
+  expect_refusal("granite-hybrid", R"({"time_step_limit": [0, 100]})", "time_step_limit");
   expect_refusal("gemma3-long", R"({"use_bidirectional_attention": true})", "bidirectional");
   expect_refusal("gemma4-moe", R"({"num_kv_shared_layers": 1})", "no earlier layer of its kind");
   expect_refusal("phi3-longrope", R"({"rope_parameters": {"long_factor": [1]}})",

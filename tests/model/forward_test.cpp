@@ -47,7 +47,9 @@ INSTANTIATE_TEST_SUITE_P(Fixtures, EveryBlock,
                          ::testing::Values("families/jamba", "families/cohere2-moe-gguf",
                                            "families/gemma4-moe", "families/gemma4-gguf",
                                            "families/qwen3-next", "families/gpt-oss",
-                                           "families/lfm2-moe", "families/olmo3", "gpt2-bnb-nf4"));
+                                           "families/lfm2-moe", "families/olmo3",
+                                           "families/deepseek-v3", "families/deepseek-v3-gguf",
+                                           "families/nemotron-h", "gpt2-bnb-nf4"));
 
 TEST_P(EveryBlock, RunsOverASecondImplementationOfTheOperations) {
   const BoundCase pinned(GetParam());

@@ -29,6 +29,8 @@ KINDS = [
     "families/gemma4-gguf",
     "families/phi3-longrope",
     "families/qwen3-next",
+    "families/deepseek-v3",
+    "families/nemotron-h",
 ]
 
 
