@@ -42,6 +42,9 @@ struct GenerateOptions {
   /// No token is drawn that would keep the reply from becoming one of its texts.
   std::optional<Grammar> grammar;
   LogitBias logit_bias;
+  /// Lengths of the prompt that a later one may share, the likeliest first. A model that cannot
+  /// rewind keeps snapshots there.
+  std::vector<int64_t> boundaries;
 };
 
 struct Generation {
@@ -57,6 +60,10 @@ struct Generation {
 /// The tokens of a text to be continued, such as a rendered chat: with one BOS if the tokenizer
 /// or the text has it, and no EOS added.
 std::vector<Token> encode_prompt(const Tokenizer& tokenizer, std::string_view text);
+
+/// How many tokens of `prompt` the prompt for `text` would start with: one of its `boundaries`.
+int64_t shared_length(const Tokenizer& tokenizer, std::span<const Token> prompt,
+                      std::string_view text);
 
 /// Continues `prompt`, which is the whole sequence so far. What the session holds is kept as far
 /// as it agrees with the prompt, so each turn of a chat costs only its new tokens; after changing

@@ -50,6 +50,9 @@ struct ModelInfo {
   int64_t batch_size = 0;
   uint64_t weight_bytes = 0;           ///< Resident.
   uint64_t cache_bytes_per_token = 0;  ///< A sliding-window layer stops growing when it is full.
+  /// Whether a sequence can go back to any length at no cost. With sliding windows or recurrent
+  /// layers, it needs snapshots.
+  bool can_rewind = true;
 };
 
 /// The names that LoadOptions::quantize accepts.

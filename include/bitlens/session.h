@@ -35,9 +35,13 @@ class Session {
   void feed(std::span<const Token> tokens, const LogitsHandler& on_logits);
 
   /// Forgets all but the first `length` tokens. If that goes back past what a sliding window or a
-  /// recurrent layer remembers, the next feed() runs the kept tokens again, and hooks see them
-  /// again.
+  /// recurrent layer remembers, the next feed() runs the kept tokens again from the last snapshot
+  /// or the start, and hooks see them again.
   void truncate(int64_t length);
+
+  /// Has feed() take a snapshot as the sequence reaches each of these lengths, unless
+  /// ModelInfo::can_rewind. Only the first and a few of the latest are kept.
+  void plan_snapshots(std::span<const int64_t> lengths);
 
   /// Everything fed so far.
   const std::vector<Token>& tokens() const;

@@ -77,7 +77,16 @@ int64_t Driver::reusable(const Sequence& sequence, std::span<const Token> tokens
   const auto held = std::span(sequence.tokens).first(sequence.done);
   const int64_t common = std::ranges::mismatch(held, tokens.first(first_output)).in1 - held.begin();
   const bool has_long_rope = first_output >= longest_short_rope_;
-  return has_long_rope == sequence.has_long_rope && sequence.cache.can_resume(common) ? common : 0;
+  return has_long_rope == sequence.has_long_rope ? sequence.cache.resume_point(common) : 0;
+}
+
+void Driver::rewind(Sequence& sequence, int64_t length) {
+  const std::lock_guard lock(model_.backend_mutex);
+  sequence.done = sequence.cache.rewind(length);
+}
+
+void Driver::plan_snapshots(Sequence& sequence, std::span<const int64_t> boundaries) const {
+  if (!info().can_rewind) sequence.cache.plan_snapshots(boundaries);
 }
 
 uint64_t Driver::bytes_for(int64_t length) const {
@@ -95,7 +104,8 @@ int64_t Driver::end_of_rope_range(int64_t first_output, int64_t length) const {
 
 int64_t Driver::resume(Sequence& sequence, int64_t done, bool has_long_rope) {
   if (std::exchange(sequence.has_long_rope, has_long_rope) != has_long_rope) sequence.cache.reset();
-  return sequence.cache.can_resume(done) ? done : 0;
+  const std::lock_guard lock(model_.backend_mutex);
+  return sequence.cache.rewind(done);
 }
 
 void Driver::run_step(std::span<const Segment> segments, bool has_sequence_axis,

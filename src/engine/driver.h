@@ -88,6 +88,12 @@ class Driver {
   int64_t reusable(const Sequence& sequence, std::span<const Token> tokens,
                    int64_t first_output) const;
 
+  /// Goes back to `length` tokens, which reusable() has found that it can.
+  void rewind(Sequence& sequence, int64_t length);
+
+  /// Makes the sequence able to go back to these lengths, once it has passed them.
+  void plan_snapshots(Sequence& sequence, std::span<const int64_t> boundaries) const;
+
   /// The memory of a new sequence of `length` tokens, if caches grow.
   uint64_t bytes_for(int64_t length) const;
 
@@ -136,8 +142,8 @@ class Driver {
   /// take one set of LongRoPE's frequencies.
   int64_t end_of_rope_range(int64_t first_output, int64_t length) const;
 
-  /// Readies the cache, and returns where the step must start: at `done`, or else at 0.
-  static int64_t resume(Sequence& sequence, int64_t done, bool has_long_rope);
+  /// Readies the cache, and returns where the step must start: at `done`, at a snapshot, or at 0.
+  int64_t resume(Sequence& sequence, int64_t done, bool has_long_rope);
 
   void run_step(std::span<const Segment> segments, bool has_sequence_axis,
                 std::span<const float> residual = {}, const LayerRange& layers = {});

@@ -68,6 +68,8 @@ LoadedModel::LoadedModel(std::string source, const ModelSpec& described,
   info.threads = backend->threads();
   info.weight_bytes = weights.bytes();
   info.cache_bytes_per_token = SequenceCache::bytes_per_token(inventory(), *backend, info.kv_dtype);
+  info.can_rewind =
+      SequenceCache::forgets_nothing(inventory(), {info.kv_dtype, info.context, info.batch_size});
   const uint64_t memory = backend->memory_bytes().value_or(memory_with_swap());
   room_for_caches_ = memory - std::min(memory, info.weight_bytes);
 }

@@ -87,6 +87,11 @@ void Session::truncate(int64_t length) {
   state_->sequence->tokens.resize(length);
 }
 
+void Session::plan_snapshots(std::span<const int64_t> lengths) {
+  state_->check_idle();
+  state_->driver.plan_snapshots(*state_->sequence, lengths);
+}
+
 const std::vector<Token>& Session::tokens() const { return state_->sequence->tokens; }
 
 const Model& Session::model() const { return state_->model; }

@@ -47,6 +47,7 @@ class Generator {
     const auto first_new = std::ranges::mismatch(reusable, session_.tokens()).in1;
     result_.reused_tokens = first_new - reusable.begin();
     session_.truncate(result_.reused_tokens);
+    session_.plan_snapshots(options_.boundaries);
 
     std::span<const Token> rest = prompt.subspan(static_cast<size_t>(result_.reused_tokens));
     std::span<const float> logits;
@@ -94,6 +95,11 @@ std::vector<Token> encode_prompt(const Tokenizer& tokenizer, std::string_view te
   const std::vector<Token> added = tokenizer.encode("");
   if (!added.empty() && added.front() == *bos) tokens.insert(tokens.begin(), *bos);
   return tokens;
+}
+
+int64_t shared_length(const Tokenizer& tokenizer, std::span<const Token> prompt,
+                      std::string_view text) {
+  return std::ranges::mismatch(prompt, encode_prompt(tokenizer, text)).in1 - prompt.begin();
 }
 
 Generation generate(Session& session, std::span<const Token> prompt,

@@ -134,27 +134,29 @@ TEST(Segments, GiveTokensTheirPositionsAndWhatTheySee) {
   EXPECT_LT(worst_error(last_logits(), in_order, 1), 1e-5);
 }
 
-TEST(Snapshots, BringBackWindowsAndRecurrentStates) {
-  for (const char* name : {"families/jamba", "families/gemma3-long", "families/qwen3-next"}) {
-    const BoundCase pinned(name);
+TEST(Snapshots, BringBackWindowsAndRecurrentStatesFromWithinAStep) {
+  for (const char* name : {"families/jamba", "families/gemma3-long", "families/nemotron-h"}) {
+    const Case pinned(name);
     const std::span<const Token> tokens = pinned.tokens;
-    Runner runner = pinned.runner(1);
-    const auto feed = [&](int64_t first, int64_t end) {
-      Logits last;
-      for (int64_t at = first; at < end; ++at) last = runner.feed(tokens.subspan(at, 1), at);
-      return last;
-    };
-    for (const int64_t kept : {int64_t{3}, pinned.length() - 6}) {
-      runner.cache.reset();
-      ASSERT_FALSE(runner.cache.can_resume(1)) << name;
-      feed(0, kept);
-      const SequenceCache::Snapshot snapshot = runner.cache.save();
-      const Logits expected = feed(kept, kept + 1);
-      feed(kept + 1, pinned.length());
-      ASSERT_FALSE(runner.cache.can_resume(kept)) << name;
-      runner.cache.restore(snapshot);
-      ASSERT_TRUE(runner.cache.can_resume(kept)) << name;
-      EXPECT_EQ(feed(kept, kept + 1), expected) << name;
+    const Model model = Model::load(pinned.model, {.batch_size = 4});
+    ASSERT_FALSE(model.info().can_rewind) << name;
+    Session session(model);
+    int64_t tokens_run = 0;
+    session.add_hook("hook_embed", [&](Activation& embedded) {
+      tokens_run += std::ssize(embedded.values) / model.info().shape.width;
+    });
+    const int64_t boundaries[] = {pinned.length() - 10, 3};
+    session.plan_snapshots(boundaries);
+    session.feed(tokens);
+    for (const int64_t kept : {boundaries[0], boundaries[0], boundaries[1]}) {
+      std::vector<Token> other(tokens.begin(), tokens.begin() + kept);
+      other.resize(pinned.length(), 5);
+      session.truncate(kept);
+      tokens_run = 0;
+      const std::span<const float> resumed = session.feed(std::span(other).subspan(kept));
+      EXPECT_EQ(tokens_run, pinned.length() - kept) << name;
+      Session fresh(model);
+      EXPECT_TRUE(std::ranges::equal(resumed, fresh.feed(other))) << name;
     }
   }
 }

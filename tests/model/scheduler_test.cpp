@@ -126,11 +126,30 @@ TEST_P(Crowds, GoOnFromAnEarlierReply) {
   }
 }
 
+TEST_P(Crowds, GoBackToABoundaryOfAnEarlierPrompt) {
+  const TalkingModel folder(GetParam());
+  const Model model = Model::load(folder.path(), {.context = 256, .batch_size = 8});
+  Scheduler scheduler(model);
+  std::vector<Token> history(40, 3);
+  ask(scheduler, request_for(history, 1));
+  for (Token turn = 0; turn < 9; ++turn) {
+    const int64_t kept = std::ssize(history) - (turn == 0 ? 1 : 0);
+    history.insert(history.end(), 7, 4 + turn);
+    Request request = request_for(history, 20, turn);
+    request.options.boundaries = {std::ssize(history)};
+    request.prompt.insert(request.prompt.end(), {1, 2});  // The next turn rewrites these.
+    const Answer answer = ask(scheduler, request);
+    EXPECT_GE(answer.reused_tokens, kept);
+    expect_as_alone(model, request, answer);
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Families, Crowds,
                          ::testing::Values("llama-mlx-mixed-4-8", "qwen2-bf16-sharded",
                                            "families/jamba", "families/gemma3-long",
                                            "families/gemma4-moe", "families/llama-dynamic",
-                                           "families/phi3-longrope"));
+                                           "families/phi3-longrope", "families/qwen3-5",
+                                           "families/deepseek-v3"));
 
 Model small_llama(int64_t context = 256) {
   return Model::load(Case("llama-mlx-mixed-4-8").model, {.context = context});
@@ -157,6 +176,23 @@ TEST(Scheduler, KeepsWithinItsMemoryByMakingRepliesWait) {
   EXPECT_GT(scheduler.statistics().preemptions, 0);
   for (size_t index = 0; index < requests.size(); ++index)
     expect_as_alone(model, requests[index], answers[index]);
+}
+
+TEST(Scheduler, KeepsNoSnapshotsThatItHasNoMemoryFor) {
+  const TalkingModel folder("families/qwen3-5");
+  const Model model = Model::load(folder.path(), {.context = 64});
+  Request request = request_for(std::vector<Token>(30, 3), 4);
+  request.options.boundaries = {10, 20};
+  Scheduler roomy(model);
+  ask(roomy, request);
+  const uint64_t limit = roomy.statistics().cache_bytes - 1;
+  Scheduler tight(model, {.cache_bytes = limit});
+  ask(tight, request);
+  EXPECT_LE(tight.statistics().cache_bytes, limit);
+  EXPECT_EQ(ask(roomy, request).reused_tokens, 29);
+  const Answer again = ask(tight, request);
+  EXPECT_EQ(again.reused_tokens, 20);
+  expect_as_alone(model, request, again);
 }
 
 TEST(Scheduler, ShortensTheContextToWhatItsMemoryHolds) {

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shutil
 
 import gguf
 import numpy as np
@@ -8,7 +9,7 @@ import openai
 import pytest
 from safetensors.numpy import save_file
 
-from harness import RANDOM_MODEL, Server, bitlens, direct_logprobs, write_scripted_model
+from harness import RANDOM_MODEL, ROOT, Server, bitlens, direct_logprobs, write_scripted_model
 
 PROMPT = [11, 52, 300, 7, 99]
 LONG = {"max_tokens": 24, "extra_body": {"ignore_eos": True}}
@@ -210,3 +211,26 @@ def test_a_past_refusal_is_the_assistants_text(server):
     expected = reply_after(content="No.")
     assert reply_after(refusal="No.") == expected != reply_after(content="")
     assert reply_after(content=[{"type": "refusal", "refusal": "No."}]) == expected
+
+
+@pytest.mark.parametrize("family", ["qwen3-5", "gemma3-long"])
+def test_a_chat_that_rewrites_its_last_turn_runs_only_two_turns(family, tmp_path):
+    model = shutil.copytree(ROOT / "tests/fixtures/families" / family / "model", tmp_path / "model")
+    letters = "abcdefghijklmnopqrstuvwxyz0123456789 .<>"
+    vocabulary = {"type": "BPE", "vocab": {c: n for n, c in enumerate(letters)}, "merges": []}
+    (model / "tokenizer.json").write_text(
+        json.dumps({"model": vocabulary, "decoder": {"type": "Fuse"}})
+    )
+    (model / "chat_template.jinja").write_text(
+        "{% for m in messages %}<{{ m.role[0] }}>{{ m.content }}.{% endfor %}<a>think."
+    )
+    options = {"max_tokens": 12, "seed": 3, "logprobs": True, "extra_body": {"ignore_eos": True}}
+    messages, sizes = [], []
+    with Server(model, "--batch-size", 8) as warm, Server(model, "--cached-sequences", 0) as cold:
+        for turn in range(10):
+            messages.append({"role": "user", "content": f"question {turn}"})
+            reply = warm.chat(messages=messages, **options)
+            sizes.append(reply.usage.prompt_tokens)
+            messages.append({"role": "assistant", "content": reply.choices[0].message.content})
+        assert reply.choices == cold.chat(messages=messages[:-1], **options).choices
+    assert reply.usage.prompt_tokens_details.cached_tokens >= sizes[-2] - len("think.")

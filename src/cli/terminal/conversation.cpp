@@ -57,9 +57,24 @@ std::vector<Token> Conversation::encode(const std::vector<Message>& turns) const
   if (!template_) {
     return encode_prompt(tokenizer, (system_ ? *system_ + "\n\n" : "") + turns.back().content);
   }
-  std::vector<Message> messages = turns;
-  if (system_) messages.insert(messages.begin(), {"system", *system_});
-  return encode_prompt(tokenizer, template_->render(messages));
+  return encode_prompt(tokenizer, render(turns));
+}
+
+std::string Conversation::render(std::vector<Message> turns) const {
+  if (system_) turns.insert(turns.begin(), {"system", *system_});
+  return template_.value().render(turns);
+}
+
+/// How much of `prompt` stays in the next turn. A template may rewrite the rest.
+std::vector<int64_t> Conversation::boundaries(std::vector<Message> turns,
+                                              std::span<const Token> prompt) const {
+  if (is_raw() || session_.model().info().can_rewind) return {};
+  turns.insert(turns.end(), {{"assistant", "."}, {"user", "."}});
+  try {
+    return {shared_length(session_.model().tokenizer(), prompt, render(turns))};
+  } catch (const Error&) {
+    return {};  // The template allows no next turn.
+  }
 }
 
 /// Drops the oldest exchanges from `turns` until there is room for a reply.
@@ -89,7 +104,8 @@ void Conversation::reply(const std::string& text, std::optional<int64_t> max_tok
                                       .max_tokens = max_tokens,
                                       .starts_text = !is_raw(),
                                       .on_text = print_result,
-                                      .is_cancelled = is_interrupted});
+                                      .is_cancelled = is_interrupted,
+                                      .boundaries = boundaries(turns, prompt)});
   clear_interrupt();
   print_result("\n");
   print_note(describe_generation(result, std::ssize(prompt)));

@@ -23,6 +23,8 @@ class Conversation {
 
  private:
   std::vector<Token> encode(const std::vector<Message>& turns) const;
+  std::string render(std::vector<Message> turns) const;
+  std::vector<int64_t> boundaries(std::vector<Message> turns, std::span<const Token> prompt) const;
   std::vector<Token> encode_to_fit(std::vector<Message>& turns) const;
 
   Session session_;

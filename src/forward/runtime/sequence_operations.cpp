@@ -1,5 +1,7 @@
 #include "forward/runtime/sequence_operations.h"
 
+#include <utility>
+
 namespace bitlens {
 namespace {
 
@@ -63,14 +65,27 @@ void attend_in_parts(StepContext& step, const AttentionTensors& tensors,
 }
 
 /// Calls `work(range, state)` for each range of real tokens, in order, with its sequence's state.
-/// Padding is passed over, and so leaves no trace there.
+/// Padding is passed over, and so leaves no trace there. A range ends where a snapshot is due.
 template <class Work>
 void for_each_recurrence(StepContext& step, const StateId& id, const Work& work) {
   for (const PlacedSegment& segment : step.rows.live()) {
     const Tensor& state = segment.cache->recurrent_state(id);
     if (segment.first == 0)
       step.model.backend.write(std::vector<float>(state.size()).data(), state);
-    for (const PlacedSegment::Range& range : segment.ranges(true)) work(range, floats_of(state));
+    const auto run_rows = [&, ranges = segment.ranges(true)](int64_t first, int64_t end) {
+      for (const auto& [first_row, rows] : ranges) {
+        const int64_t start = std::max(first, first_row);
+        const int64_t count = std::min(end, first_row + rows) - start;
+        if (count > 0) work(PlacedSegment::Range{start, count}, floats_of(state));
+      }
+    };
+    int64_t row = segment.first_row;
+    for (const int64_t length : segment.cache->pending_lengths()) {
+      const int64_t end = segment.first_row + length - segment.first;
+      run_rows(std::exchange(row, end), end);
+      segment.cache->record(id, length);
+    }
+    run_rows(row, segment.first_row + segment.tokens);
   }
   step.profiler.charge(id);
 }

@@ -48,11 +48,11 @@ size_t SequenceCache::add_kv_cache(const KvCacheSpec& spec, const Sizes& sizes) 
   return kv_caches_.size() - 1;
 }
 
-const Tensor& SequenceCache::recurrent_state(const StateId& id) const {
+size_t SequenceCache::index_of(const StateId& id) const {
   const std::vector<RecurrentStateSpec>& specs = inventory_.recurrent_states;
   const auto found = std::ranges::find(specs, id, &RecurrentStateSpec::id);
   if (found == specs.end()) fail("layer {} has no state named {}", id.layer, id.name);
-  return recurrent_[found - specs.begin()];
+  return found - specs.begin();
 }
 
 bool SequenceCache::can_resume(int64_t position) const {
@@ -62,64 +62,148 @@ bool SequenceCache::can_resume(int64_t position) const {
       kv_caches_, [&](const KvCache& cache) { return cache.can_resume(position, reach_); });
 }
 
+bool SequenceCache::forgets_nothing(const Inventory& inventory, const Sizes& sizes) {
+  return inventory.recurrent_states.empty() &&
+         std::ranges::all_of(inventory.layers, [&](const LayerInventory& layer) {
+           return !layer.kv_cache || full_store(*layer.kv_cache, sizes).capacity == sizes.context;
+         });
+}
+
+const SequenceCache::Snapshot* SequenceCache::latest_snapshot(int64_t position) const {
+  const auto after = std::ranges::upper_bound(snapshots_, position, {}, &Snapshot::length);
+  return after != snapshots_.begin() ? &*std::prev(after) : nullptr;
+}
+
+int64_t SequenceCache::resume_point(int64_t position) const {
+  if (can_resume(position)) return position;
+  const Snapshot* snapshot = latest_snapshot(position);
+  return snapshot != nullptr ? snapshot->length : 0;
+}
+
+int64_t SequenceCache::rewind(int64_t position) {
+  std::erase_if(snapshots_, [&](const Snapshot& later) { return later.length > position; });
+  if (can_resume(position)) return position;
+  if (snapshots_.empty()) return 0;
+  const Snapshot& snapshot = snapshots_.back();
+  auto window = snapshot.windows.begin();
+  for (KvCache& cache : kv_caches_) {
+    if (cache.has_window()) cache.copy_from(*window++, snapshot.length, snapshot.reach);
+  }
+  for (size_t index = 0; index < recurrent_.size(); ++index)
+    backend_.copy(snapshot.recurrent[index], recurrent_[index]);
+  reach_ = snapshot.reach;
+  length_ = snapshot.length;
+  is_settled_ = true;
+  return length_;
+}
+
 void SequenceCache::reset() {
   reach_ = length_ = 0;
   is_settled_ = true;
+  snapshots_.clear();
 }
 
 void SequenceCache::copy_from(const SequenceCache& other, int64_t position) {
-  for (size_t index = 0; index < kv_caches_.size(); ++index)
-    kv_caches_[index].copy_from(other.kv_caches_[index], position, other.reach_);
-  for (size_t index = 0; index < recurrent_.size(); ++index)
+  const bool is_current = other.can_resume(position);
+  for (size_t index = 0; index < kv_caches_.size(); ++index) {
+    if (is_current || !kv_caches_[index].has_window())
+      kv_caches_[index].copy_from(other.kv_caches_[index], position, other.reach_);
+  }
+  for (size_t index = 0; is_current && index < recurrent_.size(); ++index)
     backend_.copy(other.recurrent_[index], recurrent_[index]);
   reach_ = other.reach_;
-  length_ = position;
+  length_ = is_current ? position : 0;  // Otherwise a snapshot holds the rest.
+  snapshots_ = other.snapshots_;
+  rewind(position);
 }
 
-SequenceCache::Snapshot SequenceCache::save() const {
-  if (!is_settled_) fail("a sequence cannot be saved in the middle of a step");
-  Snapshot snapshot;
-  snapshot.length_ = length_;
-  snapshot.reach_ = reach_;
-  for (const KvCache& cache : kv_caches_) {
-    if (cache.has_window())
-      snapshot.windows_.emplace_back(cache.blank()).copy_from(cache, length_, reach_);
+void SequenceCache::plan_snapshots(std::span<const int64_t> boundaries) {
+  boundaries_.clear();
+  for (const int64_t length : boundaries) {
+    if (length > 0 && std::ranges::count(boundaries_, length) == 0) boundaries_.push_back(length);
   }
-  for (const Tensor& state : recurrent_)
-    backend_.copy(
-        state, snapshot.recurrent_.emplace_back(backend_, DType::f32, state.rows, state.columns));
-  return snapshot;
 }
 
-void SequenceCache::restore(const Snapshot& snapshot) {
-  if (snapshot.length_ > length_)
-    fail("a sequence of {} tokens cannot go back to {}", length_, snapshot.length_);
-  auto window = snapshot.windows_.begin();
-  for (KvCache& cache : kv_caches_) {
-    if (cache.has_window()) cache.copy_from(*window++, snapshot.length_, snapshot.reach_);
+bool SequenceCache::shed_snapshot() {
+  if (!snapshots_.empty()) {
+    snapshots_.erase(snapshots_.begin());
+  } else if (!boundaries_.empty()) {
+    boundaries_.pop_back();
+  } else {
+    return false;
   }
-  for (size_t index = 0; index < recurrent_.size(); ++index)
-    backend_.copy(snapshot.recurrent_[index], recurrent_[index]);
-  reach_ = snapshot.reach_;
-  end_step(snapshot.length_);
+  return true;
+}
+
+std::vector<int64_t> SequenceCache::pending_lengths() const {
+  std::vector<int64_t> lengths(pending_.size());
+  std::ranges::transform(pending_, lengths.begin(), &Snapshot::length);
+  return lengths;
+}
+
+void SequenceCache::record(const StateId& id, int64_t length) {
+  const size_t index = index_of(id);
+  backend_.copy(recurrent_[index],
+                std::ranges::find(pending_, length, &Snapshot::length)->recurrent[index]);
 }
 
 void SequenceCache::begin_step(int64_t first_position, int64_t tokens) {
-  for (KvCache& cache : kv_caches_) cache.reserve(first_position + tokens);
+  const int64_t end = first_position + tokens;
+  for (KvCache& cache : kv_caches_) cache.reserve(end);
   length_ = first_position;
   is_settled_ = false;
-  reach_ = std::max(first_position > 0 ? reach_ : 0, first_position + tokens);
+  reach_ = std::max(first_position > 0 ? reach_ : 0, end);
+
+  std::erase_if(snapshots_, [&](const Snapshot& later) { return later.length > first_position; });
+  pending_.clear();
+  for (const int64_t length : boundaries_) {
+    if (length <= first_position || length > end) continue;
+    Snapshot& snapshot = pending_.emplace_back(Snapshot{length, reach_});
+    for (const Tensor& state : recurrent_)
+      snapshot.recurrent.emplace_back(backend_, DType::f32, state.rows, state.columns);
+  }
+  std::ranges::sort(pending_, {}, &Snapshot::length);
 }
 
 void SequenceCache::end_step(int64_t end_position) {
   length_ = end_position;
   is_settled_ = true;
+  // A ring still holds the window of every token of the step.
+  for (Snapshot& snapshot : pending_) {
+    for (const KvCache& cache : kv_caches_) {
+      if (cache.has_window())
+        snapshot.windows.emplace_back(cache.blank()).copy_from(cache, snapshot.length, reach_);
+    }
+    snapshots_.push_back(std::move(snapshot));
+  }
+  pending_.clear();
+
+  // Beside those asked for last, the first is kept, as other chats may start alike.
+  constexpr size_t kMostSnapshots = 6;
+  for (size_t index = 1; snapshots_.size() > kMostSnapshots && index < snapshots_.size();) {
+    if (std::ranges::count(boundaries_, snapshots_[index].length) > 0) {
+      ++index;
+    } else {
+      snapshots_.erase(snapshots_.begin() + static_cast<ptrdiff_t>(index));
+    }
+  }
+}
+
+uint64_t SequenceCache::snapshot_bytes(int64_t reach) const {
+  uint64_t total = 0;
+  for (const KvCache& cache : kv_caches_)
+    total += cache.has_window() ? cache.blank().bytes(reach) : 0;
+  for (const Tensor& state : recurrent_) total += state.size() * sizeof(float);
+  return total;
 }
 
 uint64_t SequenceCache::bytes(int64_t length) const {
   uint64_t total = 0;
   for (const KvCache& cache : kv_caches_) total += cache.bytes(length);
   for (const Tensor& state : recurrent_) total += state.size() * sizeof(float);
+  for (const Snapshot& snapshot : snapshots_) total += snapshot_bytes(snapshot.reach);
+  for (const int64_t boundary : boundaries_)
+    total += boundary > length_ ? snapshot_bytes(std::max(length, reach_)) : 0;
   return total;
 }
 

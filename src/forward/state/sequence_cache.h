@@ -23,16 +23,12 @@ class SequenceCache {
   };
 
   /// A copy of the state that later tokens overwrite: recurrent states, and sliding windows.
-  class Snapshot {
-   public:
-    int64_t length() const { return length_; }
-
-   private:
-    friend class SequenceCache;
-    std::vector<KvCache> windows_;
-    std::vector<DeviceTensor> recurrent_;
-    int64_t length_ = 0;
-    int64_t reach_ = 0;
+  /// It never changes once its step has ended, so caches share it.
+  struct Snapshot {
+    int64_t length = 0;
+    int64_t reach = 0;
+    std::vector<KvCache> windows;
+    std::vector<DeviceTensor> recurrent;  ///< In the order of Inventory::recurrent_states.
   };
 
   SequenceCache(const Inventory& inventory, Backend& backend, const Sizes& sizes);
@@ -43,29 +39,51 @@ class SequenceCache {
   }
 
   /// Throws for a state that no block has listed.
-  const Tensor& recurrent_state(const StateId& id) const;
+  const Tensor& recurrent_state(const StateId& id) const { return recurrent_[index_of(id)]; }
 
   /// Whether it holds all that a token at `position` needs. A window may have overwritten its past,
   /// and a recurrent state cannot be wound back at all.
   bool can_resume(int64_t position) const;
 
+  /// Whether a cache of these sizes can resume at any earlier position, with no snapshots.
+  static bool forgets_nothing(const Inventory& inventory, const Sizes& sizes);
+
+  /// The latest position up to `position` that rewind() can go back to.
+  int64_t resume_point(int64_t position) const;
+
+  /// Goes back to resume_point(position), and returns that.
+  int64_t rewind(int64_t position);
+
   /// Forgets every token.
   void reset();
 
-  /// Makes this new cache able to resume at `position`, as `other`, of the same sizes, is.
+  /// Makes this new cache able to resume at `position`, a resume point of `other`, which has the
+  /// same sizes.
   void copy_from(const SequenceCache& other, int64_t position);
 
-  /// Throws if the last step did not finish.
-  Snapshot save() const;
+  // Snapshots.
 
-  /// Goes back to a snapshot. The tokens before it must not have been replaced since.
-  void restore(const Snapshot& snapshot);
+  /// Has later steps take a snapshot after each of these numbers of tokens, the most wanted first.
+  void plan_snapshots(std::span<const int64_t> boundaries);
+
+  /// Gives up the oldest snapshot, or else the least wanted of those planned. False: there is none.
+  bool shed_snapshot();
+
+  /// The lengths of the snapshots that this step takes, in order.
+  std::vector<int64_t> pending_lengths() const;
+
+  /// Copies a state, which has reached `length`, into that snapshot.
+  void record(const StateId& id, int64_t length);
+
+  // Steps.
 
   /// Makes room for a step. One at position 0 starts the sequence afresh.
   void begin_step(int64_t first_position, int64_t tokens);
   void end_step(int64_t end_position);
 
-  /// The memory that it takes once it has room for `length` tokens.
+  // Memory.
+
+  /// The memory that it takes once it has room for `length` tokens, and its planned snapshots.
   uint64_t bytes(int64_t length = 0) const;
 
   /// bytes() of a new cache that grows.
@@ -80,6 +98,9 @@ class SequenceCache {
 
  private:
   size_t add_kv_cache(const KvCacheSpec& spec, const Sizes& sizes);
+  size_t index_of(const StateId& id) const;
+  const Snapshot* latest_snapshot(int64_t position) const;
+  uint64_t snapshot_bytes(int64_t reach) const;
 
   const Inventory& inventory_;
   Backend& backend_;
@@ -89,6 +110,9 @@ class SequenceCache {
   int64_t reach_ = 0;                    ///< The end of the furthest step so far.
   int64_t length_ = 0;                   ///< The positions that it holds whole.
   bool is_settled_ = true;               ///< The last step that began has ended.
+  std::vector<int64_t> boundaries_;      ///< Of the snapshots that are planned.
+  std::vector<Snapshot> pending_;        ///< Of the step that has begun.
+  std::vector<Snapshot> snapshots_;      ///< The shortest first.
 };
 
 }  // namespace bitlens

@@ -59,11 +59,16 @@ void Batcher::retire() {
   }
 }
 
-/// Replies grow. When they outgrow the memory, the youngest wait again; the oldest always fits.
+/// Replies grow. When they outgrow the memory, snapshots go, and then the youngest wait again; the
+/// oldest always fits.
 void Batcher::preempt() {
   for (const std::unique_ptr<Job>& job : running_) {
     std::vector<Token>& held = job->sequence->tokens;
     held.insert(held.end(), job->tokens.begin() + std::ssize(held), job->tokens.end());
+  }
+  for (const std::unique_ptr<Job>& job : running_) {
+    while (running_bytes() > options_.cache_bytes && job->sequence->cache.shed_snapshot()) {
+    }
   }
   while (running_.size() > 1 && running_bytes() > options_.cache_bytes) {
     prefixes_.keep(std::move(running_.back()->sequence));

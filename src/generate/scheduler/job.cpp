@@ -23,6 +23,13 @@ Job::Job(Request request, size_t index, std::shared_ptr<Mailbox> mailbox, const 
     fail("expected 0 or more alternatives, found {}", *request_.alternatives);
 }
 
+std::vector<int64_t> Job::boundaries() const {
+  std::vector<int64_t> all = request_.options.boundaries;
+  all.push_back(prompt_tokens() - 1);
+  for (int64_t& length : all) length = std::min(length, all.back());
+  return all;
+}
+
 bool Job::take_logits(std::span<const float> logits) {
   const int64_t alternatives = request_.alternatives.value_or(0);
   if (++first_output_ < prompt_tokens()) {

@@ -17,6 +17,9 @@ class Job {
   const std::shared_ptr<const Steering>& steering() const { return request_.steering; }
   int64_t prompt_tokens() const { return std::ssize(request_.prompt); }
 
+  /// Where later prompts may part from this one. The last lets the same prompt be answered again.
+  std::vector<int64_t> boundaries() const;
+
   /// The first position whose logits it still needs.
   int64_t first_output() const { return first_output_; }
 

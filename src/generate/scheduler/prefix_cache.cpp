@@ -17,6 +17,7 @@ PrefixCache::PrefixCache(Driver& driver, int64_t most_sequences)
 
 void PrefixCache::keep(std::unique_ptr<Sequence> sequence) {
   sequence->tokens.resize(sequence->done);
+  driver_.plan_snapshots(*sequence, {});
   if (sequence->tokens.empty()) return;
   const auto twin = std::ranges::find_if(kept_, [&](const std::unique_ptr<Sequence>& other) {
     return other->tokens == sequence->tokens && is_steered_as(*other, sequence->steering);
@@ -79,7 +80,10 @@ std::unique_ptr<Sequence> PrefixCache::sequence_for(const Job& job, const Jobs& 
     sequence = source != nullptr ? driver_.fork(*source, length) : driver_.start(job.steering());
   }
   sequence->tokens = job.tokens;
-  sequence->done = length;
+  driver_.rewind(*sequence, length);
+  driver_.plan_snapshots(*sequence, job.boundaries());
+  while (sequence->bytes() > room && sequence->cache.shed_snapshot()) {
+  }
   return sequence;
 }
 

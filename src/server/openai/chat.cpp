@@ -98,7 +98,7 @@ void ignore_hints(Parameters& body) {
   }
 }
 
-std::string render_prompt(const ServedModel& served, const ToolUse& tools, Parameters& body) {
+OrderedJson template_variables(const ServedModel& served, const ToolUse& tools, Parameters& body) {
   const Parameter messages = body["messages"];
   if (!served.chat_template) {
     messages.refuse(
@@ -111,7 +111,28 @@ std::string render_prompt(const ServedModel& served, const ToolUse& tools, Param
     if (variables.contains(name)) value.refuse("the server sets this variable");
     variables[name] = value.json();
   }
-  return messages.blame([&] { return served.chat_template->render_json(dump_json(variables)); });
+  return variables;
+}
+
+/// How much of `prompt` would stay in the next turn, and with another last message.
+std::vector<int64_t> message_boundaries(const ServedModel& served, const OrderedJson& variables,
+                                        std::span<const Token> prompt) {
+  OrderedJson continued = variables;
+  for (const char* role : {"assistant", "user"})
+    continued["messages"].push_back({{"role", role}, {"content", "."}});
+  OrderedJson edited = variables;
+  edited["messages"].back()["content"] = ".";
+
+  std::vector<int64_t> boundaries;
+  for (const OrderedJson* other : {&continued, &edited}) {
+    try {
+      boundaries.push_back(shared_length(served.model.tokenizer(), prompt,
+                                         served.chat_template->render_json(dump_json(*other))));
+    } catch (const Error&) {
+      continue;  // No client can send what the template refuses.
+    }
+  }
+  return boundaries;
 }
 
 ReplySyntax syntax_after(std::string_view prompt, const ServedModel& served, const ToolUse& tools) {
@@ -137,10 +158,14 @@ Exchange read_chat(const ServedModel& served, int64_t context, Parameters& body)
   ignore_hints(body);
 
   const ToolUse tools = ToolUse::read(served, body);
-  const std::string prompt = render_prompt(served, tools, body);
+  const OrderedJson variables = template_variables(served, tools, body);
+  const std::string prompt = body["messages"].blame(
+      [&] { return served.chat_template->render_json(dump_json(variables)); });
   const ReplySyntax syntax = syntax_after(prompt, served, tools);
   const std::vector<Token> tokens = encode_prompt(served.model.tokenizer(), prompt);
   check_prompt_size(body["messages"], tokens.size(), context);
+  if (!served.model.info().can_rewind)
+    like.options.boundaries = message_boundaries(served, variables, tokens);
   like.options.grammar = reply_grammar(tools, body["response_format"], syntax);
 
   Exchange exchange = list_requests(like, {tokens}, body);
