@@ -84,6 +84,7 @@ void register_benchmarks() {
   std::vector<std::pair<std::string, Layout>> layouts = {
       {"affine_4", mlx_affine_layout(4, 64, DType::bf16)},
       {"affine_8", mlx_affine_layout(8, 64, DType::bf16)},
+      {"fp8", {.kind = Layout::Kind::e4m3, .bits = 8, .group = 128}},
       {"codebook", {.kind = Layout::Kind::codebook, .bits = 4, .group = 64, .codebook = {-1, 1}}}};
   for (const GgmlType& type : ggml_types()) {
     if (type.layout.kind != Layout::Kind::opaque) layouts.emplace_back(type.name, type.layout);

@@ -1,6 +1,7 @@
 // A panel's exact values times unquantized activations, a slab of columns at a time.
 
 #include "backends/cpu/kernels/codes.h"
+#include "backends/cpu/kernels/fp8_codes.h"
 #include "backends/cpu/kernels/scales.h"
 
 namespace bitlens::cpu::BITLENS_ISA {
@@ -53,13 +54,15 @@ void decode_block(const PanelFormat& format, PackedCodes<8> codes, const ChunkSc
       const Floats offset = has_offset ? load<Floats>(&scales.offsets[group][row]) : Floats{};
       const auto four_codes =
           load<Words>(codes.words + (block * kBlockQuads + quad) * kWordRowBytes + 4 * row);
+      Floats small_floats[4];
+      if constexpr (kKind == Layout::Kind::e4m3) widen_fp8(four_codes, small_floats);
       BITLENS_UNROLL
       for (int i = 0; i < 4; ++i) {
         const Words code = four_codes >> (8 * i);
         Floats level = to_floats(as<Ints>(code & 255) - zero);
         if constexpr (kKind == Layout::Kind::codebook)
           level = look_up_floats(format.codebook, code);
-        if constexpr (kKind == Layout::Kind::e4m3) level = from_e4m3(code);
+        if constexpr (kKind == Layout::Kind::e4m3) level = small_floats[i];
         store(scale * level + offset, values + (4 * quad + i) * kPanelRows + row);
       }
     }
@@ -83,7 +86,7 @@ void for_each_decoded_slab(const PanelFormat& format, const std::byte* panel, in
   for (int64_t index = first_chunk; index < end_chunk; ++index) {
     const ChunkShape& shape = format.shape_of(index);
     const std::byte* chunk = panel + index * format.full_chunk.bytes;
-    expand_scales(layout, shape, chunk, 1, scales);
+    expand_scales(layout, shape, chunk, layout.kind == Layout::Kind::e4m3 ? kFp8Factor : 1, scales);
     Prefetcher idle({}, 1);  // The products take far longer, and do the fetching.
     const PackedCodes<8> codes =
         is_codebook
@@ -112,6 +115,44 @@ void multiply_quantized(const PanelProduct& product) {
                         });
 }
 
+/// multiply_quantized() for one token of FP8, with its weights and sums in registers.
+void multiply_fp8_vector(const PanelProduct& product) {
+  constexpr int kVectors = lesser(8, kPanelRows / kLanes);
+  const PanelFormat& format = *product.format;
+  __builtin_memset(product.sums, 0, kPanelRows * sizeof(float));
+  ChunkScales scales;
+  for (int64_t index = 0; index < format.chunks; ++index) {
+    const ChunkShape& shape = format.shape_of(index);
+    const std::byte* chunk = product.panel + index * format.full_chunk.bytes;
+    const int64_t quads = shape.blocks * kBlockQuads;
+    Prefetcher prefetcher(after(chunk, shape.bytes), quads);
+    expand_scales(format.layout, shape, chunk, kFp8Factor, scales);
+    for (int64_t first = 0; first < kPanelRows; first += kVectors * kLanes) {
+      Floats sums[kVectors];
+      BITLENS_UNROLL
+      for (int v = 0; v < kVectors; ++v) sums[v] = load<Floats>(product.sums + first + v * kLanes);
+      for (int64_t quad = 0; quad < quads; ++quad) {
+        prefetcher.step();
+        const int64_t column = index * kChunkColumns + 4 * quad;
+        const float* input =
+            slab_product(product, column, format.columns).input + column % kSlabColumns;
+        BITLENS_UNROLL
+        for (int v = 0; v < kVectors; ++v) {
+          const int64_t row = first + v * kLanes;
+          const auto scale = load<Floats>(&scales.scales[quad / kBlockQuads][row]);
+          Floats levels[4];
+          widen_fp8(load<Words>(chunk + shape.codes_at + quad * kWordRowBytes + 4 * row), levels);
+          BITLENS_UNROLL
+          for (int i = 0; i < 4; ++i)
+            sums[v] = multiply_add(scale * levels[i], broadcast(input[i]), sums[v]);
+        }
+      }
+      BITLENS_UNROLL
+      for (int v = 0; v < kVectors; ++v) store(sums[v], product.sums + first + v * kLanes);
+    }
+  }
+}
+
 }  // namespace
 
 void decode_chunk(const PanelFormat& format, const std::byte* panel, int64_t chunk, float* values) {
@@ -125,6 +166,8 @@ void decode_chunk(const PanelFormat& format, const std::byte* panel, int64_t chu
 
 void multiply_decoded(const PanelProduct& product) {
   if (product.format->layout.kind == Layout::Kind::dense) return multiply_dense(product);
+  if (product.format->layout.kind == Layout::Kind::e4m3 && product.tokens == 1)
+    return multiply_fp8_vector(product);
   multiply_quantized(product);
 }
 

@@ -47,7 +47,7 @@ Vector permute(Vector vector) {
   return [vector]<int... kLane>(std::integer_sequence<int, kLane...>) {
     return __builtin_shufflevector(vector, vector, Source(kLane)...);
   }
-  (std::make_integer_sequence<int, kLanes>());
+  (std::make_integer_sequence<int, sizeof(vector) / sizeof(vector[0])>());
 }
 
 template <int kDistance>
