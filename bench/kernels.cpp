@@ -48,7 +48,7 @@ void projection(benchmark::State& state, const Layout& layout, Math math) {
   report_rate(state, "bytes", static_cast<int64_t>(matrices[0]->bytes()));
 }
 
-void attention(benchmark::State& state, DType cache_dtype) {
+void attention(benchmark::State& state, DType cache_dtype, bool is_quantized) {
   constexpr int64_t kHeads = 32;
   constexpr int64_t kKvHeads = 8;
   constexpr int64_t kWidth = 64;
@@ -65,7 +65,7 @@ void attention(benchmark::State& state, DType cache_dtype) {
   const OwnedTensor past = heads(keys, kKvHeads);
   const OwnedTensor queries = heads(tokens, kHeads);
   const OwnedTensor output = heads(tokens, kHeads);
-  KvStore cache{nullptr, cache_dtype, kKvHeads, kWidth, keys};
+  KvStore cache{nullptr, cache_dtype, kKvHeads, kWidth, keys, 0, is_quantized};
   std::vector<Memory> layers;
   for (int64_t layer = 0; layer < kLayers; ++layer) {
     cache.data = layers.emplace_back(backend->allocate(backend->cache_bytes(cache))).get();
@@ -98,10 +98,11 @@ void register_benchmarks() {
           ->UseRealTime();
     }
   }
-  for (const DType dtype : {DType::f32, DType::f16}) {
-    const std::string label = "attention/" + std::string(to_string(dtype));
-    benchmark::RegisterBenchmark(label.c_str(), attention, dtype)
-        ->ArgsProduct({{1, 512}, {0, 4096}})
+  for (const std::string type : {"f32", "f16", "q8_0"}) {
+    const std::string label = "attention/" + type;
+    benchmark::RegisterBenchmark(label.c_str(), attention, type == "f16" ? DType::f16 : DType::f32,
+                                 type == "q8_0")
+        ->ArgsProduct({{1, 512}, {0, 4096, 8192}})
         ->UseRealTime();
   }
 }

@@ -11,7 +11,7 @@ function(bitlens_kernels isa vector_bytes)
   # Optimized in every build type: see the note on inlining in simd/vector.h.
   target_compile_options(${target} PRIVATE -O2 -fno-math-errno ${set_FLAGS})
 
-  set(ROW_sources epilogue recurrences rows)
+  set(ROW_sources epilogue quantized_cache recurrences rows)
   set(INTEGER_sources ceilings codes integer_product prepare scales)
   set(FLOAT_sources codes decoded_product float_product scales)
   set(sources table)

@@ -80,6 +80,9 @@ struct Projection {
   int64_t heads = 1;
 };
 
+/// The elements of a head that share a scale in a quantized cache.
+constexpr int64_t kKvGroup = 32;
+
 /// One layer's keys and values for one sequence, arranged as its back end likes.
 struct KvStore {
   std::byte* data = nullptr;
@@ -89,6 +92,8 @@ struct KvStore {
   int64_t capacity = 0;  ///< Only so many of the latest positions need be kept.
   /// Above 0, no values are stored: a value is the first so many elements of its key.
   int64_t latent_width = 0;
+  /// In place of `dtype`, int8 codes, with an f16 scale for each kKvGroup of a key or value.
+  bool is_quantized = false;
 
   int64_t value_width() const { return latent_width > 0 ? latent_width : head_width; }
 };

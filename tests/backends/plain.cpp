@@ -123,6 +123,23 @@ Values attend(const Values& q, const Values& k, const Values& v, HeadShape shape
   return output;
 }
 
+Values quantize_heads(const Values& heads, int64_t width) {
+  Values held(heads.size());
+  for (int64_t first = 0; first < std::ssize(heads);) {
+    const int64_t end = first + std::min<int64_t>(32, width - first % width);
+    float largest = 0;
+    for (int64_t i = first; i < end; ++i) largest = std::max(largest, std::abs(heads[i]));
+    // The least f16 that will do: it has 11 bits, and is a multiple of 2⁻²⁴.
+    const float least = largest / 127;
+    const float unit = std::ldexp(1.0F, std::ilogb(std::max(least, 0x1p-14F)) - 10);
+    const float scale = std::ceil(least / unit) * unit;
+    for (int64_t i = first; i < end && scale > 0; ++i)
+      held[i] = std::nearbyint(heads[i] / scale) * scale;
+    first = end;
+  }
+  return held;
+}
+
 Values convolve(const Values& input, const Values& kernel, const Values& bias, Nonlinearity f) {
   const int64_t channels = std::ssize(bias);
   const int64_t taps = std::ssize(kernel) / channels;

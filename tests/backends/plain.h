@@ -45,6 +45,9 @@ struct HeadShape {
 Values attend(const Values& q, const Values& k, const Values& v, HeadShape shape, double scale,
               int64_t window, double cap, const Values& last_keys = {}, const Values& sinks = {});
 
+/// What a q8_0 cache holds of heads of `width` elements.
+Values quantize_heads(const Values& heads, int64_t width);
+
 // Recurrences take a whole sequence, and the arrays of Convolution, Scan or LinearAttention.
 
 Values convolve(const Values& input, const Values& kernel, const Values& bias, Nonlinearity f);

@@ -97,6 +97,23 @@ struct FloatProduct {
   Upcoming upcoming;
 };
 
+/// A group of a quantized cache's page starts with an f16 scale for each position.
+constexpr int64_t kGroupScaleBytes = kPanelRows * size_of(DType::f16);
+
+/// Some queries times one head's keys or values in a page of a quantized cache: see kv_pages.h.
+struct CacheProduct {
+  const std::byte* groups = nullptr;
+  int64_t width = 0;      ///< The head's elements. For values, a multiple of 16.
+  int64_t positions = 0;  ///< Of values. Their input is read to the end of the page all the same.
+  const float* input = nullptr;
+  int64_t input_stride = 0;
+  int64_t tokens = 0;
+  float* sums = nullptr;
+  int64_t sums_stride = 0;
+  bool from_zero = false;  ///< Overwrite the sums of values. Those of keys always are.
+  Upcoming upcoming;
+};
+
 /// Turns a panel's sums into part of a projection's output.
 struct Epilogue {
   const float* sums[2] = {};  ///< `[tokens][kPanelRows]`; the second is the gated plane's, or null.
@@ -137,6 +154,14 @@ struct Kernels {
   void (*scan)(const Scan& scan, int64_t first, int64_t end);
   /// Runs one value head over all the tokens.
   void (*linear_attention)(const LinearAttention& job, int64_t head);
+
+  /// Quantizes up to kKvGroup values to kKvGroup codes, with zeros past the end. Returns the bits
+  /// of their f16 scale, which is not finite if a value is not, or is too large.
+  uint16_t (*quantize_group)(Row values, int8_t* codes);
+  /// Writes the first `count` elements of a group of keys, as `[element][position]`.
+  void (*decode_group)(const std::byte* group, int64_t count, float* values);
+  void (*multiply_keys)(const CacheProduct& product);    ///< From queries to scores.
+  void (*multiply_values)(const CacheProduct& product);  ///< From probabilities to outputs.
 
   /// Writes one token, `to.first_token`, of a prepared input.
   void (*prepare)(Row input, const PreparedInput& to);

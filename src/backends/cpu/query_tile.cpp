@@ -26,9 +26,7 @@ void sum_latents(const QueryTile& tile, int64_t keys) {
     std::byte* page = pages.keys((tile.first_key + key) / kPagePositions, tile.kv_head);
     for (int64_t first = 0; first < width; first += kPanelRows) {
       const int64_t count = std::min(kPanelRows, width - first);
-      tile.kernels.copy({page + first * kPagePositions * size_of(cache.dtype), cache.dtype,
-                         count * kPagePositions},
-                        row_of(latents, count * kPagePositions));
+      pages.widen_keys(page, first, count, latents, tile.kernels);
       for (int64_t lane = 0; lane < lanes; lane += kPanelRows) {
         tile.kernels.multiply_floats({.weights = reinterpret_cast<const std::byte*>(weights + lane),
                                       .weight_stride = lanes,
@@ -66,6 +64,17 @@ void compute_scores(const QueryTile& tile) {
     const bool is_last = key + kPagePositions >= keys;
     const std::byte* next =
         is_last ? pages.values(first_page, tile.kv_head) : page + pages.page_bytes();
+    if (cache.is_quantized) {
+      tile.kernels.multiply_keys({.groups = page,
+                                  .width = cache.head_width,
+                                  .input = tile.vectors,
+                                  .input_stride = pages.value_stride(),
+                                  .tokens = tile.queries(),
+                                  .sums = tile.weights + key,
+                                  .sums_stride = tile.weight_stride,
+                                  .upcoming = {next, pages.key_bytes()}});
+      continue;
+    }
     for (int64_t first = 0; first < cache.head_width; first += kSlabColumns) {
       const int64_t count = std::min(kSlabColumns, cache.head_width - first);
       tile.kernels.multiply_floats(
@@ -94,6 +103,20 @@ void sum_values(const QueryTile& tile, int64_t keys) {
   for (int64_t key = 0; key < keys; key += kPagePositions) {
     const std::byte* page = pages.values((tile.first_key + key) / kPagePositions, tile.kv_head);
     const bool is_last = key + kPagePositions >= keys;
+    if (cache.is_quantized) {
+      tile.kernels.multiply_values(
+          {.groups = page,
+           .width = stride,
+           .positions = std::min(kPagePositions, keys - key),
+           .input = tile.weights + key,
+           .input_stride = tile.weight_stride,
+           .tokens = tile.queries(),
+           .sums = tile.vectors,
+           .sums_stride = stride,
+           .from_zero = key == 0,
+           .upcoming = {page + pages.page_bytes(), is_last ? 0 : pages.value_bytes()}});
+      continue;
+    }
     for (int64_t first = 0; first < stride; first += kPanelRows) {
       const int64_t count = std::min(kPanelRows, stride - first);
       tile.kernels.multiply_floats(

@@ -250,6 +250,7 @@ class GpuBackend final : public Backend {
   }
 
   size_t cache_bytes(const KvStore& store) const override {
+    if (store.is_quantized) fail("a GPU takes a KV cache of f32, bf16 or f16, and not q8_0");
     const bool is_latent = store.latent_width > 0;
     if (!is_latent && store.head_width > kWidestHead)
       fail("a GPU takes heads of up to {} elements, and this model's have {}", kWidestHead,

@@ -20,6 +20,10 @@ void convolve(const Convolution& convolution, int64_t first, int64_t end);
 void scan(const Scan& scan, int64_t first, int64_t end);
 void linear_attention(const LinearAttention& job, int64_t head);
 void softmax(float* values, int64_t count, float scale);
+uint16_t quantize_group(Row values, int8_t* codes);
+void decode_group(const std::byte* group, int64_t count, float* values);
+void multiply_keys(const CacheProduct& product);
+void multiply_values(const CacheProduct& product);
 void finish(const Epilogue& epilogue);
 
 }  // namespace bitlens::cpu::BITLENS_ROW_ISA

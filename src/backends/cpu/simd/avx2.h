@@ -24,6 +24,10 @@ inline Words load_halves(const std::byte* from) {
   return as<Words>(_mm256_cvtepu16_epi32(load_128(from)));
 }
 
+inline Ints load_signed_bytes(const std::byte* from) {
+  return as<Ints>(_mm256_cvtepi8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from))));
+}
+
 /// Each lane must fit 16 bits.
 inline __m128i pack_halves(Words words) {
   const auto lanes = as<__m256i>(words);

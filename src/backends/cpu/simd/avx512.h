@@ -28,6 +28,10 @@ inline Words load_halves(const std::byte* from) {
   return as<Words>(_mm512_cvtepu16_epi32(_mm256_loadu_epi16(from)));
 }
 
+inline Ints load_signed_bytes(const std::byte* from) {
+  return as<Ints>(_mm512_cvtepi8_epi32(_mm_loadu_epi8(from)));
+}
+
 inline void store_halves(Words words, std::byte* to) {
   _mm256_storeu_epi16(to, _mm512_cvtepi32_epi16(as<__m512i>(words)));
 }

@@ -20,6 +20,10 @@ inline Floats maximum(Floats a, Floats b) { return vmaxq_f32(a, b); }
 
 inline Words load_halves(const std::byte* from) { return vmovl_u16(load<uint16x4_t>(from)); }
 
+inline Ints load_signed_bytes(const std::byte* from) {
+  return vmovl_s16(vget_low_s16(vmovl_s8(vcreate_s8(load<uint32_t>(from)))));
+}
+
 inline void store_halves(Words words, std::byte* to) { store(vmovn_u32(words), to); }
 
 inline void store_bytes(Words words, int8_t* to) {

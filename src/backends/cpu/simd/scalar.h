@@ -30,6 +30,13 @@ inline Words load_halves(const std::byte* from) {
   return words;
 }
 
+/// Widens kLanes 8-bit integers, with their signs.
+inline Ints load_signed_bytes(const std::byte* from) {
+  Ints integers{};
+  for (int i = 0; i < kLanes; ++i) integers[i] = (load<uint8_t>(from + i) ^ 128) - 128;
+  return integers;
+}
+
 /// Stores the low 16 or 8 bits of each lane.
 inline void store_halves(Words words, std::byte* to) {
   for (int i = 0; i < kLanes; ++i) store<uint16_t>(words[i], to + i * sizeof(uint16_t));
