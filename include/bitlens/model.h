@@ -20,6 +20,12 @@
 
 namespace bitlens {
 
+/// How a KV cache is held, if not in a DType.
+enum class KvQuantization : uint8_t {
+  none,
+  q8_0,  ///< 8-bit codes, with an f16 scale for each 32. For the CPU only.
+};
+
 struct LoadOptions {
   /// The activations' type. Unset: the embedding's if that is stored as F16 or BF16, else f32.
   std::optional<DType> dtype;
@@ -36,6 +42,8 @@ struct LoadOptions {
   /// A recipe, as quantize_checkpoint() takes it, applied to an unquantized checkpoint as it loads.
   /// Empty: none.
   std::string quantize;
+  /// It takes the place of `kv_dtype`, which must then be unset.
+  KvQuantization kv_quantization = KvQuantization::none;
 };
 
 /// A loaded model's sizes, and its options with every default filled in.
@@ -53,7 +61,12 @@ struct ModelInfo {
   /// Whether a sequence can go back to any length at no cost. With sliding windows or recurrent
   /// layers, it needs snapshots.
   bool can_rewind = true;
+  /// With any but none, `kv_dtype` is f32, to which the codes are widened.
+  KvQuantization kv_quantization = KvQuantization::none;
 };
+
+/// The KV cache's type as `--kv-dtype` spells it: "f32", "bf16", "f16" or "q8_0".
+std::string_view kv_type_name(const ModelInfo& info);
 
 /// The names that LoadOptions::quantize accepts.
 std::vector<std::string> quantize_recipes();

@@ -22,6 +22,8 @@ void bind_descriptions(nb::module_& module) {
       .def_ro("shape", &ModelInfo::shape)
       .def_ro("dtype", &ModelInfo::dtype)
       .def_ro("kv_dtype", &ModelInfo::kv_dtype)
+      .def_prop_ro("kv_type_name",
+                   [](const ModelInfo& info) { return std::string(kv_type_name(info)); })
       .def_ro("math", &ModelInfo::math)
       .def_ro("device", &ModelInfo::device)
       .def_ro("threads", &ModelInfo::threads)
@@ -107,11 +109,15 @@ void bind_model(nb::module_& module) {
   bind_descriptions(module);
   bind_tokenizer(module);
   module.def("resolve_model", resolve);
+  nb::enum_<KvQuantization>(module, "KvQuantization")
+      .value("none", KvQuantization::none)
+      .value("q8_0", KvQuantization::q8_0);
   nb::class_<LoadOptions>(module, "LoadOptions")
       .def(nb::init())
       .def_rw("dtype", &LoadOptions::dtype)
       .def_rw("math", &LoadOptions::math)
       .def_rw("kv_dtype", &LoadOptions::kv_dtype)
+      .def_rw("kv_quantization", &LoadOptions::kv_quantization)
       .def_rw("device", &LoadOptions::device)
       .def_rw("threads", &LoadOptions::threads)
       .def_rw("context", &LoadOptions::context)

@@ -59,6 +59,7 @@ class ModelInfo:
     shape: ModelShape
     dtype: DType
     kv_dtype: DType
+    kv_type_name: str
     math: Math
     device: str
     threads: int
@@ -101,10 +102,15 @@ class TensorInfo:
     encoding: str
     bytes: int
 
+class KvQuantization(enum.Enum):
+    none = 0
+    q8_0 = 1
+
 class LoadOptions:
     dtype: DType | None
     math: Math
     kv_dtype: DType | None
+    kv_quantization: KvQuantization
     device: str
     threads: int
     context: int

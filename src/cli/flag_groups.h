@@ -48,9 +48,13 @@ inline void add_load_options(CLI::App& app, LoadOptions& load) {
                   [&load](const std::string& name) { load.dtype = find_dtype(name); });
   add_load_choice(app, "--math", {"fast", "exact"}, "fast, the default, may quantize activations",
                   [&load](const std::string& name) { load.math = find_math(name); });
-  add_load_choice(app, "--kv-dtype", {"f32", "bf16", "f16"},
+  add_load_choice(app, "--kv-dtype", {"f32", "bf16", "f16", "q8_0"},
                   "Type of the KV cache; follows --dtype, but f32 with fast uses f16",
-                  [&load](const std::string& name) { load.kv_dtype = find_dtype(name); });
+                  [&load](const std::string& name) {
+                    load.kv_dtype = find_dtype(name);
+                    load.kv_quantization =
+                        name == "q8_0" ? KvQuantization::q8_0 : KvQuantization::none;
+                  });
   add_load_choice(app, "--device", {"cpu", "cuda", "vulkan"}, "Where to compute; cpu by default",
                   [&load](const std::string& name) { load.device = name; });
   add_text(app, "--quantize", "Quantize an unquantized checkpoint as it loads; see quantize --help",

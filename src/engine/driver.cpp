@@ -19,7 +19,8 @@ SequenceCache::Sizes cache_sizes(const ModelInfo& info, const DriverOptions& opt
           .context = options.capacity > 0 ? options.capacity : info.context,
           .batch_size = options.capacity > 0 ? options.capacity : info.batch_size,
           .ungroups_queries = options.hooks.ungroup_queries,
-          .grows = options.caches_grow};
+          .grows = options.caches_grow,
+          .is_quantized = info.kv_quantization != KvQuantization::none};
 }
 
 int64_t longest_short_sequence(const Inventory& inventory) {

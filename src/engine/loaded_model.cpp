@@ -27,18 +27,27 @@ int64_t choose_context(int64_t requested, const ModelSpec& spec) {
   return requested > 0 ? requested : spec.trained_context;
 }
 
-DType default_kv_dtype(DType dtype, Math math) {
-  return dtype == DType::f32 && math == Math::fast ? DType::f16 : dtype;
+DType choose_kv_dtype(DType dtype, const LoadOptions& options) {
+  if (options.kv_quantization == KvQuantization::none) {
+    const bool halves = dtype == DType::f32 && options.math == Math::fast;
+    return options.kv_dtype.value_or(halves ? DType::f16 : dtype);
+  }
+  if (options.kv_dtype)
+    fail("expected one type of KV cache, found both {} and q8_0", to_string(*options.kv_dtype));
+  if (options.device != "cpu")
+    fail("a q8_0 KV cache runs only on the CPU; on {}, use f32, bf16 or f16", options.device);
+  return DType::f32;
 }
 
 ModelInfo resolve_options(const ModelSpec& spec, const LoadOptions& options) {
   const DType dtype = options.dtype.value_or(DType::f32);
   return {.shape = shape_of(spec),
           .dtype = dtype,
-          .kv_dtype = options.kv_dtype.value_or(default_kv_dtype(dtype, options.math)),
+          .kv_dtype = choose_kv_dtype(dtype, options),
           .math = options.math,
           .context = choose_context(options.context, spec),
-          .batch_size = options.batch_size};
+          .batch_size = options.batch_size,
+          .kv_quantization = options.kv_quantization};
 }
 
 bool all_finite(std::span<const float> values) {
@@ -67,7 +76,8 @@ LoadedModel::LoadedModel(std::string source, const ModelSpec& described,
   info.device = backend->name();
   info.threads = backend->threads();
   info.weight_bytes = weights.bytes();
-  info.cache_bytes_per_token = SequenceCache::bytes_per_token(inventory(), *backend, info.kv_dtype);
+  info.cache_bytes_per_token = SequenceCache::bytes_per_token(
+      inventory(), *backend, info.kv_dtype, info.kv_quantization != KvQuantization::none);
   info.can_rewind =
       SequenceCache::forgets_nothing(inventory(), {info.kv_dtype, info.context, info.batch_size});
   const uint64_t memory = backend->memory_bytes().value_or(memory_with_swap());
@@ -83,7 +93,8 @@ void LoadedModel::check_cache_room(uint64_t bytes, int64_t tokens) const {
 void LoadedModel::check_logits(std::span<const float> logits, int64_t position,
                                bool has_hooks) const {
   if (all_finite(logits)) return;
-  const bool uses_f16 = info.dtype == DType::f16 || info.kv_dtype == DType::f16;
+  const bool uses_f16 = info.dtype == DType::f16 || info.kv_dtype == DType::f16 ||
+                        info.kv_quantization != KvQuantization::none;
   fail("{}: expected finite logits at position {}, found NaN or infinity; {}{}", path, position,
        has_hooks ? "a hook may have caused them, or " : "",
        uses_f16 ? "a weight is corrupt, or the model needs a dtype and KV dtype wider than f16"

@@ -32,6 +32,10 @@ Model Model::load(const std::filesystem::path& model, const LoadOptions& options
   return Model(std::move(state));
 }
 
+std::string_view kv_type_name(const ModelInfo& info) {
+  return info.kv_quantization == KvQuantization::q8_0 ? "q8_0" : to_string(info.kv_dtype);
+}
+
 const ModelInfo& Model::info() const { return state_->info; }
 
 const Tokenizer& Model::tokenizer() const { return state_->text_files.tokenizer.get(); }

@@ -1,20 +1,28 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/arithmetic.h"
 #include "engine/model_state.h"
 
 namespace bitlens {
 namespace {
 
+/// Of one key or value.
+int64_t cached_bytes(int64_t width, const ModelInfo& info) {
+  if (info.kv_quantization == KvQuantization::none) return width * size_of(info.kv_dtype);
+  return width + divide_up(width, kKvGroup) * size_of(DType::f16);
+}
+
 /// For the last `queries` tokens of a sequence of `length`.
-StepCost attention_cost(const KvCacheSpec& spec, int64_t queries, int64_t length, DType kv_dtype) {
+StepCost attention_cost(const KvCacheSpec& spec, int64_t queries, int64_t length,
+                        const ModelInfo& info) {
   const int64_t window = spec.window > 0 ? spec.window : length;
   int64_t keys = 0;
   for (int64_t seen = length - queries + 1; seen <= length; ++seen) keys += std::min(seen, window);
   const int64_t positions_read = std::min(length, window + queries - 1);
-  const int64_t stored_width = (spec.latent_width > 0 ? 1 : 2) * spec.head_width;
+  const int64_t head_bytes = (spec.latent_width > 0 ? 1 : 2) * cached_bytes(spec.head_width, info);
   return {static_cast<double>(keys * spec.heads * (spec.head_width + spec.value_width())),
-          static_cast<double>(positions_read * spec.kv_heads * stored_width * size_of(kv_dtype))};
+          static_cast<double>(positions_read * spec.kv_heads * head_bytes)};
 }
 
 }  // namespace
@@ -40,9 +48,8 @@ StepCost Model::step_cost(int64_t tokens, int64_t depth) const {
   for (int64_t layer = 0; layer < spec.layer_count(); ++layer) {
     const std::optional<KvCacheSpec>& cache = inventory.layers[layer].kv_cache;
     if (!cache) continue;
-    const StepCost attention =
-        attention_cost(*cache, layer < inventory.last_state.layer ? tokens : 1, depth + tokens,
-                       state_->info.kv_dtype);
+    const StepCost attention = attention_cost(
+        *cache, layer < inventory.last_state.layer ? tokens : 1, depth + tokens, state_->info);
     cost.multiply_adds += attention.multiply_adds;
     cost.bytes += attention.bytes;
   }

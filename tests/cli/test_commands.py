@@ -92,6 +92,13 @@ def test_bench_reports_medians() -> None:
     assert result["peak_bytes"] > GGUF.stat().st_size
 
 
+def test_bench_reports_a_quantized_cache() -> None:
+    command = ("bench", GGUF, "-p", 0, "-n", 2, "-r", 1, "--json", "--kv-dtype")
+    half, quantized = (json.loads(bitlens(*command, name).stdout) for name in ("f16", "q8_0"))
+    assert (half["kv_dtype"], quantized["kv_dtype"]) == ("f16", "q8_0")
+    assert quantized["cache_bytes_per_token"] * 64 == half["cache_bytes_per_token"] * 34
+
+
 def test_bench_leaves_out_a_test_of_no_tokens() -> None:
     text = bitlens("bench", GGUF, "-p", 0, "-n", 2, "-r", 1).stdout
     assert "generation" in text

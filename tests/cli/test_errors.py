@@ -27,6 +27,7 @@ def load_error(path: Path) -> str:
         ["run", DENSE, "--top-p", "2"],
         ["run", DENSE, "--raw", "--system", "Be brief."],
         ["bench", DENSE, "-r", "0"],
+        ["bench", DENSE, "--dtype", "q8_0"],
     ],
 )
 def test_bad_usage(arguments: list[object]) -> None:

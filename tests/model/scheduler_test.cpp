@@ -151,6 +151,23 @@ INSTANTIATE_TEST_SUITE_P(Families, Crowds,
                                            "families/phi3-longrope", "families/qwen3-5",
                                            "families/deepseek-v3"));
 
+TEST(Scheduler, SharesPrefixesOfAQuantizedCache) {
+  for (const char* name : {"llama-mlx-mixed-4-8", "families/gemma3-long"}) {
+    const TalkingModel folder(name);
+    const Model model = Model::load(
+        folder.path(), {.context = 256, .batch_size = 24, .kv_quantization = KvQuantization::q8_0});
+    Scheduler scheduler(model);
+    Request request = request_for(std::vector<Token>(130, 3), 10);
+    request.options.boundaries = {100};
+    ask(scheduler, request);
+    request.prompt[100] = 4;
+    for (const Answer& answer : collect(scheduler.submit({request, request}), 2)) {
+      EXPECT_GE(answer.reused_tokens, 100);
+      expect_as_alone(model, request, answer);
+    }
+  }
+}
+
 Model small_llama(int64_t context = 256) {
   return Model::load(Case("llama-mlx-mixed-4-8").model, {.context = context});
 }

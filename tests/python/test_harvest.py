@@ -245,7 +245,8 @@ def test_no_setting_may_differ_or_change_on_the_way(tmp_path):
 
     model = load_case(SHARDED)
     harvest(model)
-    for options in {"quantize": "q8_0"}, {"math": "fast"}, {"dtype": "bf16"}, {"kv_dtype": "f16"}:
+    caches = {"kv_dtype": "f16"}, {"kv_dtype": "q8_0"}
+    for options in {"quantize": "q8_0"}, {"math": "fast"}, {"dtype": "bf16"}, *caches:
         with pytest.raises(bitlens.Error, match="other (quantize|numerics)"):
             harvest(load_case(SHARDED, **options))
 

@@ -17,6 +17,15 @@ def double(activation, hook):
     activation *= 2
 
 
+def test_a_quantized_kv_cache_is_close_and_hooks_change_no_bit():
+    case = "models/llama-mlx-4bit"
+    tokens, expected = pinned(case)
+    model = load_case(case, kv_dtype="q8_0")
+    logits = model(tokens)
+    assert 1e-4 < (logits - expected).norm() / expected.norm() < 0.05
+    assert torch.equal(model.run_with_cache(tokens)[0], logits)
+
+
 @pytest.mark.parametrize("case", KINDS)
 def test_a_cache_has_every_name_and_changes_no_bit(case):
     tokens, expected = pinned(case)
@@ -198,6 +207,7 @@ def test_backward_hooks_are_refused(model):
         (lambda model: model.set_use_attn_in(True), "ungroup"),
         (lambda model: model.to_single_token("many words here"), "not a single token"),
         (lambda model: load_case("models/llama-mlx-4bit", dtype="f8"), "dtype to be one of"),
+        (lambda model: load_case("models/llama-mlx-4bit", dtype="q8_0"), "dtype to be one of"),
     ],
 )
 def test_bad_input_is_named(model, call, message):

@@ -25,7 +25,7 @@ def run_settings(model: Model, recipe: Recipe) -> Settings:
     """The settings that every format records in the same way."""
     info = model.engine.info
     settings = asdict(recipe) | {
-        "numerics": [info.dtype.name, info.kv_dtype.name, info.math.name],
+        "numerics": [info.dtype.name, info.kv_type_name, info.math.name],
         "processing": asdict(model.weights.processing),
         "flags": [
             flag for flag, is_on in vars(model.cfg).items() if is_on is True and "use_" in flag

@@ -58,8 +58,10 @@ class Source:
         options = _core.LoadOptions()
         if self.dtype != "auto":
             options.dtype = choose(_core.DType, self.dtype, "dtype")
-        if self.kv_dtype != "auto":
-            options.kv_dtype = choose(_core.DType, self.kv_dtype, "kv_dtype")
+        if self.kv_dtype == "q8_0":
+            options.kv_quantization = _core.KvQuantization.q8_0
+        elif self.kv_dtype != "auto":
+            options.kv_dtype = choose(_core.DType, self.kv_dtype, "a kv_dtype other than q8_0")
         options.math = choose(_core.Math, self.math, "math")
         options.quantize = self.quantize or ""
         options.device = self.device

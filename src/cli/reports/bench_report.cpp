@@ -50,7 +50,7 @@ JsonOutput bench_json(const BenchResult& result) {
                      {"device", info.device},
                      {"threads", info.threads},
                      {"dtype", to_string(info.dtype)},
-                     {"kv_dtype", to_string(info.kv_dtype)},
+                     {"kv_dtype", kv_type_name(info)},
                      {"math", to_string(info.math)},
                      {"weight_bytes", info.weight_bytes},
                      {"cache_bytes_per_token", info.cache_bytes_per_token}};
@@ -90,7 +90,7 @@ std::string describe_ceilings(const std::optional<Ceilings>& ceilings) {
 std::string describe_bench(const BenchResult& result) {
   const ModelInfo& info = result.info;
   return fmt::format("setup       {}, threads {}, dtype {}, cache {}, math {}, depth {}\n",
-                     info.device, info.threads, to_string(info.dtype), to_string(info.kv_dtype),
+                     info.device, info.threads, to_string(info.dtype), kv_type_name(info),
                      to_string(info.math), result.depth) +
          describe_test("prompt", result.prompt) + describe_test("generation", result.generation) +
          describe_ceilings(result.ceilings) +

@@ -17,9 +17,11 @@ KvStore with_capacity(KvStore store, int64_t capacity) {
 
 KvCache::KvCache(Backend& backend, const KvStore& shape, int64_t window)
     : backend_(&backend),
-      store_{nullptr, shape.dtype, shape.heads, shape.head_width, 0, shape.latent_width},
+      store_(with_capacity(shape, 0)),
       full_capacity_(shape.capacity),
-      window_(window) {}
+      window_(window) {
+  store_.data = nullptr;
+}
 
 KvCache KvCache::blank() const {
   return {*backend_, with_capacity(store_, full_capacity_), window_};

@@ -15,7 +15,8 @@ KvStore full_store(const KvCacheSpec& spec, const SequenceCache::Sizes& sizes) {
           sizes.ungroups_queries && spec.latent_width == 0 ? spec.heads : spec.kv_heads,
           spec.head_width,
           std::min(sizes.context, window + std::min(sizes.batch_size, sizes.context)),
-          spec.latent_width};
+          spec.latent_width,
+          sizes.is_quantized};
 }
 
 }  // namespace
@@ -227,15 +228,15 @@ uint64_t SequenceCache::filled_bytes(int64_t length) const {
 }
 
 uint64_t SequenceCache::bytes_per_token(const Inventory& inventory, const Backend& backend,
-                                        DType dtype) {
+                                        DType dtype, bool is_quantized) {
   constexpr int64_t kTokens = 1024;  // Whole pages on any back end.
   uint64_t bytes = 0;
   for (const LayerInventory& layer : inventory.layers) {
     if (!layer.kv_cache || layer.kv_cache->source_layer) continue;
     const auto bytes_for = [&](int64_t tokens) {
       return backend.cache_bytes({nullptr, dtype, layer.kv_cache->kv_heads,
-                                  layer.kv_cache->head_width, tokens,
-                                  layer.kv_cache->latent_width});
+                                  layer.kv_cache->head_width, tokens, layer.kv_cache->latent_width,
+                                  is_quantized});
     };
     bytes += bytes_for(2 * kTokens) - bytes_for(kTokens);
   }

@@ -20,6 +20,7 @@ class SequenceCache {
     bool is_for_one_step = false;
     /// It is allocated as it fills on the host too, so that bytes() is what it takes.
     bool grows = false;
+    bool is_quantized = false;  ///< See KvStore::is_quantized.
   };
 
   /// A copy of the state that later tokens overwrite: recurrent states, and sliding windows.
@@ -94,7 +95,8 @@ class SequenceCache {
   uint64_t filled_bytes(int64_t length) const;
 
   /// The memory that each token takes, as long as no window is full.
-  static uint64_t bytes_per_token(const Inventory& inventory, const Backend& backend, DType dtype);
+  static uint64_t bytes_per_token(const Inventory& inventory, const Backend& backend, DType dtype,
+                                  bool is_quantized);
 
  private:
   size_t add_kv_cache(const KvCacheSpec& spec, const Sizes& sizes);
