@@ -145,16 +145,16 @@ TEST(Snapshots, BringBackWindowsAndRecurrentStatesFromWithinAStep) {
     session.add_hook("hook_embed", [&](Activation& embedded) {
       tokens_run += std::ssize(embedded.values) / model.info().shape.width;
     });
-    const int64_t boundaries[] = {pinned.length() - 10, 3};
+    const int64_t boundaries[] = {std::ssize(pinned.tokens) - 10, 3};
     session.plan_snapshots(boundaries);
     session.feed(tokens);
     for (const int64_t kept : {boundaries[0], boundaries[0], boundaries[1]}) {
       std::vector<Token> other(tokens.begin(), tokens.begin() + kept);
-      other.resize(pinned.length(), 5);
+      other.resize(std::ssize(pinned.tokens), 5);
       session.truncate(kept);
       tokens_run = 0;
       const std::span<const float> resumed = session.feed(std::span(other).subspan(kept));
-      EXPECT_EQ(tokens_run, pinned.length() - kept) << name;
+      EXPECT_EQ(tokens_run, std::ssize(pinned.tokens) - kept) << name;
       Session fresh(model);
       EXPECT_TRUE(std::ranges::equal(resumed, fresh.feed(other))) << name;
     }
