@@ -111,6 +111,16 @@ void notice_split_products(Checkpoint& checkpoint) {
     checkpoint.config = Config::parse(R"({"splits_kv_b_proj": true})").over(checkpoint.config);
 }
 
+/// Ollama swaps the meanings of GLM's lengths. It and early converters leave out DeepSeek's groups.
+void restate_deepseek_file(GgufContents& file) {
+  if (file.architecture == "glm4moelite") {
+    file.keys.erase("attention.key_length_mla");
+    file.keys.erase("attention.value_length_mla");
+  }
+  if (file.keys.value("expert_count", Json()) == 256 && !file.keys.contains("expert_group_count"))
+    file.keys.update({{"expert_group_count", 8}, {"expert_group_used_count", 4}});
+}
+
 void complete_deepseek_config(Json& config, const StoredTensors& tensors) {
   const Config given(config);
   config["splits_kv_b_proj"] = tensors.contains("blk.0.attn_k_b.weight");
@@ -129,6 +139,8 @@ Family deepseek_v3_family() {
   Family family{"deepseek_v3", describe_deepseek_v3, false};
   family.safetensors.after_reading = notice_split_products;
   family.gguf.architecture = "deepseek2";
+  family.gguf.other_architectures = {"glm4moelite"};
+  family.gguf.restate = restate_deepseek_file;
   family.gguf.defaults = R"({"q_lora_rank": 0, "norm_topk_prob": false, "n_group": 1,
                              "topk_group": 1, "routed_scaling_factor": 1})";
   family.gguf.complete_config = complete_deepseek_config;

@@ -81,12 +81,21 @@ ModelSpec describe_nemotron_h(const Config& given) {
   return spec;
 }
 
+void restate_nemotron_file(GgufContents& file) {  // These are Ollama's names.
+  file.rename_tensors("ffn_latent_in", "ffn_latent_down");
+  file.rename_tensors("ffn_latent_out", "ffn_latent_up");
+}
+
 /// Only its tensors tell a GGUF layer's kind.
 void complete_nemotron_config(Json& config, const StoredTensors& tensors) {
   for (size_t layer = 0; layer < config["mlp_layer_types"].size(); ++layer) {
     const auto has = [&](std::string_view name) {
       return tensors.contains(fmt::format("blk.{}.{}.weight", layer, name));
     };
+    if (has("ffn_latent_down")) {
+      const StoredTensor& down = tensors.at(fmt::format("blk.{}.ffn_latent_down.weight", layer));
+      if (!down.shape.empty()) config.emplace("moe_latent_size", down.shape[0]);
+    }
     const char* kind = has("ffn_gate_inp") ? "moe" : "mlp";
     if (has("attn_output")) kind = "attention";
     config["layers_block_type"].push_back(has("ssm_in") ? "mamba" : kind);
@@ -100,6 +109,7 @@ Family nemotron_h_family() {
   family.wrappers.prefixes = {"backbone."};
   family.safetensors.embedding = "embeddings.weight";
   family.gguf.other_architectures = {"nemotron_h_moe"};
+  family.gguf.restate = restate_nemotron_file;
   family.gguf.defaults = R"({"norm_topk_prob": false})";
   family.gguf.complete_config = complete_nemotron_config;
   family.gguf.keys = with_mamba2_keys(with_biased_routing_keys(

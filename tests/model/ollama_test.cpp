@@ -224,6 +224,14 @@ TEST(Ollama, MisstatesLfm2sWidth) {
   EXPECT_FALSE(blob.has_same_logits());
 }
 
+TEST(Ollama, SwapsTheLengthsOfLatentAttention) {
+  OllamaBlob blob("families/deepseek-v3-gguf/model.gguf");
+  blob.architecture = "glm4moelite";
+  blob.patch(R"({"attention.key_length": 20, "attention.value_length": 10,
+                 "attention.key_length_mla": 28, "attention.value_length_mla": 20})");
+  EXPECT_TRUE(blob.has_same_logits());
+}
+
 TEST(Ollama, HasAnArchitectureForOlmo3) {
   OllamaBlob blob("gguf/olmo3.gguf");
   blob.architecture = "olmo3";
