@@ -22,6 +22,10 @@ constexpr std::string_view kTinyConfig = R"({
   "sliding_window": 4, "num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 64,
   "linear_num_key_heads": 1, "linear_num_value_heads": 2, "linear_key_head_dim": 32,
   "linear_value_head_dim": 32, "shared_expert_intermediate_size": 64, "full_attn_idxs": [1],
+  "n_group": 1, "topk_group": 1, "q_lora_rank": 128, "kv_lora_rank": 64, "qk_nope_head_dim": 16,
+  "qk_rope_head_dim": 16, "v_head_dim": 32, "hybrid_override_pattern": "M*-E*",
+  "mamba_n_heads": 8, "mamba_d_head": 32, "mamba_d_state": 16, "shared_intermediate_size": 64,
+  "moe_shared_expert_intermediate_size": 64,
   "hidden_size_per_layer_input": 32, "quantization": {"bits": 4, "group_size": 64}})";
 
 struct Width {
@@ -40,6 +44,8 @@ class RandomCheckpoint : public TemporaryFolder {
  public:
   explicit RandomCheckpoint(const Family& family) : config_(parse_json(kTinyConfig)) {
     config_["model_type"] = family.name;
+    if (family.name == "granitemoehybrid")
+      config_["layer_types"] = {"mamba", "attention", "mamba", "attention", "mamba"};
     const ModelSpec spec = family.describe(Config(config_));
     const Inventory inventory = take_inventory(spec);
     for (const ProjectionSpec& projection : inventory.projections) {
@@ -55,7 +61,7 @@ class RandomCheckpoint : public TemporaryFolder {
       if (array->first_channel > 0) continue;
       const int64_t channels = std::max(array->channels, array->fused_channels);
       add_floats(array->name.transformers + ".weight", {channels, array->depth}, 1);
-      if (array->has_bias) add_floats(array->name.transformers + ".bias", {array->channels});
+      if (array->has_bias) add_floats(array->name.transformers + ".bias", {channels});
     }
     write("config.json", config_.dump());
     write("model.safetensors", tensors_.finish());
@@ -107,6 +113,10 @@ class DecodedMatrix final : public StoredMatrix {
   Values values_;
 };
 
+bool is_qkv(const RoleSpec& plane) {
+  return plane.role == "q" || plane.role == "k" || plane.role == "v";
+}
+
 /// A file gives a fused module one encoding, so its planes are told apart here instead.
 void mix_fused_planes(const ProjectionSpec& projection, StoredWeights& stored) {
   for (const RoleSpec& plane : projection.planes) {
@@ -138,9 +148,10 @@ TEST(EveryFamily, RunsWithQKAndVInThreeWidthsAndGroups) {
     std::set<int> bits;
     std::set<int> groups;
     for (const ProjectionSpec& projection : take_inventory(spec).projections) {
-      if (projection.planes[0].role != "q") continue;
+      if (!is_qkv(projection.planes[0])) continue;
       mix_fused_planes(projection, stored);
       for (const RoleSpec& plane : projection.planes) {
+        if (!is_qkv(plane)) continue;
         bits.insert(stored.linears.at(plane.linear).weight->layout().bits);
         groups.insert(stored.linears.at(plane.linear).weight->layout().group);
       }
