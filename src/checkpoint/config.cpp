@@ -21,6 +21,7 @@ Config Config::parse(std::string_view text) { return Config(JsonField::parse(tex
 Config Config::over(const Config& defaults) const {
   Config both = *this;
   both.objects_.insert(both.objects_.end(), defaults.objects_.begin(), defaults.objects_.end());
+  if (!reads_) both.reads_ = defaults.reads_;
   return both;
 }
 
@@ -43,7 +44,24 @@ Config Config::for_layer(int64_t layer) const {
   return *this;
 }
 
+Config Config::noting_reads() const {
+  Config noting = *this;
+  noting.reads_ = std::make_shared<std::set<const Json*>>();
+  return noting;
+}
+
 JsonField Config::find(std::string_view key) const {
+  JsonField value = peek(key);
+  if (reads_ && value.present()) reads_->insert(&value.json());
+  return value;
+}
+
+JsonField Config::unread(std::string_view key) const {
+  const JsonField value = peek(key);
+  return reads_ && reads_->contains(&value.json()) ? JsonField() : value;
+}
+
+JsonField Config::peek(std::string_view key) const {
   const auto owner =
       std::ranges::find_if(objects_, [&](const JsonField& object) { return object.contains(key); });
   if (owner == objects_.end()) return {};
@@ -128,7 +146,9 @@ bool Config::is_text(std::string_view key) const { return find(key).is_string();
 Config Config::section(std::string_view key) const {
   JsonField object = find(key);
   if (object.present() && !object.is_object()) object.expected("an object");
-  return Config(std::move(object));
+  Config inner(std::move(object));
+  inner.reads_ = reads_;
+  return inner;
 }
 
 }  // namespace bitlens

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,6 +34,15 @@ class Config {
 
   /// The settings of one layer: its entry in `per_layer_config`, over these.
   Config for_layer(int64_t layer) const;
+
+  /// These settings, which from now on note each value that is looked up in them, or in a copy, a
+  /// section or a layer of them. For one thread only.
+  Config noting_reads() const;
+
+  /// A value of any type, which may be absent.
+  JsonField find(std::string_view key) const;
+  /// The same, but absent too if a look-up of it has been noted. This one is not.
+  JsonField unread(std::string_view key) const;
 
   bool has(std::string_view key) const;
 
@@ -71,10 +82,11 @@ class Config {
  private:
   explicit Config(JsonField object);
 
-  JsonField find(std::string_view key) const;
+  JsonField peek(std::string_view key) const;
   JsonField require(std::string_view key) const;
 
   std::vector<JsonField> objects_;  ///< The first that has a key decides.
+  std::shared_ptr<std::set<const Json*>> reads_;  ///< Null unless they are noted.
 };
 
 }  // namespace bitlens

@@ -1,9 +1,9 @@
 // Cohere 2: one LayerNorm feeds attention and the MLP in parallel. Three layers in four slide, and
 // only those encode positions.
 
-#include "base/error.h"
 #include "families/family.h"
 #include "families/parts.h"
+#include "families/settings.h"
 
 namespace bitlens {
 namespace {
@@ -12,7 +12,8 @@ ModelSpec describe_cohere2(const Config& given) {
   const Config config = given.with_defaults(R"({
     "max_position_embeddings": 8192, "sliding_window": 4096, "sliding_window_pattern": 4,
     "tie_word_embeddings": true})");
-  if (config.flag("use_qk_norm", false)) fail("use_qk_norm is not supported");
+  require_settings(config, R"({
+    "position_embedding_type": ["rope_gptj"], "use_parallel_block": [true], "use_qk_norm": [false]})");
   const bool has_bias = config.flag("attention_bias", false);
   ModelSpec spec = stack_layers(
       config, layer_norm(config, "layer_norm_eps", false), [&](const LayerParts& parts) {

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "families/family.h"
 #include "families/parts.h"
+#include "families/settings.h"
 
 namespace bitlens {
 namespace {
@@ -22,7 +23,7 @@ ExpertsBlock cohere_experts(const LayerParts& parts) {
   ExpertsBlock mixture = parts.experts("mlp.gate", "mlp.experts", mlp_width);
   mixture.routing.gating = is_softmax ? Gating::softmax : Gating::sigmoid;
   // Its softmax is over the chosen experts alone, which is the same as renormalizing.
-  mixture.routing.renormalizes = is_softmax || config.flag("norm_topk_prob", true);
+  mixture.routing.renormalizes = config.flag("norm_topk_prob", true) || is_softmax;
   if (config.integer("num_shared_experts", 0) == 0) return mixture;
   mixture.shared = parts.gated_mlp("mlp.shared_experts", "_shexp",
                                    mlp_width * config.size("num_shared_experts"));
@@ -66,6 +67,8 @@ ModelSpec describe_cohere2_moe(const Config& given) {
     "head_dim": 128, "max_position_embeddings": 8192, "sliding_window": 4096,
     "tie_word_embeddings": true, "num_experts": 8, "num_experts_per_tok": 2,
     "expert_selection_fn": "softmax", "shared_expert_combination_strategy": "average"})");
+  require_settings(config, R"({
+    "position_embedding_type": ["rope_gptj"], "use_parallel_block": [true], "use_qk_norm": [false]})");
   const NormSpec norm =
       config.has("rms_norm_eps") ? rms_norm(config) : layer_norm(config, "layer_norm_eps", false);
   ModelSpec spec = stack_layers(config, norm, cohere2_moe_layer);

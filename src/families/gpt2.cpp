@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "families/family.h"
 #include "families/parts.h"
+#include "families/settings.h"
 
 namespace bitlens {
 namespace {
@@ -48,6 +49,7 @@ LayerSpec gpt2_layer(LayerParts parts) {
 ModelSpec describe_gpt2(const Config& given) {
   const Config config = with_common_names(given.with_defaults(
       R"({"n_positions": 1024, "activation_function": "gelu_new", "tie_word_embeddings": true})"));
+  require_settings(config, R"({"position_embedding_type": ["absolute", "learned_absolute"]})");
   ModelSpec spec = stack_layers(config, layer_norm(config, "layer_norm_epsilon", true), gpt2_layer);
   spec.embedding.name.transformers = "wte";
   spec.positions = {{"wpe", "position_embd"}, spec.trained_context, spec.width()};

@@ -8,6 +8,7 @@
 #include "encodings/dense.h"
 #include "families/family.h"
 #include "families/parts.h"
+#include "families/settings.h"
 
 namespace bitlens {
 namespace {
@@ -37,8 +38,7 @@ ModelSpec describe_gpt_oss(const Config& given) {
   const Config config = given.with_defaults(R"({
     "head_dim": 64, "max_position_embeddings": 131072, "rms_norm_eps": 1e-5, "rope_theta": 150000,
     "sliding_window": 128, "num_experts_per_tok": 4})");
-  if (const double limit = config.number("swiglu_limit", kGateLimit); limit != kGateLimit)
-    fail("expected a swiglu_limit of {}, found {}", kGateLimit, limit);
+  require_settings(config, R"({"swiglu_alpha": [1.702], "swiglu_limit": [7]})");
   return stack_layers(config, rms_norm(config), gpt_oss_layer);
 }
 

@@ -1,6 +1,5 @@
 // InternLM3: Llama with its own names for the bias settings, and as a rule dynamic NTK scaling.
 
-#include "base/error.h"
 #include "families/family.h"
 #include "families/parts.h"
 
@@ -9,7 +8,6 @@ namespace {
 
 ModelSpec describe_internlm3(const Config& given) {
   const Config config = given.with_defaults(R"({"max_position_embeddings": 32768})");
-  if (config.flag("rope_traditional", false)) fail("rope_traditional is not supported");
   const bool attention_bias = config.flag("qkv_bias", false);
   return stack_layers(config, rms_norm(config), [&](const LayerParts& parts) {
     return parts.llama_layer({.qkv_bias = attention_bias,

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "families/family.h"
 #include "families/parts.h"
+#include "families/settings.h"
 #include "forward/blocks/mamba.h"
 
 namespace bitlens {
@@ -74,6 +75,7 @@ ModelSpec describe_jamba(const Config& given) {
     "max_position_embeddings": 262144, "num_experts": 16, "num_experts_per_tok": 2,
     "attn_layer_period": 8, "attn_layer_offset": 4,
     "expert_layer_period": 2, "expert_layer_offset": 1})");
+  require_settings(config, R"({"norm_topk_prob": [false]})");
   ModelSpec spec = stack_layers(config, rms_norm(config), jamba_layer);
   spec.final_norm.name.transformers = "final_layernorm";
   return spec;

@@ -1,6 +1,5 @@
 // Llama 1 to 3, and the many models that share their architecture.
 
-#include "base/error.h"
 #include "families/family.h"
 #include "families/parts.h"
 
@@ -8,7 +7,6 @@ namespace bitlens {
 namespace {
 
 ModelSpec describe_llama(const Config& config) {
-  if (config.flag("rope_traditional", false)) fail("rope_traditional is not supported");
   const bool attention_bias = config.flag("attention_bias", false);
   return stack_layers(config, rms_norm(config), [&](const LayerParts& parts) {
     return parts.llama_layer({.qkv_bias = attention_bias,

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/limits.h"
 #include "families/rope.h"
+#include "families/settings.h"
 
 namespace bitlens {
 
@@ -63,6 +64,7 @@ void skip_prediction_layers(const Config& config, ModelSpec& spec) {
 }
 
 void require_sigmoid_gating(const Config& config) {
+  require_settings(config, R"({"scoring_func": ["sigmoid"], "topk_method": ["noaux_tc"]})");
   constexpr int64_t kSigmoid = 2;
   if (const int64_t gating = config.integer("gguf_gating", kSigmoid); gating != kSigmoid)
     fail("expected the expert gating function {}, found {}", kSigmoid, gating);

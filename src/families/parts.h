@@ -32,7 +32,8 @@ Config without_prediction_layers(const Config& config);
 /// Makes a spec pass over the tensors of the multi-token prediction layers that `config` counts.
 void skip_prediction_layers(const Config& config, ModelSpec& spec);
 
-/// Throws if a GGUF's `expert_gating_func`, read as `gguf_gating`, is not the sigmoid's.
+/// Throws unless the settings allow biased sigmoid routing. GGUF's `expert_gating_func` is read as
+/// `gguf_gating`.
 void require_sigmoid_gating(const Config& config);
 
 /// What Llama's relatives do differently.

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "families/family.h"
-#include "families/parts.h"
+#include "families/qwen.h"
 
 namespace bitlens {
 namespace {
@@ -15,7 +15,7 @@ ModelSpec describe_qwen3_moe(const Config& given) {
   const bool has_bias = config.flag("attention_bias", false);
   const std::vector<double> dense_layers = config.numbers("mlp_only_layers");
   return stack_layers(config, rms_norm(config), [&](const LayerParts& parts) {
-    const bool slides = config.flag("use_sliding_window", false) && parts.slides(true);
+    const bool slides = qwen_has_windows(config) && parts.slides(true);
     LayerSpec layer = parts.llama_layer(
         {.qkv_bias = has_bias, .output_bias = has_bias, .head_norms = true, .slides = slides});
     const bool is_due = (parts.index + 1) % config.size("decoder_sparse_step", 1) == 0;
@@ -30,8 +30,9 @@ ModelSpec describe_qwen3_moe(const Config& given) {
 
 ModelSpec describe_qwen3_vl_moe(const Config& config) {
   const Config fixed = Config::parse(R"({"norm_topk_prob": true})");
-  return describe_qwen3_moe(fixed.over(config).with_defaults(
-      R"({"rope_theta": 500000, "num_experts": 60, "num_experts_per_tok": 4})"));
+  return describe_qwen3_moe(fixed.over(config).with_defaults(R"({
+    "max_position_embeddings": 128000, "rope_theta": 500000,
+    "num_experts": 60, "num_experts_per_tok": 4, "moe_intermediate_size": 1408})"));
 }
 
 std::string_view why_qwen3_moe_is_unwritable(const ModelOutline& model) {

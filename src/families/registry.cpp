@@ -9,6 +9,7 @@
 #include "checkpoint/raw_checkpoint.h"
 #include "families/gguf/reading.h"
 #include "families/safetensors.h"
+#include "families/settings.h"
 
 // Each NAME here has a function NAME_family() in its own file.
 #define BITLENS_EACH_FAMILY(APPLY) \
@@ -109,7 +110,9 @@ ModelSpec describe_model(const Checkpoint& checkpoint) {
     }
     if (!checkpoint.config.flag("is_causal", true))
       fail("is_causal is false, and attention that looks both ways is not supported");
-    ModelSpec spec = family.describe(checkpoint.config);
+    const Config config = checkpoint.config.noting_reads();
+    ModelSpec spec = family.describe(config);
+    if (checkpoint.naming != Checkpoint::Naming::gguf) refuse_unread_settings(config, spec);
     spec.family = family.name;
     return spec;
   });
