@@ -85,7 +85,7 @@ class Config {
   JsonField peek(std::string_view key) const;
   JsonField require(std::string_view key) const;
 
-  std::vector<JsonField> objects_;  ///< The first that has a key decides.
+  std::vector<JsonField> objects_;                ///< The first that has a key decides.
   std::shared_ptr<std::set<const Json*>> reads_;  ///< Null unless they are noted.
 };
 

@@ -22,7 +22,8 @@ LayerSpec gemma_sandwich_layer(const LayerParts& parts, const LlamaVariant& vari
       parts.norm("post_attention_layernorm", "post_attention_norm");
   layer.branch<MlpBlock>().norm = parts.norm("pre_feedforward_layernorm", "ffn_norm");
   layer.branch<MlpBlock>().post_norm = parts.norm("post_feedforward_layernorm", "post_ffw_norm");
-  layer.get<MlpBlock>().nonlinearity = parts.nonlinearity("hidden_activation");
+  if (parts.config.has("hidden_activation"))
+    layer.get<MlpBlock>().nonlinearity = parts.nonlinearity("hidden_activation");
   return layer;
 }
 

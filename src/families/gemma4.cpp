@@ -8,6 +8,7 @@
 #include "families/family.h"
 #include "families/gemma.h"
 #include "families/parts.h"
+#include "families/rope.h"
 #include "forward/blocks/layer_input.h"
 
 namespace bitlens {
@@ -99,10 +100,11 @@ void share_keys(ModelSpec& spec, int64_t layer, int64_t first_shared) {
 }
 
 ModelSpec describe_gemma4(const Config& given) {
-  const Config config = given.with_defaults(R"({
+  constexpr std::string_view kRope =
+      R"({"full_attention": {"rope_type": "proportional", "partial_rotary_factor": 0.25}})";
+  const Config config = with_default_rope(given, kRope).with_defaults(R"({
     "max_position_embeddings": 131072, "sliding_window": 512, "hidden_size_per_layer_input": 256,
-    "rope_theta": 1e6, "rope_parameters": {
-      "full_attention": {"rope_type": "proportional", "partial_rotary_factor": 0.25}}})");
+    "rope_theta": 1e6})");
   const int64_t layers = config.size("num_hidden_layers");
   const int64_t first_shared = layers - config.integer("num_kv_shared_layers", 0);
   if (first_shared < 1) fail("expected fewer than {} layers to share keys and values", layers);
@@ -202,8 +204,8 @@ Family gemma4_family() {
 /// The 12B model, which has the same decoder. Its GGUF files are gemma4's.
 Family gemma4_unified_family() {
   const auto describe = [](const Config& config) {
-    return describe_gemma4(
-        config.with_defaults(R"({"hidden_size_per_layer_input": 0, "sliding_window": 1024})"));
+    return describe_gemma4(config.with_defaults(R"({
+      "hidden_size_per_layer_input": 0, "max_position_embeddings": 262144, "sliding_window": 1024})"));
   };
   return {.name = "gemma4_unified",
           .describe = describe,

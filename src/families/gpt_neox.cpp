@@ -8,10 +8,11 @@ namespace bitlens {
 namespace {
 
 ModelSpec describe_gpt_neox(const Config& given) {
-  const Config older_names = Config()
-                                 .with("rope_theta", given.positive("rotary_emb_base", 10000))
-                                 .with("partial_rotary_factor", given.positive("rotary_pct", 0.25));
-  const Config config = given.over(older_names).with_defaults(R"({"hidden_act": "gelu"})");
+  Config config = given.with_defaults(R"({"hidden_act": "gelu", "partial_rotary_factor": 0.25})");
+  for (const auto& [own, common] : {std::pair("rotary_emb_base", "rope_theta"),
+                                    std::pair("rotary_pct", "partial_rotary_factor")}) {
+    if (config.has(own)) config = config.with(common, config.positive(own));
+  }
   const bool has_bias = config.flag("attention_bias", true);
   ModelSpec spec = stack_layers(
       config, layer_norm(config, "layer_norm_eps", true), [&](const LayerParts& parts) {

@@ -8,6 +8,7 @@
 #include "encodings/dense.h"
 #include "families/family.h"
 #include "families/parts.h"
+#include "families/rope.h"
 #include "families/settings.h"
 
 namespace bitlens {
@@ -35,7 +36,9 @@ LayerSpec gpt_oss_layer(const LayerParts& parts) {
 }
 
 ModelSpec describe_gpt_oss(const Config& given) {
-  const Config config = given.with_defaults(R"({
+  constexpr std::string_view kYarn = R"({
+    "rope_type": "yarn", "factor": 32, "truncate": false, "original_max_position_embeddings": 4096})";
+  const Config config = with_default_rope(given, kYarn).with_defaults(R"({
     "head_dim": 64, "max_position_embeddings": 131072, "rms_norm_eps": 1e-5, "rope_theta": 150000,
     "sliding_window": 128, "num_experts_per_tok": 4})");
   require_settings(config, R"({"swiglu_alpha": [1.702], "swiglu_limit": [7]})");

@@ -5,12 +5,16 @@
 
 #include "families/family.h"
 #include "families/parts.h"
+#include "families/rope.h"
 
 namespace bitlens {
 namespace {
 
 ModelSpec describe_ministral3(const Config& given) {
-  const Config config = given.with_defaults(R"({
+  constexpr std::string_view kYarn = R"({
+    "rope_type": "yarn", "rope_theta": 1e6, "factor": 16, "mscale": 1, "mscale_all_dim": 1,
+    "original_max_position_embeddings": 16384, "llama_4_scaling_beta": 0.1})";
+  const Config config = with_default_rope(given, kYarn).with_defaults(R"({
     "head_dim": 128, "num_key_value_heads": 8, "max_position_embeddings": 262144,
     "rms_norm_eps": 1e-5})");
   const Config rope = config.section("rope_scaling").over(config.section("rope_parameters"));

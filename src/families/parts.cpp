@@ -135,7 +135,10 @@ AttentionBlock LayerParts::attention(const LlamaVariant& variant) const {
     attention.k_norm = norm(within("k_norm"), "attn_k_norm", head_width);
   }
   if (variant.has_rope) {
-    attention.rope = describe_rope(config, head_width, variant.has_local_rope);
+    const bool is_local =
+        variant.has_local_rope ||
+        (variant.slides && config.section("rope_parameters").has("sliding_attention"));
+    attention.rope = describe_rope(config, head_width, is_local);
     attention.rope->pairing = variant.pairing;
   }
   return attention;

@@ -7,9 +7,10 @@ namespace bitlens {
 namespace {
 
 ModelSpec describe_phi3(const Config& given) {
-  const Config config = given.with_defaults(R"({
-    "max_position_embeddings": 4096, "original_max_position_embeddings": 4096,
-    "rms_norm_eps": 1e-5})");
+  Config config = given.with_defaults(R"({"max_position_embeddings": 4096, "rms_norm_eps": 1e-5})");
+  const Config rope = config.section("rope_scaling").over(config.section("rope_parameters"));
+  if (!rope.has("original_max_position_embeddings"))
+    config = config.with_defaults(R"({"original_max_position_embeddings": 4096})");
   return stack_layers(config, rms_norm(config), [](const LayerParts& parts) {
     LayerSpec layer = parts.llama_layer({.slides = parts.slides(true)});
     AttentionBlock& attention = layer.get<AttentionBlock>();

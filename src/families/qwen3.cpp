@@ -19,7 +19,8 @@ ModelSpec describe_qwen3(const Config& given) {
 }
 
 ModelSpec describe_qwen3_vl(const Config& config) {
-  return describe_qwen3(config.with_defaults(R"({"rope_theta": 500000})"));
+  return describe_qwen3(
+      config.with_defaults(R"({"max_position_embeddings": 128000, "rope_theta": 500000})"));
 }
 
 }  // namespace

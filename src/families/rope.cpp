@@ -11,6 +11,7 @@ namespace bitlens {
 namespace {
 
 constexpr double kTurn = 2 * std::numbers::pi;
+constexpr std::string_view kOriginal = "original_max_position_embeddings";
 
 /// Moves a frequency `share` of the way to itself slowed by `factor`.
 float slow_down(float frequency, double factor, double share) {
@@ -23,7 +24,7 @@ float slow_down(float frequency, double factor, double share) {
 void scale_llama3(const Config& scaling, RopeSpec& rope) {
   const double low = scaling.positive("low_freq_factor");
   const double high = scaling.positive("high_freq_factor");
-  const double original = scaling.positive("original_max_position_embeddings");
+  const double original = scaling.positive(kOriginal);
   if (high < low) fail("expected high_freq_factor to be at least {}, found {}", low, high);
   for (float& frequency : rope.frequencies) {
     const double turns = original * frequency / kTurn;
@@ -34,7 +35,7 @@ void scale_llama3(const Config& scaling, RopeSpec& rope) {
 
 /// YaRN does the like by pair number, and sharpens attention to make up for the longer context.
 void scale_yarn(const Config& scaling, double theta, double context, RopeSpec& rope) {
-  const double original = scaling.positive("original_max_position_embeddings", context);
+  const double original = scaling.positive(kOriginal, context);
   const double factor = scaling.positive("factor", context / original);
   rope.factor = static_cast<float>(factor);
   rope.original_context = static_cast<int64_t>(std::min(original, 0x1p30));
@@ -79,9 +80,8 @@ std::vector<float> divide_frequencies(std::vector<float> frequencies,
 
 /// LongRoPE has one set of divisors for sequences within the original context, and one for longer
 /// ones.
-void scale_longrope(const Config& scaling, const Config& config, double context, RopeSpec& rope) {
-  constexpr std::string_view kOriginal = "original_max_position_embeddings";
-  rope.original_context = (scaling.has(kOriginal) ? scaling : config).size(kOriginal);
+void scale_longrope(const Config& scaling, double context, RopeSpec& rope) {
+  rope.original_context = scaling.size(kOriginal);
   rope.long_frequencies = divide_frequencies(rope.frequencies, scaling.numbers("long_factor"));
   rope.frequencies = divide_frequencies(rope.frequencies, scaling.numbers("short_factor"));
   const auto original = static_cast<double>(rope.original_context);
@@ -114,7 +114,9 @@ RopeSpec describe_rope(const Config& config, int64_t head_width, bool is_local) 
   const Config current =
       is_local ? all.section("sliding_attention") : all.section("full_attention").over(all);
   const Config older = is_local ? Config() : config.section("rope_scaling");
-  const Config scaling = older.over(current);
+  Config scaling = older.over(current);
+  // As in transformers, an original context among the model's own settings comes first.
+  if (config.has(kOriginal)) scaling = scaling.with(kOriginal, config.number(kOriginal));
   const std::string type = scaling_type(older, scaling_type(current));
 
   const int64_t context = config.size("max_position_embeddings", 2048);
@@ -145,7 +147,7 @@ RopeSpec describe_rope(const Config& config, int64_t head_width, bool is_local) 
   } else if (type == "yarn") {
     scale_yarn(scaling, theta, static_cast<double>(context), rope);
   } else if (type == "longrope") {
-    scale_longrope(scaling, config, static_cast<double>(context), rope);
+    scale_longrope(scaling, static_cast<double>(context), rope);
   } else if (type != "default") {
     fail(
         "unknown RoPE scaling \"{}\"; expected default, linear, dynamic, llama3, yarn, longrope or "
@@ -153,6 +155,11 @@ RopeSpec describe_rope(const Config& config, int64_t head_width, bool is_local) 
         type);
   }
   return rope;
+}
+
+Config with_default_rope(const Config& config, std::string_view parameters) {
+  if (config.has("rope_parameters") || config.has("rope_scaling")) return config;
+  return Config::parse(fmt::format(R"({{"rope_parameters": {}}})", parameters)).over(config);
 }
 
 }  // namespace bitlens

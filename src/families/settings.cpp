@@ -67,14 +67,38 @@ void require_neutral_if_unread(const Config& config, const Json& neutral) {
   for (const auto& row : neutral.items()) require_one_of(config.unread(row.key()), row.value());
 }
 
-/// `has_kinds` allows a section for each kind of layer.
-void refuse_unread_rope(const Config& rope, bool has_kinds) {
-  const Json neutral = parse_json(kNeutralRope);
-  for (const std::string& key : rope.keys()) {
-    if (has_kinds && (key == "full_attention" || key == "sliding_attention")) {
-      refuse_unread_rope(rope.section(key), false);
-    } else if (std::ranges::count(kIdleRopeKeys, key) == 0) {
-      require_one_of(rope.unread(key), neutral.value(key, Json::array()));
+void refuse_unread_rope_key(const Config& rope, const std::string& key) {
+  static const Json neutral = parse_json(kNeutralRope);
+  if (std::ranges::count(kIdleRopeKeys, key) == 0)
+    require_one_of(rope.unread(key), neutral.value(key, Json::array()));
+}
+
+/// Some files have a key under both names, and `rope_parameters` may have a section for each kind
+/// of layer.
+void refuse_unread_rope(const Config& config) {
+  const Config current = config.section("rope_parameters");
+  const Config both = config.section("rope_scaling").over(current);
+  for (const Config& rope : {both, current}) {
+    for (const std::string& key : rope.keys()) {
+      if ((key == "full_attention" || key == "sliding_attention") && current.has(key)) {
+        const Config kind = rope.section(key);
+        for (const std::string& own : kind.keys()) refuse_unread_rope_key(kind, own);
+      } else {
+        refuse_unread_rope_key(both, key);
+      }
+    }
+  }
+}
+
+/// A family reads some settings once, for all its layers.
+void refuse_unread_layer_settings(const Config& config) {
+  const Config layers = config.section("per_layer_config");
+  for (const std::string& number : layers.keys()) {
+    const Config own = layers.section(number);
+    for (const std::string& key : own.keys()) {
+      const JsonField setting = own.unread(key);
+      if (setting.present() && setting.json() != config.find(key).json())
+        with_context("per_layer_config of layer " + number, [&] { setting.unsupported(); });
     }
   }
 }
@@ -93,24 +117,8 @@ void refuse_unread_settings(const Config& config, const ModelSpec& spec) {
   };
   if (std::ranges::any_of(spec.stack.layers, has_experts))
     require_neutral_if_unread(config, parse_json(kNeutralRouting));
-
-  for (const char* key : {"rope_parameters", "rope_scaling"}) {
-    if (!config.is_section(key)) continue;
-    with_context(key, [&] {
-      refuse_unread_rope(config.section(key), key == std::string_view("rope_parameters"));
-    });
-  }
-
-  // What a layer does not read for itself, it takes from the model.
-  const Config layers = config.section("per_layer_config");
-  for (const std::string& number : layers.keys()) {
-    const Config own = layers.section(number);
-    for (const std::string& key : own.keys()) {
-      const JsonField setting = own.unread(key);
-      if (setting.present() && setting.json() != config.find(key).json())
-        with_context("per_layer_config of layer " + number, [&] { setting.unsupported(); });
-    }
-  }
+  with_context("RoPE", [&] { refuse_unread_rope(config); });
+  refuse_unread_layer_settings(config);
 }
 
 }  // namespace bitlens
