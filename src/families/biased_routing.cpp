@@ -7,11 +7,6 @@ namespace bitlens {
 ExpertsBlock biased_experts(LayerParts parts, std::string_view module) {
   const Config config = parts.config;
   require_sigmoid_gating(config);
-  for (const auto& [key, usual] :
-       {std::pair("scoring_func", "sigmoid"), std::pair("topk_method", "noaux_tc")}) {
-    if (config.text(key, usual) != usual)
-      fail(R"(the setting "{}": expected "{}", found "{}")", key, usual, config.text(key));
-  }
   if (config.has("n_routed_experts"))
     parts.config = config.with("num_experts", static_cast<double>(config.size("n_routed_experts")));
   ExpertsBlock mixture =

@@ -71,8 +71,10 @@ LatentAttentionBlock latent_attention(LayerParts parts) {
   block.rope = describe_rope(config, turned, false);
   block.rope.pairing = config.flag("rope_interleave", true) ? Pairing::adjacent : Pairing::halves;
   const Config scaling = config.section("rope_scaling").over(config.section("rope_parameters"));
+  const double factor =
+      block.rope.scaling == "default" ? 1 : scaling.positive("factor", block.rope.factor);
   const double growth =
-      1 + 0.1 * scaling.number("mscale_all_dim", 0) * std::log(std::max(block.rope.factor, 1.0F));
+      1 + 0.1 * scaling.number("mscale_all_dim", 0) * std::log(std::max(factor, 1.0));
   block.scale = static_cast<float>(growth * growth / std::sqrt(plain + turned));
   return block;
 }
@@ -138,6 +140,7 @@ void complete_deepseek_config(Json& config, const StoredTensors& tensors) {
 Family deepseek_v3_family() {
   Family family{"deepseek_v3", describe_deepseek_v3, false};
   family.safetensors.after_reading = notice_split_products;
+  family.wrappers.encoders = {"mm_projector"};  // Of Kimi K2.5, which has this decoder.
   family.gguf.architecture = "deepseek2";
   family.gguf.other_architectures = {"glm4moelite"};
   family.gguf.restate = restate_deepseek_file;

@@ -22,12 +22,12 @@ ModelSpec stack_granite_layers(const Config& config,
   const auto factor = [&](std::string_view key) {
     return static_cast<float>(config.positive(key, 1));
   };
+  const float attention_scale = factor("attention_multiplier");
   ModelSpec spec = stack_layers(config, rms_norm(config), describe_layer);
   for (LayerSpec& layer : spec.stack.layers) {
     for (Branch& branch : layer.branches) {
       branch.factor = factor("residual_multiplier");
-      if (auto* attention = branch.block.as<AttentionBlock>())
-        attention->scale = factor("attention_multiplier");
+      if (auto* attention = branch.block.as<AttentionBlock>()) attention->scale = attention_scale;
     }
   }
   spec.embedding_scale = factor("embedding_multiplier");

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "families/granite.h"
 #include "families/mamba2_parts.h"
+#include "families/settings.h"
 
 namespace bitlens {
 namespace {
@@ -48,6 +49,7 @@ Block granite_feed_forward(const LayerParts& parts) {
 ModelSpec describe_granitemoehybrid(const Config& given) {
   Config config = given.with_alias("layer_types", "layers_block_type").with_defaults(R"({
     "mamba_n_heads": 128, "mamba_n_groups": 1, "mamba_d_state": 256, "num_experts_per_tok": 2})");
+  require_settings(config, R"({"position_embedding_type": ["nope", "rope"]})");
   if (!config.has("mamba_d_inner"))
     config = config.with("mamba_d_inner", static_cast<double>(config.size("hidden_size") *
                                                               config.size("mamba_expand", 2)));

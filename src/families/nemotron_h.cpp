@@ -55,6 +55,7 @@ ModelSpec describe_nemotron_h(const Config& given) {
                                    {"mamba_d_state", "ssm_state_size"},
                                    {"mamba_d_conv", "conv_kernel"},
                                    {"mamba_conv_bias", "use_conv_bias"},
+                                   {"time_step_limit", "mamba_dt_limit"},
                                    {"layers_block_type", "layer_types"}})
     config = config.with_alias(alias, key);
   if (config.text("mamba_hidden_act", "silu") != "silu")

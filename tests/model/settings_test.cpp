@@ -4,6 +4,7 @@
 
 #include "families/registry.h"
 #include "forward/blocks/attention.h"
+#include "forward/blocks/latent_attention.h"
 #include "model/models.h"
 #include "support/errors.h"
 
@@ -54,6 +55,10 @@ TEST(Settings, ThatAFamilyDoesNotReadAreRefusedByName) {
   expect_refusal("mixtral", R"({"norm_topk_prob": false})", "norm_topk_prob");
   expect_refusal("qwen3_moe", R"({"scoring_func": "sigmoid"})", "scoring_func");
   expect_refusal("glm4_moe", R"({"scoring_func": "softmax"})", "scoring_func");
+  expect_refusal("granitemoehybrid", R"({"position_embedding_type": "alibi"})", "alibi");
+  expect_refusal("nemotron_h", R"({"hybrid_override_pattern": "M", "mamba_num_heads": 8,
+                   "mamba_head_dim": 32, "mamba_dt_limit": [0, 5]})",
+                 "time_step_limit");
   expect_refusal("llama", R"({"rope_scaling": {"type": "dynamic", "factor": 1, "alpha": 9}})",
                  "RoPE: the setting \"alpha\"");
   expect_refusal("gemma3", R"({"rope_parameters": {"sliding_attention": {"novel": 1}}})", "novel");
@@ -111,6 +116,17 @@ TEST(Settings, MayGiveAnyFamilysSlidingLayersTheirOwnRope) {
     "full_attention": {"rope_theta": 900}, "sliding_attention": {"rope_theta": 300}}})";
   EXPECT_EQ(attention_with("gemma2", kByKind, 0).rope->base, 300);
   EXPECT_EQ(attention_with("gemma2", kByKind, 1).rope->base, 900);
+}
+
+TEST(Settings, SharpenLatentAttentionUnderAnyScaling) {
+  const auto scale_under = [](const std::string& type) {
+    const std::string rope = R"({"factor": 4, "mscale_all_dim": 1, "type": ")" + type + "\"}";
+    ModelSpec spec =
+        spec_with("deepseek_v3", R"({"first_k_dense_replace": 6, "rope_scaling": )" + rope + "}");
+    return spec.stack.layers[0].get<LatentAttentionBlock>().scale;
+  };
+  EXPECT_EQ(scale_under("dynamic"), scale_under("yarn"));
+  EXPECT_GT(scale_under("dynamic"), scale_under("default"));
 }
 
 TEST(Settings, ThatNameNoActivationLeaveGemmaItsGelu) {
