@@ -133,6 +133,7 @@ TEST_F(Schemes, Fp8HasAScaleForEachRowOrForAll) {
   expect_fp8(kModelOpt, "a.weight_scale", {5, 64}, {1, 64}, {5});
   expect_fp8({{"quant_algo", "FP8"}}, "a.weight_scale", {5, 64}, {5, 64}, {});
   expect_fp8({{"quant_method", "fp8"}}, "a.weight_scale_inv", {5, 160}, {5, 160}, {});
+  expect_fp8({{"quant_method", "fbgemm_fp8"}}, "a.weight_scale", {5, 160}, {1, 160}, {5, 1});
 }
 
 TEST_F(Schemes, Nvfp4IsMultipliedOrDividedByItsGlobalScale) {

@@ -38,6 +38,7 @@ const std::vector<SchemeReader>& scheme_readers() {
        {{".weight_packed", take_compressed_module}, {".weight", take_fp8_module}},
        check_compressed_settings},
       {"fp8", "FP8", {{".weight", take_fp8_module}}},
+      {"fbgemm_fp8", "FP8", {{".weight", take_fp8_module}}},
       {"modelopt", "ModelOpt", {{".weight", take_modelopt_module}}},
       {"mxfp4", "MXFP4", {{"_blocks", take_mxfp4_module, "", true}}},
   };
