@@ -6,7 +6,11 @@
 namespace bitlens {
 namespace {
 
-ModelSpec describe_llama(const Config& config) {
+ModelSpec describe_llama(const Config& given) {
+  // A multimodal model's `text_config`, such as LLaVA's, leaves out whatever equals these.
+  const Config config = !given.has("text_config") ? given : given.with_defaults(R"({
+    "vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 11008, "num_hidden_layers": 32,
+    "num_attention_heads": 32})");
   const bool attention_bias = config.flag("attention_bias", false);
   return stack_layers(config, rms_norm(config), [&](const LayerParts& parts) {
     return parts.llama_layer({.qkv_bias = attention_bias,

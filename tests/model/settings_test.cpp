@@ -102,6 +102,14 @@ TEST(Settings, ThatAreAbsentOrNullHaveTransformersDefaultRope) {
   }
 }
 
+TEST(Settings, ThatAWrapperLeavesOutAreLlamasFirstSizes) {
+  const ModelSpec spec =
+      describe_model({.path = "wrapper",
+                      .config = Config::parse(R"({"model_type": "llama", "text_config": {}})")});
+  EXPECT_EQ(spec.layer_count(), 32);
+  EXPECT_EQ(spec.width(), 4096);
+}
+
 TEST(Settings, ThatAreGivenTwiceRankAsInTransformers) {
   expect_same_rope("llama", R"({"original_max_position_embeddings": 64, "rope_scaling": {
                      "type": "yarn", "factor": 4, "original_max_position_embeddings": 512}})",
