@@ -16,9 +16,10 @@ Mamba2Block mamba2_block(const LayerParts& parts, std::string_view module) {
   const bool has_bias = config.flag("mamba_proj_bias", false);
   if (heads % groups != 0 || channels % heads != 0)
     fail("{} channels cannot be {} Mamba heads in {} groups", channels, heads, groups);
-  // An infinite upper limit is spelled as a text or an object, never as a number.
+  // An infinite upper limit is spelled as a text, as an object, or as a huge number.
+  constexpr double kNoLimit = 1e30;
   if (config.number_in("time_step_limit", 0).value_or(0) > 0 ||
-      config.number_in("time_step_limit", 1))
+      config.number_in("time_step_limit", 1).value_or(kNoLimit) < kNoLimit)
     fail("a time_step_limit other than from 0 to infinity is not supported");
 
   Mamba2Block block;

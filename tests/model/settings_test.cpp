@@ -137,6 +137,12 @@ TEST(Settings, SharpenLatentAttentionUnderAnyScaling) {
   EXPECT_GT(scale_under("dynamic"), scale_under("default"));
 }
 
+TEST(Settings, MaySpellAnInfiniteTimeStepAsAHugeNumber) {
+  const ModelSpec spec = spec_with("nemotron_h", R"({"hybrid_override_pattern": "MM",
+    "mamba_num_heads": 8, "mamba_head_dim": 32, "time_step_limit": [0.0, 1e308]})");
+  EXPECT_EQ(spec.layer_count(), 2);
+}
+
 TEST(Settings, ThatNameNoActivationLeaveGemmaItsGelu) {
   EXPECT_EQ(spec_with("gemma2", R"({"hidden_activation": null})")
                 .stack.layers[0]
