@@ -1,6 +1,7 @@
 #include "forward/state/sequence_cache.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 
@@ -75,6 +76,12 @@ const SequenceCache::Snapshot* SequenceCache::latest_snapshot(int64_t position) 
   return after != snapshots_.begin() ? &*std::prev(after) : nullptr;
 }
 
+const SequenceCache::Snapshot* SequenceCache::undo_point(int64_t position) const {
+  const auto found = std::ranges::find(undo_, position, &Snapshot::length);
+  return is_settled_ && position > 0 && position < length_ && found != undo_.end() ? &*found
+                                                                                   : nullptr;
+}
+
 int64_t SequenceCache::resume_point(int64_t position) const {
   if (can_resume(position)) return position;
   const Snapshot* snapshot = latest_snapshot(position);
@@ -84,17 +91,20 @@ int64_t SequenceCache::resume_point(int64_t position) const {
 int64_t SequenceCache::rewind(int64_t position) {
   std::erase_if(snapshots_, [&](const Snapshot& later) { return later.length > position; });
   if (can_resume(position)) return position;
-  if (snapshots_.empty()) return 0;
-  const Snapshot& snapshot = snapshots_.back();
+  const Snapshot* undone = undo_point(position);
+  if (undone == nullptr && snapshots_.empty()) return 0;
+  const Snapshot& snapshot = undone != nullptr ? *undone : snapshots_.back();
   auto window = snapshot.windows.begin();
   for (KvCache& cache : kv_caches_) {
-    if (cache.has_window()) cache.copy_from(*window++, snapshot.length, snapshot.reach);
+    if (cache.has_window() && undone == nullptr)
+      cache.copy_from(*window++, snapshot.length, snapshot.reach);
   }
   for (size_t index = 0; index < recurrent_.size(); ++index)
     backend_.copy(snapshot.recurrent[index], recurrent_[index]);
   reach_ = snapshot.reach;
   length_ = snapshot.length;
   is_settled_ = true;
+  for (Snapshot& stale : undo_) stale.length = 0;
   return length_;
 }
 
@@ -125,8 +135,15 @@ void SequenceCache::plan_snapshots(std::span<const int64_t> boundaries) {
   }
 }
 
+void SequenceCache::forget_undo() {
+  undo_tokens_ = 0;
+  undo_.clear();
+}
+
 bool SequenceCache::shed_snapshot() {
-  if (!snapshots_.empty()) {
+  if (!undo_.empty()) {
+    forget_undo();
+  } else if (!snapshots_.empty()) {
     snapshots_.erase(snapshots_.begin());
   } else if (!boundaries_.empty()) {
     boundaries_.pop_back();
@@ -137,15 +154,29 @@ bool SequenceCache::shed_snapshot() {
 }
 
 std::vector<int64_t> SequenceCache::pending_lengths() const {
-  std::vector<int64_t> lengths(pending_.size());
-  std::ranges::transform(pending_, lengths.begin(), &Snapshot::length);
+  std::vector<int64_t> lengths;
+  for (const std::vector<Snapshot>* list : {&pending_, &undo_}) {
+    for (const Snapshot& snapshot : *list) {
+      if (snapshot.length > 0) lengths.push_back(snapshot.length);
+    }
+  }
+  std::ranges::sort(lengths);
   return lengths;
 }
 
 void SequenceCache::record(const StateId& id, int64_t length) {
   const size_t index = index_of(id);
-  backend_.copy(recurrent_[index],
-                std::ranges::find(pending_, length, &Snapshot::length)->recurrent[index]);
+  for (const std::vector<Snapshot>* list : {&pending_, &undo_}) {
+    const auto snapshot = std::ranges::find(*list, length, &Snapshot::length);
+    if (snapshot != list->end()) backend_.copy(recurrent_[index], snapshot->recurrent[index]);
+  }
+}
+
+SequenceCache::Snapshot SequenceCache::blank_snapshot(int64_t length) const {
+  Snapshot snapshot{length, reach_};
+  for (const Tensor& state : recurrent_)
+    snapshot.recurrent.emplace_back(backend_, DType::f32, state.rows, state.columns);
+  return snapshot;
 }
 
 void SequenceCache::begin_step(int64_t first_position, int64_t tokens) {
@@ -158,12 +189,16 @@ void SequenceCache::begin_step(int64_t first_position, int64_t tokens) {
   std::erase_if(snapshots_, [&](const Snapshot& later) { return later.length > first_position; });
   pending_.clear();
   for (const int64_t length : boundaries_) {
-    if (length <= first_position || length > end) continue;
-    Snapshot& snapshot = pending_.emplace_back(Snapshot{length, reach_});
-    for (const Tensor& state : recurrent_)
-      snapshot.recurrent.emplace_back(backend_, DType::f32, state.rows, state.columns);
+    if (length > first_position && length <= end) pending_.push_back(blank_snapshot(length));
   }
   std::ranges::sort(pending_, {}, &Snapshot::length);
+
+  const int64_t undone = std::min(std::exchange(undo_tokens_, 0), tokens - 1);
+  while (std::ssize(undo_) < undone) undo_.push_back(blank_snapshot(0));
+  for (int64_t index = 0; index < std::ssize(undo_); ++index) {
+    undo_[index].length = index < undone ? end - 1 - index : 0;
+    undo_[index].reach = reach_;
+  }
 }
 
 void SequenceCache::end_step(int64_t end_position) {
@@ -190,18 +225,22 @@ void SequenceCache::end_step(int64_t end_position) {
   }
 }
 
-uint64_t SequenceCache::snapshot_bytes(int64_t reach) const {
+uint64_t SequenceCache::recurrent_bytes() const {
   uint64_t total = 0;
-  for (const KvCache& cache : kv_caches_)
-    total += cache.has_window() ? cache.blank().bytes(reach) : 0;
   for (const Tensor& state : recurrent_) total += state.size() * sizeof(float);
   return total;
 }
 
+uint64_t SequenceCache::snapshot_bytes(int64_t reach) const {
+  uint64_t total = recurrent_bytes();
+  for (const KvCache& cache : kv_caches_)
+    total += cache.has_window() ? cache.blank().bytes(reach) : 0;
+  return total;
+}
+
 uint64_t SequenceCache::bytes(int64_t length) const {
-  uint64_t total = 0;
+  uint64_t total = (1 + std::max<int64_t>(undo_tokens_, std::ssize(undo_))) * recurrent_bytes();
   for (const KvCache& cache : kv_caches_) total += cache.bytes(length);
-  for (const Tensor& state : recurrent_) total += state.size() * sizeof(float);
   for (const Snapshot& snapshot : snapshots_) total += snapshot_bytes(snapshot.reach);
   for (const int64_t boundary : boundaries_)
     total += boundary > length_ ? snapshot_bytes(std::max(length, reach_)) : 0;

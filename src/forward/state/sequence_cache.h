@@ -67,13 +67,20 @@ class SequenceCache {
   /// Has later steps take a snapshot after each of these numbers of tokens, the most wanted first.
   void plan_snapshots(std::span<const int64_t> boundaries);
 
+  /// Lets the next step's last `tokens` tokens be taken back, at the cost of a copy of the
+  /// recurrent states for each.
+  void plan_undo(int64_t tokens) { undo_tokens_ = recurrent_.empty() ? 0 : tokens; }
+
+  /// Frees those copies.
+  void forget_undo();
+
   /// Gives up the oldest snapshot, or else the least wanted of those planned. False: there is none.
   bool shed_snapshot();
 
-  /// The lengths of the snapshots that this step takes, in order.
+  /// The lengths at which this step copies its recurrent states, in order.
   std::vector<int64_t> pending_lengths() const;
 
-  /// Copies a state, which has reached `length`, into that snapshot.
+  /// Copies a state, which has reached one of those.
   void record(const StateId& id, int64_t length);
 
   // Steps.
@@ -102,6 +109,9 @@ class SequenceCache {
   size_t add_kv_cache(const KvCacheSpec& spec, const Sizes& sizes);
   size_t index_of(const StateId& id) const;
   const Snapshot* latest_snapshot(int64_t position) const;
+  const Snapshot* undo_point(int64_t position) const;
+  Snapshot blank_snapshot(int64_t length) const;
+  uint64_t recurrent_bytes() const;
   uint64_t snapshot_bytes(int64_t reach) const;
 
   const Inventory& inventory_;
@@ -115,6 +125,9 @@ class SequenceCache {
   std::vector<int64_t> boundaries_;      ///< Of the snapshots that are planned.
   std::vector<Snapshot> pending_;        ///< Of the step that has begun.
   std::vector<Snapshot> snapshots_;      ///< The shortest first.
+  int64_t undo_tokens_ = 0;              ///< Of the next step.
+  /// Recurrent states from within the last step. One of length 0 is kept only for its memory.
+  std::vector<Snapshot> undo_;
 };
 
 }  // namespace bitlens
