@@ -44,6 +44,8 @@ struct LoadOptions {
   std::string quantize;
   /// It takes the place of `kv_dtype`, which must then be unset.
   KvQuantization kv_quantization = KvQuantization::none;
+  /// Also load the checkpoint's multi-token prediction head, if it has one, for DraftOptions.
+  bool draft_head = false;
 };
 
 /// A loaded model's sizes, and its options with every default filled in.
@@ -63,6 +65,7 @@ struct ModelInfo {
   bool can_rewind = true;
   /// With any but none, `kv_dtype` is f32, to which the codes are widened.
   KvQuantization kv_quantization = KvQuantization::none;
+  bool has_draft_head = false;
 };
 
 /// The KV cache's type as `--kv-dtype` spells it: "f32", "bf16", "f16" or "q8_0".
@@ -79,6 +82,9 @@ class Model {
  public:
   /// Loads a GGUF file or a folder of safetensors; resolve_model() gives one for a hub name.
   static Model load(const std::filesystem::path& model, const LoadOptions& options = {});
+
+  /// Loads a smaller model to guess for this one, on the same device and threads.
+  Model load_draft(const std::filesystem::path& draft) const;
 
   const ModelInfo& info() const;
 
@@ -114,6 +120,8 @@ class Model {
   friend LoadedModel& loaded_part(const Model& model);
   struct State;
   explicit Model(std::shared_ptr<State> state);
+  static Model load_beside(const LoadedModel* host, const std::filesystem::path& model,
+                           const LoadOptions& options);
 
   std::shared_ptr<State> state_;
 };

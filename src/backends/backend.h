@@ -7,6 +7,7 @@
 
 #include "backends/operations.h"
 #include "base/os/memory.h"
+#include "base/thread_pool.h"
 #include "encodings/stored_matrix.h"
 
 namespace bitlens {
@@ -29,7 +30,7 @@ class Backend {
 
   /// The device and its kernels, such as "cpu (avx2)".
   virtual std::string name() const = 0;
-  virtual int threads() const = 0;
+  virtual ThreadPool& host_threads() = 0;
 
   /// Zeroed device memory.
   virtual Memory allocate(size_t bytes) = 0;

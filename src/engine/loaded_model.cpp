@@ -50,6 +50,13 @@ ModelInfo resolve_options(const ModelSpec& spec, const LoadOptions& options) {
           .kv_quantization = options.kv_quantization};
 }
 
+Weights::Borrowed borrowed_matrices(const ModelSpec& spec, const LoadedModel* host) {
+  if (!spec.state_input || host == nullptr) return {};
+  Weights::Borrowed borrowed = {{&spec.embedding, &host->weights.matrix(host->spec.embedding)}};
+  if (spec.head && host->spec.head) borrowed[&*spec.head] = &host->weights.matrix(*host->spec.head);
+  return borrowed;
+}
+
 bool all_finite(std::span<const float> values) {
   constexpr uint32_t kExponent = 0x7f800000;
   constexpr size_t kBlock = 64;  // A loop of fixed length with no early exit is vectorized at -O2.
@@ -66,15 +73,22 @@ bool all_finite(std::span<const float> values) {
 }  // namespace
 
 LoadedModel::LoadedModel(std::string source, const ModelSpec& described,
-                         const StoredWeights& stored, const LoadOptions& options)
+                         const StoredWeights& stored, const LoadOptions& options,
+                         const LoadedModel* host)
     : path(std::move(source)),
       spec(described),
       info(resolve_options(spec, options)),
-      backend(open_backend({options.device, options.threads, options.math})),
-      weights(with_context(path, [&] { return Weights(take_inventory(spec), stored, *backend); })),
-      host_memory(std::make_shared<Recycler>(physical_memory() / 16)) {
+      backend(host != nullptr ? host->backend
+                              : open_backend({options.device, options.threads, options.math})),
+      weights(with_context(path,
+                           [&] {
+                             return Weights(take_inventory(spec), stored, *backend,
+                                            borrowed_matrices(spec, host));
+                           })),
+      host_memory(std::make_shared<Recycler>(physical_memory() / 16)),
+      shared_mutex(host != nullptr ? host->shared_mutex : std::make_shared<LongMutex>()) {
   info.device = backend->name();
-  info.threads = backend->threads();
+  info.threads = backend->host_threads().size();
   info.weight_bytes = weights.bytes();
   info.cache_bytes_per_token = SequenceCache::bytes_per_token(
       inventory(), *backend, info.kv_dtype, info.kv_quantization != KvQuantization::none);

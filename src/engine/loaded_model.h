@@ -12,19 +12,22 @@ namespace bitlens {
 /// A spec's weights on a back end: all that drivers share.
 struct LoadedModel {
   /// `source` names the checkpoint in messages. `described` must outlive this. Unset,
-  /// `options.dtype` is f32.
+  /// `options.dtype` is f32. With a `host`, it shares that one's back end, and so its threads; a
+  /// draft head also borrows its embedding and head.
   LoadedModel(std::string source, const ModelSpec& described, const StoredWeights& stored,
-              const LoadOptions& options);
+              const LoadOptions& options, const LoadedModel* host = nullptr);
 
   std::string path;
   const ModelSpec& spec;
   ModelInfo info;
-  std::unique_ptr<Backend> backend;
+  std::shared_ptr<Backend> backend;
   Weights weights;
   /// For the activations and logits that hooks and callers are given.
   std::shared_ptr<Recycler> host_memory;
   /// Held during a step. It is recursive so that a hook may feed another session of the model.
-  LongMutex backend_mutex;
+  std::shared_ptr<LongMutex> shared_mutex;
+  LongMutex& backend_mutex = *shared_mutex;
+  std::unique_ptr<LoadedModel> draft_head;  ///< Null unless it was asked for, and is there.
 
   const Inventory& inventory() const { return weights.inventory(); }
   const SiteIndex& sites() { return index_in(site_index_); }

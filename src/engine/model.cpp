@@ -1,11 +1,32 @@
 #include "bitlens/model.h"
 
 #include "base/error.h"
+#include "base/log.h"
 #include "engine/model_state.h"
 #include "families/registry.h"
 #include "recipes/recipes.h"
 
 namespace bitlens {
+namespace {
+
+/// A head only guesses, so one that cannot be loaded does not stop its model.
+void load_draft_head(LoadedModel& model, const Checkpoint& checkpoint, LoadOptions options) {
+  const ModelSpec& spec = *model.spec.draft_head;
+  options.context = std::min(options.context, spec.trained_context);
+  try {
+    StoredWeights stored = bind_weights(spec, checkpoint);
+    if (!options.quantize.empty())
+      Recipe(options.quantize.substr(0, options.quantize.find(','))).apply(spec, stored);
+    model.draft_head =
+        std::make_unique<LoadedModel>(checkpoint.path, spec, stored, options, &model);
+  } catch (const Error& error) {
+    return log(LogLevel::warning, "the multi-token prediction head is left out: {}", error.what());
+  }
+  model.info.weight_bytes += model.draft_head->info.weight_bytes;
+  model.info.has_draft_head = true;
+}
+
+}  // namespace
 
 std::vector<std::string> quantize_recipes() {
   std::vector<std::string> names;
@@ -16,6 +37,19 @@ std::vector<std::string> quantize_recipes() {
 Model::Model(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
 Model Model::load(const std::filesystem::path& model, const LoadOptions& options) {
+  return load_beside(nullptr, model, options);
+}
+
+Model Model::load_draft(const std::filesystem::path& draft) const {
+  const std::lock_guard lock(state_->backend_mutex);
+  return load_beside(state_.get(), draft,
+                     {.math = info().math,
+                      .batch_size = info().batch_size,
+                      .kv_quantization = info().kv_quantization});
+}
+
+Model Model::load_beside(const LoadedModel* host, const std::filesystem::path& model,
+                         const LoadOptions& options) {
   if (options.batch_size < 1)
     fail("expected a batch size of 1 or more, found {}", options.batch_size);
   const Checkpoint checkpoint = open_checkpoint(model);
@@ -27,7 +61,9 @@ Model Model::load(const std::filesystem::path& model, const LoadOptions& options
     with_context(checkpoint.path, [&] { Recipe(options.quantize).apply(*spec, stored); });
 
   auto state = std::make_shared<State>(checkpoint.path, std::move(spec), stored, settled,
-                                       TextFiles(checkpoint.path));
+                                       TextFiles(checkpoint.path), host);
+  if (options.draft_head && has_draft_head(state->spec, checkpoint))
+    load_draft_head(*state, checkpoint, settled);
   if (options.device != "cpu") state->backend_mutex.forbid_in_children(state);
   return Model(std::move(state));
 }

@@ -43,8 +43,9 @@ struct TextFiles {
 
 struct Model::State : LoadedModel {
   State(const std::string& source, std::unique_ptr<const ModelSpec> described,
-        const StoredWeights& stored, const LoadOptions& options, TextFiles files)
-      : LoadedModel(source, *described, stored, options),
+        const StoredWeights& stored, const LoadOptions& options, TextFiles files,
+        const LoadedModel* host)
+      : LoadedModel(source, *described, stored, options, host),
         owned_spec(std::move(described)),
         text_files(std::move(files)) {}
 

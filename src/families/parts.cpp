@@ -72,7 +72,7 @@ void require_sigmoid_gating(const Config& config) {
 
 ModuleName LayerParts::name(std::string_view transformers, std::string_view gguf) const {
   return {fmt::format("{}.{}.{}", list, index, transformers),
-          fmt::format("blk.{}.{}", index, gguf)};
+          fmt::format("blk.{}.{}", blocks_before + index, gguf)};
 }
 
 NormSpec LayerParts::norm(std::string_view transformers, std::string_view gguf,

@@ -55,6 +55,7 @@ struct LayerParts {
   NormSpec norm_kind;
   int64_t index = 0;
   std::string_view list = "layers";  ///< What transformers calls the list of layers.
+  int64_t blocks_before = 0;         ///< GGUF's blocks that come before the list's.
 
   int64_t width() const { return norm_kind.width; }
 

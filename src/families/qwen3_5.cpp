@@ -130,6 +130,29 @@ void restate_delta_file(GgufContents& file) {
     file.keys.erase("ssm.v_head_reordered");
 }
 
+std::shared_ptr<const ModelSpec> describe_draft_head(const ModelSpec& model,
+                                                     const LayerParts& parts, LayerSpec layer) {
+  const auto name = [&](std::string_view own, std::string_view gguf) {
+    return ModuleName{fmt::format("mtp.{}", own),
+                      parts.name("", fmt::format("nextn.{}", gguf)).gguf};
+  };
+  const auto norm = [&](std::string_view own, std::string_view gguf) {
+    NormSpec named = parts.norm_kind;
+    named.name = name(own, gguf);
+    return named;
+  };
+  auto head = std::make_shared<ModelSpec>();
+  head->trained_context = model.trained_context;
+  head->embedding = model.embedding;
+  head->head = model.head;
+  head->state_input =
+      StateInput{norm("pre_fc_norm_embedding", "enorm"), norm("pre_fc_norm_hidden", "hnorm"),
+                 LinearSpec{name("fc", "eh_proj"), parts.width(), 2 * parts.width()}};
+  head->stack.layers.push_back(std::move(layer));
+  head->final_norm = norm("norm", "shared_head_norm");
+  return head;
+}
+
 ModelSpec describe_qwen3_5(const Config& config) {
   return stack_delta_layers(config, [](const LayerParts& parts) {
     return parts.gated_mlp("mlp", "", parts.config.size("intermediate_size"));
@@ -163,17 +186,21 @@ ModelSpec stack_delta_layers(const Config& given,
     "linear_value_head_dim": 128, "linear_num_key_heads": 16, "linear_num_value_heads": 32})");
   NormSpec norm = rms_norm(config);
   norm.adds_one = !config.flag("norms_include_one", false);
-  ModelSpec spec = stack_layers(config, norm, [&](const LayerParts& parts) {
-    const bool is_full =
-        parts.is_listed_as("layer_types", "full_attention", "linear_attention",
-                           (parts.index + 1) % config.size("full_attention_interval") == 0);
+  const auto describe_layer = [&](const LayerParts& parts, bool is_full) {
     LayerSpec layer;
     layer.add(parts.norm("input_layernorm", "attn_norm"),
               is_full ? Block(qwen_gated_attention(parts)) : qwen_delta_net(parts));
     layer.add(parts.norm("post_attention_layernorm", "post_attention_norm"),
               describe_feed_forward(parts));
     return layer;
+  };
+  ModelSpec spec = stack_layers(config, norm, [&](const LayerParts& parts) {
+    const bool is_due = (parts.index + 1) % config.size("full_attention_interval") == 0;
+    return describe_layer(
+        parts, parts.is_listed_as("layer_types", "full_attention", "linear_attention", is_due));
   });
+  const LayerParts head{config, norm, 0, "mtp.layers", spec.layer_count()};
+  spec.draft_head = describe_draft_head(spec, head, describe_layer(head, true));
   skip_prediction_layers(config, spec);
   return spec;
 }

@@ -23,6 +23,11 @@ Value embed_input(Ops& ops, const ModelSpec& spec) {
 Value run_decoder(Ops& ops, const ModelSpec& spec, const LayerRange& layers, Value residual) {
   const bool is_given = static_cast<bool>(residual);
   if (!is_given) residual = embed_input(ops, spec);
+  if (const StateInput* input = pointer_to(spec.state_input)) {
+    const Value both = ops.join(ops.normalize(look_up_input(ops, spec), input->embedding_norm),
+                                ops.normalize(std::move(residual), input->state_norm));
+    residual = ops.project(both, input->projection, Precision::residual);
+  }
   Value side_input;
   if (spec.side_input) {
     const Value embedding = is_given ? look_up_input(ops, spec) : residual;

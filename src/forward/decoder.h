@@ -13,7 +13,8 @@ struct LayerRange {
   std::optional<int64_t> stop;  ///< The layer to stop before. Unset: none.
 };
 
-/// The residual after `layers`. If `residual` is given, it enters them in place of the embedding.
+/// The residual after `layers`. If `residual` is given, it enters them in place of the embedding;
+/// a draft head takes it as its state.
 Value run_decoder(Ops& ops, const ModelSpec& spec, const LayerRange& layers = {},
                   Value residual = {});
 

@@ -138,9 +138,16 @@ StoredWeights bind_weights(const ModelSpec& spec, const Checkpoint& checkpoint) 
     }
     for (const NormSpec* norm : inventory.norms) weights.norms[norm] = binder.bind(*norm);
     for (const ArraySpec* array : inventory.arrays) weights.arrays[array] = binder.bind(*array);
-    binder.check_all_taken();
+    if (!spec.state_input) binder.check_all_taken();
     return weights;
   });
+}
+
+bool has_draft_head(const ModelSpec& spec, const Checkpoint& checkpoint) {
+  if (!spec.draft_head || !spec.draft_head->state_input) return false;
+  const ModuleName& name = spec.draft_head->state_input->projection.name;
+  const bool is_gguf = checkpoint.naming == Checkpoint::Naming::gguf;
+  return checkpoint.tensors.contains((is_gguf ? name.gguf : name.transformers) + ".weight");
 }
 
 DType inferred_dtype(const ModelSpec& spec, const StoredWeights& weights) {

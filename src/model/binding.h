@@ -31,6 +31,9 @@ struct StoredWeights {
 /// the wrong shape, or left over.
 StoredWeights bind_weights(const ModelSpec& spec, const Checkpoint& checkpoint);
 
+/// Whether the checkpoint holds `spec.draft_head`, which many converters drop.
+bool has_draft_head(const ModelSpec& spec, const Checkpoint& checkpoint);
+
 /// The activation type when none is asked for: the embedding's if that is a half type, else f32.
 DType inferred_dtype(const ModelSpec& spec, const StoredWeights& weights);
 

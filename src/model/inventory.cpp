@@ -21,6 +21,11 @@ Inventory take_inventory(const ModelSpec& spec) {
     walk.table({"pos_embed", "positions", &*spec.positions});
     walk.points({kPositionsPoint});
   }
+  if (spec.state_input) {
+    walk.norm("embedding_norm", spec.state_input->embedding_norm);
+    walk.norm("state_norm", spec.state_input->state_norm);
+    walk.projection({{"state_input", "state_input", &spec.state_input->projection}});
+  }
   if (spec.side_input) spec.side_input->walk(walk);
 
   walk.stack(spec.stack);

@@ -67,6 +67,14 @@ struct StackSpec {
   }
 };
 
+/// How a draft head takes its input: projection([embedding_norm(embedding) | state_norm(state)]),
+/// where the state is what the model's final norm gave for the token before.
+struct StateInput {
+  NormSpec embedding_norm;
+  NormSpec state_norm;
+  LinearSpec projection;
+};
+
 /// A decoder: an embedding, a stack and a head.
 struct ModelSpec {
   std::string family;
@@ -81,6 +89,11 @@ struct ModelSpec {
   std::optional<LinearSpec> head;  ///< Absent: tied to the embedding.
   float logit_scale = 1;
   float logit_cap = 0;
+
+  /// The multi-token prediction head, which a checkpoint may lack. It is a decoder with a
+  /// `state_input`, and this one's embedding and head.
+  std::shared_ptr<const ModelSpec> draft_head;
+  std::optional<StateInput> state_input;
 
   /// Endings of the names of tensors that a checkpoint may hold, but that are not weights.
   std::vector<std::string> ignored_tensors;

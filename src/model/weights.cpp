@@ -21,16 +21,22 @@ void check_room(const StoredWeights& stored, const Backend& backend) {
 
 }  // namespace
 
-Weights::Weights(Inventory inventory, const StoredWeights& stored, Backend& backend)
+Weights::Weights(Inventory inventory, const StoredWeights& stored, Backend& backend,
+                 const Borrowed& borrowed)
     : inventory_(std::move(inventory)) {
   check_room(stored, backend);
   for (const ProjectionSpec& projection : inventory_.projections) {
     for (const RoleSpec& plane : projection.planes) {
       const StoredModule& module = stored.linears.at(plane.linear);
       Linear& linear = linears_[plane.linear];
-      linear.matrix = with_context(plane.linear->name.transformers,
-                                   [&] { return backend.load(module.weight); });
       linear.bias = upload(module.bias, backend);
+      if (borrowed.contains(plane.linear)) {
+        linear.matrix = borrowed.at(plane.linear);
+        continue;
+      }
+      linear.owned = with_context(plane.linear->name.transformers,
+                                  [&] { return backend.load(module.weight); });
+      linear.matrix = linear.owned.get();
       bytes_ += linear.matrix->bytes();
     }
   }
@@ -54,7 +60,9 @@ Weights::Weights(Inventory inventory, const StoredWeights& stored, Backend& back
 }
 
 void Weights::swap_matrix(const LinearSpec& linear, std::unique_ptr<Matrix>& other) {
-  linears_.at(&linear).matrix.swap(other);
+  Linear& own = linears_.at(&linear);
+  own.owned.swap(other);
+  own.matrix = own.owned.get();
   for (auto& [mixture, experts] : experts_) {
     for (Expert& expert : experts) {
       for (const Matrix** plane : {&expert.gate, &expert.up, &expert.down}) {

@@ -18,7 +18,11 @@ class Weights {
     float first = 0;  ///< The first value, on the host.
   };
 
-  Weights(Inventory inventory, const StoredWeights& stored, Backend& backend);
+  /// Matrices that are resident already, and that outlive the weights that use them.
+  using Borrowed = std::unordered_map<const LinearSpec*, const Matrix*>;
+
+  Weights(Inventory inventory, const StoredWeights& stored, Backend& backend,
+          const Borrowed& borrowed = {});
 
   const Inventory& inventory() const { return inventory_; }
 
@@ -38,7 +42,8 @@ class Weights {
 
  private:
   struct Linear {
-    std::unique_ptr<Matrix> matrix;
+    const Matrix* matrix = nullptr;
+    std::unique_ptr<Matrix> owned;  ///< Null if it is borrowed.
     const float* bias = nullptr;
   };
 

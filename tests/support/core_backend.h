@@ -10,7 +10,7 @@ class CoreBackend final : public Backend {
   explicit CoreBackend(std::unique_ptr<Backend> whole) : whole_(std::move(whole)) {}
 
   std::string name() const override { return "the core of " + whole_->name(); }
-  int threads() const override { return whole_->threads(); }
+  ThreadPool& host_threads() override { return whole_->host_threads(); }
   Memory allocate(size_t bytes) override { return whole_->allocate(bytes); }
   std::optional<uint64_t> memory_bytes() const override { return whole_->memory_bytes(); }
   void synchronize() override { whole_->synchronize(); }

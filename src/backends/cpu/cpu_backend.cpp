@@ -21,7 +21,7 @@ class CpuBackend final : public Backend {
         mixer_(workers_, projector_) {}
 
   std::string name() const override { return std::string("cpu (") + kernels_.name + ")"; }
-  int threads() const override { return workers_.pool.size(); }
+  ThreadPool& host_threads() override { return workers_.pool; }
 
   Memory allocate(size_t bytes) override { return allocate_pages(bytes); }
   std::optional<uint64_t> memory_bytes() const override { return std::nullopt; }

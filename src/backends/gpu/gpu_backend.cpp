@@ -59,7 +59,7 @@ class GpuBackend final : public Backend {
       : stream_(std::move(device)), pool_(threads), projector_(stream_, pool_, math) {}
 
   std::string name() const override { return stream_.device().name(); }
-  int threads() const override { return pool_.size(); }
+  ThreadPool& host_threads() override { return pool_; }
 
   Memory allocate(size_t bytes) override { return stream_.allocate_zeros(bytes); }
   std::optional<uint64_t> memory_bytes() const override { return stream_.device().memory_bytes(); }
