@@ -53,8 +53,9 @@ struct Generation {
   StopReason stop_reason = StopReason::stop_token;
   int64_t reused_tokens = 0;      ///< Of the prompt, those that the session held already.
   double prompt_seconds = 0;      ///< Spent on the rest of the prompt.
-  int64_t generation_steps = 0;   ///< Forward passes after the prompt's, of one token each.
+  int64_t generation_steps = 0;   ///< Tokens fed after the prompt.
   double generation_seconds = 0;  ///< Spent on those, and on sampling and `on_text`.
+  DraftCounts draft_counts;       ///< If the session speculates.
 };
 
 /// The tokens of a text to be continued, such as a rendered chat: with one BOS if the tokenizer

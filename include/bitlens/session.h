@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "bitlens/draft.h"
 #include "bitlens/hooks.h"
 #include "bitlens/model.h"
 #include "bitlens/profile.h"
@@ -59,6 +60,13 @@ class Session {
 
   /// Steers every later step by these vectors, in place of any before. Throws unless they fit.
   void steer(const Steering& steering);
+
+  /// Makes feed() of a single token run guesses after it, and return at once when it is next given
+  /// one of them. It is off while there are hooks. Throws for a draft with another vocabulary.
+  void speculate(const DraftOptions& options);
+
+  /// Totals since speculate().
+  DraftCounts draft_counts() const;
 
   /// Starts timing each kind of operation, from zero.
   void start_profile();

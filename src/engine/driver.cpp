@@ -37,6 +37,21 @@ ResidentModel resident_part(const LoadedModel& model) {
           model.spec.stack.residual_dtype(dtype)};
 }
 
+/// Appends a draft head's states for the positions from `first` to `end`. Zeros stand for any that
+/// it lacks, which can only spoil a guess.
+void append_states(const Sequence& draft, int64_t first, int64_t end, int64_t width,
+                   std::vector<float>& states) {
+  for (int64_t position = first; position < end; ++position) {
+    const int64_t start = (position - draft.first_state) * width;
+    if (start < 0 || start >= std::ssize(draft.states)) {
+      states.resize(states.size() + width);
+    } else {
+      states.insert(states.end(), draft.states.begin() + start,
+                    draft.states.begin() + start + width);
+    }
+  }
+}
+
 }  // namespace
 
 Driver::Driver(LoadedModel& model, DriverOptions options)
@@ -45,11 +60,17 @@ Driver::Driver(LoadedModel& model, DriverOptions options)
       longest_short_rope_(longest_short_sequence(model.inventory())),
       ops_(resident_part(model), options.hooks, std::move(options.adjustments)) {}
 
+void Driver::set_draft(LoadedModel* draft) {
+  draft_ = draft != nullptr ? std::make_unique<Driver>(*draft, DriverOptions{.caches_grow = true})
+                            : nullptr;
+}
+
 std::unique_ptr<Sequence> Driver::start(std::shared_ptr<const Steering> steering) {
   const std::lock_guard lock(model_.backend_mutex);
   auto sequence =
       std::make_unique<Sequence>(Sequence{{model_.inventory(), *model_.backend, sizes_}});
   steer(*sequence, std::move(steering));
+  if (draft_) sequence->draft = draft_->start();
   return sequence;
 }
 
@@ -63,6 +84,11 @@ std::unique_ptr<Sequence> Driver::fork(const Sequence& sequence, int64_t length)
                length,
                sequence.has_long_rope});
   copy->cache.copy_from(sequence.cache, length);
+  if (draft_) {
+    const Sequence& draft = *sequence.draft;
+    const int64_t kept = draft.cache.resume_point(std::min(draft.done, length));
+    copy->draft = kept > 0 ? draft_->fork(draft, kept) : draft_->start();
+  }
   return copy;
 }
 
@@ -91,12 +117,23 @@ void Driver::plan_snapshots(Sequence& sequence, std::span<const int64_t> boundar
 }
 
 uint64_t Driver::bytes_for(int64_t length) const {
-  return SequenceCache::bytes_for(model_.inventory(), *model_.backend, sizes_, length);
+  return SequenceCache::bytes_for(model_.inventory(), *model_.backend, sizes_, length) +
+         (draft_ ? draft_->bytes_for(length) : 0);
+}
+
+int64_t Driver::room_for_guesses(const Sequence& sequence) const {
+  constexpr int64_t kMostUndone = 5;  // Each takes a copy of the recurrent states.
+  const int64_t length = std::ssize(sequence.tokens);
+  const int64_t room =
+      std::min(end_of_rope_range(length - 1, sizes_.context) - length, sizes_.batch_size - 1);
+  return is_recurrent() ? std::min(room, kMostUndone) : room;
 }
 
 uint64_t Driver::spare_bytes() const {
   const uint64_t all = model_.backend->memory_bytes().value_or(physical_memory());
-  return all - std::min(all, model_.info.weight_bytes);
+  return all -
+         std::min(all, info().weight_bytes +
+                           (draft_ && !draft_->takes_states() ? draft_->info().weight_bytes : 0));
 }
 
 int64_t Driver::end_of_rope_range(int64_t first_output, int64_t length) const {
@@ -126,43 +163,90 @@ void Driver::run_step(std::span<const Segment> segments, bool has_sequence_axis,
 }
 
 int64_t Driver::advance(std::span<const Share> shares, const Receiver& receiver) {
+  const bool feeds_head = draft_ && draft_->takes_states();
   std::vector<Segment> segments;
+  std::vector<float> states;
   int64_t tokens = 0;
   for (const auto& [sequence, first_output, most_tokens] : shares) {
     const int64_t first = resume(*sequence, sequence->done, first_output >= longest_short_rope_);
     const int64_t end = std::min(end_of_rope_range(first_output, std::ssize(sequence->tokens)),
                                  first + most_tokens);
-    segments.push_back({.cache = &sequence->cache,
-                        .first = first,
-                        .tokens = end - first,
-                        .outputs = std::clamp<int64_t>(end - first_output, 0, end - first),
-                        .ids = std::span(sequence->tokens).subspan(first, end - first),
-                        .steering = &sequence->resident_steering,
-                        .has_long_rope = sequence->has_long_rope});
+    segments.push_back(
+        {.cache = &sequence->cache,
+         .first = first,
+         .tokens = end - first,
+         .outputs = std::clamp<int64_t>(end - (feeds_head ? 0 : first_output), 0, end - first),
+         .ids = std::span(sequence->tokens).subspan(first, end - first),
+         .steering = &sequence->resident_steering,
+         .has_long_rope = sequence->has_long_rope});
+    if (takes_states()) append_states(*sequence, first, end, info().shape.width, states);
     sequence->done = end;
     tokens += end - first;
   }
-  run_step(segments, false);
+  run_step(segments, false, states);
+  if (feeds_head) hand_states_to_drafts(shares, segments);
 
+  for (Output& output : outputs_)
+    output.wants_logits = output.position >= shares[output.segment].first_output;
   const int64_t outputs = std::ssize(outputs_);
   const int64_t most_rows = hooks_watch_logits() ? outputs : kLogitRows;
-  for (int64_t first = 0; first < outputs; first += most_rows) {
-    logits_ = {};
-    logits_ = unchecked_logits(first, std::min(most_rows, outputs - first));
-    for (int64_t row = 0; row < logits_.shape[0]; ++row) {
-      const auto [share, position] = outputs_[first + row];
-      std::span<const float> logits;
-      try {
-        logits = checked_row(logits_, first, row);
-      } catch (const Error&) {
-        if (!receiver.on_failure) throw;
-        receiver.on_failure(share, std::current_exception());
-        continue;
-      }
-      receiver.on_logits(share, position, logits);
-    }
+  for (int64_t first = 0; first < outputs;) {
+    int64_t count = 0;
+    while (count < std::min(most_rows, outputs - first) && outputs_[first + count].wants_logits)
+      ++count;
+    if (count > 0) deliver_logits(first, count, receiver);
+    first += std::max<int64_t>(count, 1);
   }
   return tokens;
+}
+
+void Driver::deliver_logits(int64_t first, int64_t count, const Receiver& receiver) {
+  logits_ = {};
+  logits_ = unchecked_logits(first, count);
+  for (int64_t row = 0; row < count; ++row) {
+    const Output output = outputs_[first + row];
+    std::span<const float> logits;
+    try {
+      logits = checked_row(logits_, first, row);
+    } catch (const Error&) {
+      if (!receiver.on_failure) throw;
+      receiver.on_failure(output.segment, std::current_exception());
+      continue;
+    }
+    receiver.on_logits(output.segment, output.position, logits);
+  }
+  if (receiver.on_flush) receiver.on_flush();
+}
+
+void Driver::hand_states_to_drafts(std::span<const Share> shares,
+                                   std::span<const Segment> segments) {
+  const Array all = final_states();
+  const int64_t width = info().shape.width;
+  auto next = all.values.begin();
+  for (size_t index = 0; index < shares.size(); ++index) {
+    Sequence& draft = *shares[index].sequence->draft;
+    const Segment& segment = segments[index];
+    draft.done = std::min(draft.done, segment.first);
+    // The last state that it has run is kept, as the token after it may still change.
+    const int64_t oldest = std::max<int64_t>(draft.done - 1, 0);
+    std::vector<float> states;
+    append_states(draft, oldest, segment.first, width, states);
+    states.insert(states.end(), next, next + segment.tokens * width);
+    next += segment.tokens * width;
+    draft.states = std::move(states);
+    draft.first_state = oldest;
+  }
+}
+
+Array Driver::final_states() {
+  const std::lock_guard lock(model_.backend_mutex);
+  return ops_.fetch(
+      run_final_norm(ops_, model_.spec, ops_.select_outputs(residual_, 0, std::ssize(outputs_))));
+}
+
+void Driver::run_on_threads(int64_t tasks, const std::function<void(int64_t task)>& work) {
+  const std::lock_guard lock(model_.backend_mutex);
+  model_.backend->host_threads().run(tasks, [&](int64_t task, int /*thread*/) { work(task); });
 }
 
 void Driver::run_whole(const WholeStep& step) {

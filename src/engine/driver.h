@@ -18,8 +18,16 @@ struct Sequence {
   int64_t done = 0;            ///< How many of the tokens have been run.
   bool has_long_rope = false;  ///< The cache was written with LongRoPE's long frequencies.
 
-  /// Of the cache, once it has all the tokens.
-  uint64_t bytes() const { return cache.bytes(std::ssize(tokens)); }
+  /// For a draft head, which takes the states as input: `[tokens, width]`, from `first_state` on.
+  std::vector<float> states;
+  int64_t first_state = 0;
+  std::unique_ptr<Sequence> draft;  ///< That of the driver's draft model or head, if it has one.
+
+  /// Of the caches, once they have all the tokens.
+  uint64_t bytes() const { return bytes_at(std::ssize(tokens)); }
+  uint64_t bytes_at(int64_t length) const {
+    return cache.bytes(length) + (draft ? draft->cache.bytes(length) : 0);
+  }
 };
 
 struct DriverOptions {
@@ -47,6 +55,8 @@ class Driver {
     std::function<void(size_t share, int64_t position, std::span<const float> logits)> on_logits;
     /// Takes the place of `on_logits` for logits that are not finite. Unset: advance() throws.
     std::function<void(size_t share, const std::exception_ptr& error)> on_failure;
+    /// Called before the logits that have been passed so far become invalid, and at the end.
+    std::function<void()> on_flush;
   };
 
   /// One sequence of run_whole(), from its start.
@@ -73,6 +83,23 @@ class Driver {
 
   const ModelInfo& info() const { return model_.info; }
 
+  // Drafts.
+
+  /// Gives later sequences a second one, of a draft model or head. Null: none. It must outlive
+  /// this.
+  void set_draft(LoadedModel* draft);
+
+  /// Null without a draft.
+  Driver* draft() { return draft_.get(); }
+
+  bool is_recurrent() const { return !model_.inventory().recurrent_states.empty(); }
+
+  /// Whether it runs a draft head, whose sequences need `states`.
+  bool takes_states() const { return model_.spec.state_input.has_value(); }
+
+  /// `[outputs, width]`: the last step's outputs after the final norm.
+  Array final_states();
+
   // Sequences.
 
   /// A sequence with no tokens.
@@ -97,6 +124,9 @@ class Driver {
   /// The memory of a new sequence of `length` tokens, if caches grow.
   uint64_t bytes_for(int64_t length) const;
 
+  /// How many guesses one step can run after the sequence's last token.
+  int64_t room_for_guesses(const Sequence& sequence) const;
+
   /// The memory that the device has beyond the weights.
   uint64_t spare_bytes() const;
 
@@ -118,6 +148,9 @@ class Driver {
 
   void run_final_norm_hooks();
 
+  /// Calls `work(task)` for each task, on the model's threads.
+  void run_on_threads(int64_t tasks, const std::function<void(int64_t task)>& work);
+
   // Watching a step.
 
   /// Throws if the model has no activation of that name.
@@ -130,12 +163,15 @@ class Driver {
   /// `check` is called before each layer and the head. What it throws ends the step.
   void set_interrupt_check(std::function<void()> check) { ops_.check_interrupt = std::move(check); }
 
+  bool has_hooks() const { return !ops_.hooks().empty(); }
+
   Profiler& profiler() { return ops_.profiler(); }
 
  private:
   struct Output {
     size_t segment;
     int64_t position;
+    bool wants_logits = true;
   };
 
   /// Where a sequence of `length` tokens must stop so that its outputs from `first_output` on all
@@ -147,6 +183,8 @@ class Driver {
 
   void run_step(std::span<const Segment> segments, bool has_sequence_axis,
                 std::span<const float> residual = {}, const LayerRange& layers = {});
+  void hand_states_to_drafts(std::span<const Share> shares, std::span<const Segment> segments);
+  void deliver_logits(int64_t first, int64_t count, const Receiver& receiver);
   Array unchecked_logits(int64_t first, int64_t count);
   std::span<const float> checked_row(const Array& logits, int64_t first, int64_t row) const;
 
@@ -157,6 +195,7 @@ class Driver {
   Value residual_;  ///< Of the last step.
   std::vector<Output> outputs_;
   Array logits_;
+  std::unique_ptr<Driver> draft_;
 };
 
 }  // namespace bitlens

@@ -4,7 +4,8 @@
 
 #include "base/error.h"
 #include "base/scoped_flag.h"
-#include "engine/driver.h"
+#include "base/stopwatch.h"
+#include "engine/speculation/speculator.h"
 #include "engine/tokens.h"
 
 namespace bitlens {
@@ -33,6 +34,10 @@ struct Session::State {
     check_fits(more);
     std::vector<Token>& tokens = sequence->tokens;
     const std::vector<Token> copy(more.begin(), more.end());  // `more` may be a view of `tokens`.
+    const bool may_guess =
+        speculator && on_logits == nullptr && copy.size() == 1 && !driver.has_hooks();
+    if (may_guess && speculator->judge(guesses, copy[0])) return take_guessed(copy[0]);
+    drop_guesses();
     const int64_t first = sequence->done = std::ssize(tokens);
     tokens.insert(tokens.end(), copy.begin(), copy.end());
 
@@ -48,18 +53,65 @@ struct Session::State {
         }};
     const ScopedFlag feeding(is_feeding);
     try {
-      while (share.first_output < std::ssize(tokens)) driver.advance({&share, 1}, receiver);
+      if (may_guess && run_with_guesses()) return take_guessed(copy[0]);
+      while (share.first_output < std::ssize(tokens)) {
+        driver.advance({&share, 1}, receiver);
+        if (speculator) speculator->follow(*sequence);
+      }
     } catch (...) {
       tokens.resize(first);
+      drop_guesses();
       throw;
     }
     return last;
   }
 
+  /// Runs the last token and guesses after it, and takes all of them off the sequence again.
+  /// Returns false, with the token still to be run, if that gives no logits for it.
+  bool run_with_guesses() {
+    std::vector<Token>& tokens = sequence->tokens;
+    const int64_t real = std::ssize(tokens);
+    speculator->follow(*sequence);
+    Speculator::Plan plan = speculator->begin_plan(1);
+    guesses = speculator->guess(*sequence, plan);
+    const int64_t count = std::ssize(tokens) - real + 1;
+    const Driver::Share share{sequence.get(), real - 1, count};
+    const Stopwatch stopwatch;
+    driver.advance({&share, 1}, {[&](size_t /*share*/, int64_t /*position*/,
+                                     std::span<const float> logits) { ahead.push_back(logits); },
+                                 [](size_t /*share*/, const std::exception_ptr& /*error*/) {}});
+    const bool is_whole = std::ssize(ahead) == count;
+    tokens.resize(is_whole ? real - 1 : real);
+    if (is_whole) {
+      speculator->time_step(count, stopwatch.seconds());
+      speculator->count_drafted(count - 1);
+    } else {  // The step went back further, or a guess spoiled its logits.
+      sequence->done = std::min(sequence->done, real - 1);
+      drop_guesses();
+    }
+    return is_whole;
+  }
+
+  std::span<const float> take_guessed(Token token) {
+    sequence->tokens.push_back(token);
+    const std::span<const float> logits = ahead.front();
+    ahead.pop_front();
+    return logits;
+  }
+
+  void drop_guesses() {
+    guesses = {};
+    ahead.clear();
+  }
+
   Model model;
+  std::optional<Model> draft_model;  ///< Kept for as long as the driver and the sequence.
   Driver driver;
   std::unique_ptr<Sequence> sequence;
   bool is_feeding = false;
+  std::unique_ptr<Speculator> speculator;
+  Guesses guesses;
+  std::deque<std::span<const float>> ahead;  ///< The logits after each guess that was run.
 };
 
 Session::Session(Model model) : Session(std::move(model), {}) {}
@@ -85,6 +137,7 @@ void Session::truncate(int64_t length) {
     fail("cannot cut a sequence of {} tokens to {}", state_->sequence->tokens.size(), length);
   }
   state_->sequence->tokens.resize(length);
+  state_->drop_guesses();
 }
 
 void Session::plan_snapshots(std::span<const int64_t> lengths) {
@@ -118,7 +171,23 @@ void Session::set_interrupt_check(std::function<void()> check) {
 void Session::steer(const Steering& steering) {
   state_->check_idle();
   steering.check(state_->model.info().shape);
+  state_->drop_guesses();
   state_->driver.steer(*state_->sequence, std::make_shared<const Steering>(steering));
+}
+
+void Session::speculate(const DraftOptions& options) {
+  State& state = *state_;
+  state.check_idle();
+  state.drop_guesses();
+  auto speculator = std::make_unique<Speculator>(state.model, state.driver, options);
+  Driver* drafter = state.driver.draft();
+  state.sequence->draft = drafter != nullptr ? drafter->start() : nullptr;
+  state.draft_model = options.model;
+  state.speculator = options.lookup || drafter != nullptr ? std::move(speculator) : nullptr;
+}
+
+DraftCounts Session::draft_counts() const {
+  return state_->speculator ? state_->speculator->counts() : DraftCounts();
 }
 
 void Session::start_profile() { state_->driver.profiler().start(); }

@@ -1,18 +1,12 @@
 #include "bitlens/generate.h"
 
 #include <algorithm>
-#include <chrono>
 
+#include "base/stopwatch.h"
 #include "generate/reply_writer.h"
 
 namespace bitlens {
 namespace {
-
-using Clock = std::chrono::steady_clock;
-
-double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
 
 /// The making of one reply.
 class Generator {
@@ -24,16 +18,19 @@ class Generator {
         writer_(session.model().tokenizer(), options, info_.context - prompt_tokens) {}
 
   Generation run(std::span<const Token> prompt) {
-    const Clock::time_point prompt_start = Clock::now();
+    const DraftCounts before = session_.draft_counts();
+    const Stopwatch prompt_time;
     const std::span<const float> logits = feed_prompt(prompt);
-    result_.prompt_seconds = seconds_since(prompt_start);
+    result_.prompt_seconds = prompt_time.seconds();
 
-    const Clock::time_point reply_start = Clock::now();
+    const Stopwatch reply_time;
     if (logits.empty()) writer_.cancel();
     extend(logits);
     emit();
     result_.stop_reason = *writer_.stop_reason();
-    result_.generation_seconds = seconds_since(reply_start);
+    result_.generation_seconds = reply_time.seconds();
+    const DraftCounts after = session_.draft_counts();
+    result_.draft_counts = {after.drafted - before.drafted, after.accepted - before.accepted};
     return std::move(result_);
   }
 
