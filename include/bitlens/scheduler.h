@@ -21,6 +21,8 @@ struct SchedulerOptions {
   uint64_t cache_bytes = 0;
   /// Finished sequences that are kept for their prefixes.
   int64_t cached_sequences = 64;
+  /// Where guesses come from. The busier the scheduler, the fewer it makes.
+  DraftOptions draft;
 };
 
 struct Request {
@@ -62,6 +64,7 @@ struct SchedulerStatistics {
   int64_t generated_tokens = 0;
   int64_t cancellations = 0;
   int64_t preemptions = 0;
+  DraftCounts draft_counts;
 };
 
 /// What submit() throws when there is no room to wait.

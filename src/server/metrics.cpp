@@ -57,6 +57,8 @@ std::string Metrics::report(const Scheduler& scheduler) const {
       single("prompt_tokens_total", now.prompt_tokens, "Tokens of prompts.") +
       single("cached_prompt_tokens_total", now.reused_tokens, "Those found in a cache.") +
       single("generated_tokens_total", now.generated_tokens, "Tokens drawn.") +
+      single("drafted_tokens_total", now.draft_counts.drafted, "Guessed tokens that were run.") +
+      single("accepted_tokens_total", now.draft_counts.accepted, "Those that came true.") +
       single("steps_total", now.steps, "Forward passes.") +
       single("step_tokens_total", now.step_tokens, "Tokens in forward passes.") +
       single("cancellations_total", now.cancellations, "Choices whose client left.") +

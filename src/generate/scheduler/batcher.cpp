@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/stopwatch.h"
+
 namespace bitlens {
 namespace {
 
@@ -9,6 +11,8 @@ namespace {
 constexpr int64_t kChunkBesideReplies = 128;
 
 int64_t tokens_left(const Job& job) { return std::ssize(job.tokens) - job.sequence->done; }
+
+bool is_replying(const std::unique_ptr<Job>& job) { return tokens_left(*job) == 1; }
 
 /// Runs `work`, and ends `job` if that throws.
 template <class Work>
@@ -22,14 +26,18 @@ void on_behalf_of(Job& job, const Work& work) {
 
 }  // namespace
 
-Batcher::Batcher(Driver& driver, const SchedulerOptions& options)
-    : driver_(driver), options_(options), prefixes_(driver, options.cached_sequences) {}
+Batcher::Batcher(Driver& driver, Speculator& speculator, const SchedulerOptions& options)
+    : driver_(driver),
+      speculator_(speculator),
+      options_(options),
+      prefixes_(driver, options.cached_sequences) {}
 
 void Batcher::step() {
   drop_cancelled();
   retire();
   preempt();
   admit();
+  add_guesses();
   prefixes_.shrink_to(options_.cache_bytes - std::min(options_.cache_bytes, running_bytes()));
   if (!running_.empty()) run();
   retire();
@@ -98,34 +106,89 @@ void Batcher::start(Job& job, uint64_t room) {
   totals_.reused_tokens += job.sequence->done;
 }
 
+/// A step with a prompt in it has no time to spare.
+void Batcher::add_guesses() {
+  if (running_.empty() || !std::ranges::all_of(running_, is_replying)) return;
+  Speculator::Plan plan = speculator_.begin_plan(std::ssize(running_));
+  for (const std::unique_ptr<Job>& job : running_) {
+    if (!std::exchange(job->may_guess, true)) continue;
+    Sequence& sequence = *job->sequence;
+    job->guesses = speculator_.guess(sequence, plan);
+    if (running_bytes() <= options_.cache_bytes) continue;
+    job->guesses = {};
+    sequence.tokens.resize(job->tokens.size());
+    sequence.cache.forget_undo();
+  }
+}
+
 void Batcher::run() {
-  const auto is_replying = [](const std::unique_ptr<Job>& job) { return tokens_left(*job) == 1; };
+  const bool has_only_replies = std::ranges::all_of(running_, is_replying);
   int64_t chunk = driver_.info().batch_size;
   if (std::ranges::any_of(running_, is_replying)) chunk = std::min(chunk, kChunkBesideReplies);
 
   std::vector<Job*> jobs;
   std::vector<Driver::Share> shares;
   for (const std::unique_ptr<Job>& job : running_) {
-    const int64_t tokens = is_replying(job) ? 1 : std::min(chunk, tokens_left(*job));
+    const int64_t guessed = std::ssize(job->sequence->tokens) - std::ssize(job->tokens);
+    const int64_t tokens = is_replying(job) ? 1 + guessed : std::min(chunk, tokens_left(*job));
     if (tokens == 0) continue;
     if (!is_replying(job)) chunk -= tokens;
+    speculator_.count_drafted(guessed);
     jobs.push_back(job.get());
     shares.push_back({job->sequence.get(), job->first_output(), tokens});
   }
-  const auto deliver = [&](size_t share, int64_t /*position*/, std::span<const float> logits) {
-    Job& job = *jobs[share];
-    if (!job.is_over())
-      on_behalf_of(job, [&] { totals_.generated_tokens += job.take_logits(logits) ? 1 : 0; });
+  const auto keep_row = [&](size_t share, int64_t position, std::span<const float> logits) {
+    jobs[share]->rows.emplace_back(position, logits);
   };
   const auto abandon_job = [&](size_t share, const std::exception_ptr& error) {
-    if (!jobs[share]->is_over()) jobs[share]->end_in_failure(error);
+    Job& job = *jobs[share];
+    if (job.is_over()) return;
+    // A guess may be the cause, so the token is first tried alone.
+    if (!job.guesses.list.empty() || !job.may_guess) {
+      job.may_guess = false;
+    } else {
+      job.end_in_failure(error);
+    }
   };
   try {
-    totals_.step_tokens += driver_.advance(shares, {deliver, abandon_job});
+    const Stopwatch stopwatch;
+    const int64_t tokens =
+        driver_.advance(shares, {keep_row, abandon_job, [&] { draw_tokens(jobs); }});
+    if (has_only_replies) speculator_.time_step(tokens, stopwatch.seconds());
+    totals_.step_tokens += tokens;
     ++totals_.steps;
+    for (Job* job : jobs) {
+      if (job->sequence) settle(*job);
+    }
   } catch (...) {
     for (Job* job : jobs) job->end_in_failure(std::current_exception());
   }
+}
+
+void Batcher::draw_tokens(std::span<Job* const> jobs) {
+  std::vector<size_t> lengths;
+  lengths.reserve(jobs.size());
+  for (const Job* job : jobs) lengths.push_back(job->tokens.size());
+  driver_.run_on_threads(std::ssize(jobs), [&](int64_t index) { jobs[index]->take_rows(); });
+  for (size_t index = 0; index < jobs.size(); ++index) {
+    Job& job = *jobs[index];
+    for (const Token token : std::span(job.tokens).subspan(lengths[index])) {
+      speculator_.judge(job.guesses, token);
+      ++totals_.generated_tokens;
+    }
+    on_behalf_of(job, [&] { job.finish_rows(); });
+  }
+}
+
+/// Takes back what the step ran beyond the job's real tokens.
+void Batcher::settle(Job& job) {
+  Sequence& sequence = *job.sequence;
+  const int64_t real = std::min({sequence.done, job.first_output(), std::ssize(job.tokens)});
+  job.guesses = {};
+  if (real < sequence.done) driver_.rewind(sequence, real);
+  sequence.tokens.erase(std::ranges::mismatch(sequence.tokens, job.tokens).in1,
+                        sequence.tokens.end());
+  speculator_.follow(sequence);
 }
 
 void Batcher::report() {
@@ -145,6 +208,7 @@ void Batcher::fail_all(const std::exception_ptr& error) {
 
 SchedulerStatistics Batcher::statistics() const {
   SchedulerStatistics now = totals_;
+  now.draft_counts = speculator_.counts();
   now.running = std::ssize(running_);
   now.waiting = std::ssize(waiting_);
   now.cache_bytes = running_bytes() + prefixes_.bytes();

@@ -7,7 +7,7 @@ namespace bitlens {
 /// Decides which jobs run in each step, within the limits on their number and memory.
 class Batcher {
  public:
-  Batcher(Driver& driver, const SchedulerOptions& options);
+  Batcher(Driver& driver, Speculator& speculator, const SchedulerOptions& options);
 
   void add(std::unique_ptr<Job> job) { waiting_.push_back(std::move(job)); }
 
@@ -30,9 +30,13 @@ class Batcher {
   void preempt();
   void admit();
   void start(Job& job, uint64_t room);
+  void add_guesses();
   void run();
+  void draw_tokens(std::span<Job* const> jobs);
+  void settle(Job& job);
 
   Driver& driver_;
+  Speculator& speculator_;
   SchedulerOptions options_;
   PrefixCache prefixes_;
   Jobs waiting_;

@@ -30,32 +30,46 @@ std::vector<int64_t> Job::boundaries() const {
   return all;
 }
 
-bool Job::take_logits(std::span<const float> logits) {
+void Job::take_rows() {
+  try {
+    for (const auto& [position, logits] : std::exchange(rows, {})) {
+      if (!is_over_ && position == first_output_ && sequence->tokens[position] == tokens[position])
+        take_logits(logits);
+    }
+  } catch (...) {
+    failure_ = std::current_exception();
+  }
+}
+
+void Job::finish_rows() {
+  if (failure_) std::rethrow_exception(failure_);
+  for (; announced_ < updates_.size(); ++announced_) {
+    const std::string& text = updates_[announced_].text;
+    if (request_.options.on_text && !text.empty()) request_.options.on_text(text);
+  }
+}
+
+void Job::take_logits(std::span<const float> logits) {
   const int64_t alternatives = request_.alternatives.value_or(0);
   if (++first_output_ < prompt_tokens()) {
     prompt_scores_.push_back(score_token(logits, tokens[first_output_], alternatives));
-    return false;
+    return;
   }
-  if (writer_.stop_reason()) {
-    write_update(std::nullopt);
-    return false;
-  }
+  if (writer_.stop_reason()) return write_update(std::nullopt);
   const Token token = writer_.draw(logits, tokens);
   tokens.push_back(token);
   write_update(request_.alternatives ? score_token(logits, token, alternatives)
                                      : ScoredToken{token});
-  return true;
 }
 
 void Job::write_update(std::optional<ScoredToken> token) {
-  update_ = Update{.request = index_,
-                   .prompt_scores = std::exchange(prompt_scores_, {}),
-                   .token = std::move(token),
-                   .text = writer_.take_text(),
-                   .reused_tokens = reused_tokens.value_or(0),
-                   .stop_reason = writer_.stop_reason()};
+  updates_.push_back({.request = index_,
+                      .prompt_scores = std::exchange(prompt_scores_, {}),
+                      .token = std::move(token),
+                      .text = writer_.take_text(),
+                      .reused_tokens = reused_tokens.value_or(0),
+                      .stop_reason = writer_.stop_reason()});
   is_over_ = writer_.stop_reason().has_value();
-  if (request_.options.on_text && !update_->text.empty()) request_.options.on_text(update_->text);
 }
 
 bool Job::end_if_cancelled() {
@@ -63,6 +77,7 @@ bool Job::end_if_cancelled() {
   if (is_over_ || !(mailbox_->is_closed || (is_cancelled && is_cancelled()))) return false;
   writer_.cancel();
   write_update(std::nullopt);
+  finish_rows();
   return true;
 }
 
@@ -73,11 +88,9 @@ void Job::end_in_failure(const std::exception_ptr& error) {
 }
 
 void Job::report() {
-  if (failure_) {
-    mailbox_->post_failure(failure_);
-  } else if (update_) {
-    mailbox_->post(*std::exchange(update_, std::nullopt));
-  }
+  if (failure_) return mailbox_->post_failure(failure_);
+  for (Update& update : std::exchange(updates_, {})) mailbox_->post(std::move(update));
+  announced_ = 0;
 }
 
 }  // namespace bitlens

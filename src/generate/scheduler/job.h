@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/driver.h"
+#include "engine/speculation/speculator.h"
 #include "generate/reply_writer.h"
 #include "generate/scheduler/mailbox.h"
 
@@ -23,8 +23,11 @@ class Job {
   /// The first position whose logits it still needs.
   int64_t first_output() const { return first_output_; }
 
-  /// Uses the logits at first_output(). Returns whether it drew a token.
-  bool take_logits(std::span<const float> logits);
+  /// Uses those of `rows` that follow its real tokens. Jobs may do this at the same time.
+  void take_rows();
+
+  /// Calls `on_text` with what take_rows() has written, or throws what that met.
+  void finish_rows();
 
   /// Ends it if it is no longer wanted, and returns whether it did.
   bool end_if_cancelled();
@@ -34,14 +37,19 @@ class Job {
 
   bool is_over() const { return is_over_; }
 
-  /// Posts the update that the last call left, if any.
+  /// Posts the updates that the last step left.
   void report();
 
   std::vector<Token> tokens;           ///< The prompt, and the reply so far.
   std::unique_ptr<Sequence> sequence;  ///< Null while it waits, and after a failure.
   std::optional<int64_t> reused_tokens;
+  Guesses guesses;
+  bool may_guess = true;
+  /// Logits that are still to be used, by position.
+  std::vector<std::pair<int64_t, std::span<const float>>> rows;
 
  private:
+  void take_logits(std::span<const float> logits);
   void write_update(std::optional<ScoredToken> token);
 
   Request request_;
@@ -50,7 +58,8 @@ class Job {
   ReplyWriter writer_;
   int64_t first_output_;
   std::vector<ScoredToken> prompt_scores_;
-  std::optional<Update> update_;
+  std::vector<Update> updates_;
+  size_t announced_ = 0;  ///< The updates that `on_text` has had.
   std::exception_ptr failure_;
   bool is_over_ = false;
 };

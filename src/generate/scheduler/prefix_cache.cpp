@@ -18,6 +18,7 @@ PrefixCache::PrefixCache(Driver& driver, int64_t most_sequences)
 void PrefixCache::keep(std::unique_ptr<Sequence> sequence) {
   sequence->tokens.resize(sequence->done);
   driver_.plan_snapshots(*sequence, {});
+  sequence->cache.forget_undo();
   if (sequence->tokens.empty()) return;
   const auto twin = std::ranges::find_if(kept_, [&](const std::unique_ptr<Sequence>& other) {
     return other->tokens == sequence->tokens && is_steered_as(*other, sequence->steering);

@@ -42,9 +42,10 @@ struct Scheduler::State {
   State(Model served, const SchedulerOptions& given)
       : model(std::move(served)),
         driver(loaded_part(model), {.caches_grow = true}),
+        speculator(model, driver, given.draft),
         options(with_defaults(given, driver)),
         context(longest_sequence(driver, options.cache_bytes)),
-        batcher(driver, options) {}
+        batcher(driver, speculator, options) {}
 
   static std::unique_ptr<State> start(Model served, const SchedulerOptions& options) {
     served.tokenizer();  // If there is none, say so now.
@@ -102,6 +103,7 @@ struct Scheduler::State {
 
   Model model;
   Driver driver;
+  Speculator speculator;
   const SchedulerOptions options;
   const int64_t context;
   Batcher batcher;  ///< The thread's own.
