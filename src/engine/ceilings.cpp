@@ -1,30 +1,29 @@
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <cstring>
 
 #include "backends/cpu/dispatch.h"
 #include "base/error.h"
 #include "base/os/memory.h"
+#include "base/stopwatch.h"
 #include "base/thread_pool.h"
 #include "bitlens/profile.h"
 
 namespace bitlens {
 namespace {
 
-/// The best rate of several runs, in each of which every thread does `work(task)` units.
+/// The rates of several runs, the lowest first. In each, every thread does `work(task)` units.
 template <class Work>
-double best_rate(ThreadPool& pool, const Work& work) {
-  using Clock = std::chrono::steady_clock;
-  double best = 0;
-  for (int run = 0; run < 7; ++run) {
+std::vector<double> sorted_rates(ThreadPool& pool, int runs, const Work& work) {
+  std::vector<double> rates(runs);
+  for (double& rate : rates) {
     std::atomic<int64_t> units = 0;
-    const Clock::time_point start = Clock::now();
+    const Stopwatch stopwatch;
     pool.run(pool.size(), [&](int64_t task, int /*thread*/) { units += work(task); });
-    const std::chrono::duration<double> elapsed = Clock::now() - start;
-    best = std::max(best, static_cast<double>(units) / elapsed.count());
+    rate = static_cast<double>(units) / stopwatch.seconds();
   }
-  return best;
+  std::ranges::sort(rates);
+  return rates;
 }
 
 }  // namespace
@@ -39,13 +38,17 @@ Ceilings measure_ceilings(int threads, int64_t memory_bytes) {
   pool.run(pool.size(),
            [&](int64_t task, int) { std::memset(memory.get() + task * share, 1, share); });
 
+  // A read is about as long as a token, and the median is what a generation can keep up.
+  constexpr int kReads = 11;
+  const int64_t passes = std::clamp<int64_t>((int64_t{1} << 30) / memory_bytes, 1, 16);
   const auto read_share = [&](int64_t task) {
-    kernels.stream(memory.get() + task * share, share);
-    return share;
+    for (int64_t pass = 0; pass < passes; ++pass)
+      kernels.stream(memory.get() + task * share, share);
+    return passes * share;
   };
-  return {best_rate(pool, read_share),
-          best_rate(pool, [&](int64_t) { return kernels.spin_bytes(kRounds); }),
-          best_rate(pool, [&](int64_t) { return kernels.spin_floats(kRounds); })};
+  return {sorted_rates(pool, kReads, read_share)[kReads / 2],
+          sorted_rates(pool, 7, [&](int64_t) { return kernels.spin_bytes(kRounds); }).back(),
+          sorted_rates(pool, 7, [&](int64_t) { return kernels.spin_floats(kRounds); }).back()};
 }
 
 }  // namespace bitlens
