@@ -9,6 +9,7 @@ namespace bitlens::cli {
 
 constexpr const char* kLoadGroup = "Loading";
 constexpr const char* kSamplingGroup = "Sampling";
+constexpr const char* kSpeculationGroup = "Speculation";
 
 inline void add_sampling_number(CLI::App& app, const std::string& name, double& value,
                                 const std::string& help) {
@@ -68,6 +69,24 @@ inline void add_load_options(CLI::App& app, LoadOptions& load) {
   add_count(app, "--batch-size", load.batch_size, 1, "Tokens per step")
       ->default_str(std::to_string(load.batch_size))
       ->group(kLoadGroup);
+}
+
+inline CLI::Option* add_draft_options(CLI::App& app, DraftFlags& draft) {
+  const auto store_length = [&draft](const std::string& text) {
+    draft.length = parse_integer<int64_t>("--draft-length", text, 0, DraftOptions::kLongest);
+  };
+  CLI::Option* source =
+      app.add_option(
+             "--draft", draft.source,
+             "Where guesses come from: auto (lookup, and any MTP head), none, lookup or a MODEL")
+          ->type_name("SOURCE")
+          ->default_str(draft.source)
+          ->group(kSpeculationGroup);
+  add_text(app, "--draft-length", "Tokens to guess at a time; by default, as many as pay",
+           store_length)
+      ->type_name("N")
+      ->group(kSpeculationGroup);
+  return source;
 }
 
 inline void add_sampling_options(CLI::App& app, SamplingOptions& sampling) {

@@ -40,6 +40,21 @@ Model load_model(const std::string& name, const LoadOptions& options) {
   return load_with_status(fetch_model(name), options);
 }
 
+LoadOptions with_draft_head(LoadOptions options, const DraftFlags& flags) {
+  options.draft_head = flags.source == "auto" && options.device == "cpu";
+  return options;
+}
+
+DraftOptions load_draft(const Model& model, const DraftFlags& flags) {
+  const bool is_auto = flags.source == "auto";
+  if (flags.source == "none" || (is_auto && !model.info().device.starts_with("cpu"))) return {};
+  DraftOptions options{.lookup = true, .head = is_auto, .length = flags.length};
+  if (!is_auto && flags.source != "lookup")
+    options.model =
+        with_context("--draft", [&] { return model.load_draft(fetch_model(flags.source)); });
+  return options;
+}
+
 Model load_default_model(LoadOptions options) {
   if (options.quantize.empty()) options.quantize = kDefaultRecipe;
   for (const char* name : kDefaultModels) {

@@ -3,7 +3,8 @@
 #include <filesystem>
 #include <string>
 
-#include "bitlens/model.h"
+#include "bitlens/draft.h"
+#include "cli/options.h"
 
 namespace bitlens::cli {
 
@@ -15,5 +16,12 @@ Model load_model(const std::string& name, const LoadOptions& options);
 
 /// Loads the best of a few small models that can be fetched, quantized, and says which.
 Model load_default_model(LoadOptions options);
+
+/// `options`, with the multi-token prediction head if `flags` want it.
+LoadOptions with_draft_head(LoadOptions options, const DraftFlags& flags);
+
+/// Fetches and loads any draft model. On a GPU, where a guess could change a result, "auto" is
+/// none.
+DraftOptions load_draft(const Model& model, const DraftFlags& flags);
 
 }  // namespace bitlens::cli

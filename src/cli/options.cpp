@@ -26,6 +26,7 @@ void describe(CLI::App& app, RunCommand& run) {
           ->type_name("FILE");
   add_number(app, "--steering-scale", run.steering_scale, "Multiplies them")->needs(steering);
   add_sampling_options(app, run.sampling);
+  add_draft_options(app, run.draft);
   add_load_options(app, run.load);
   app.footer(
       "Examples:\n"
@@ -74,12 +75,26 @@ void describe(CLI::App& app, BenchCommand& bench) {
       ->default_str(std::to_string(bench.generated_tokens));
   add_count(app, "-d,--depth", bench.depth, 0, "Tokens in the cache before each test")
       ->default_str(std::to_string(bench.depth));
-  add_count(app, "-r,--repetitions", bench.repetitions, 1, "Timed runs of each test")
-      ->default_str(std::to_string(bench.repetitions));
-  app.add_flag("--profile", bench.profile, "Also give the time of each operation");
+  CLI::Option* step = add_count(app, "--step", bench.step, 1,
+                                "Tokens in each step of generation, with all their logits")
+                          ->default_str(std::to_string(bench.step));
+  add_count(app, "-r,--repetitions", bench.repetitions, 1,
+            "Timed runs of each test: 5, or 1 with --prompts");
+  CLI::Option* profile =
+      app.add_flag("--profile", bench.profile, "Also give the time of each operation");
+  CLI::Option* prompts =
+      add_optional(app, "--prompts", bench.prompts,
+                   "Time greedy replies instead, to a JSON object of lists of prompts")
+          ->type_name("FILE")
+          ->excludes(step)
+          ->excludes(profile)
+          ->excludes("--depth");
+  add_draft_options(app, bench.draft)->needs(prompts);
   app.add_flag("--json", bench.json, "Print JSON");
   add_load_options(app, bench.load);
-  app.footer("Example:\n  bitlens bench model.gguf -p 512 -n 128 -t 4");
+  app.footer(
+      "Examples:\n  bitlens bench model.gguf -p 512 -n 128 -t 4\n"
+      "  bitlens bench model.gguf --prompts prompts.json --draft small.gguf");
 }
 
 void describe(CLI::App& app, ServeCommand& serve) {
@@ -108,6 +123,7 @@ void describe(CLI::App& app, ServeCommand& serve) {
             "Kept for their prefixes")
       ->default_str(std::to_string(serve.scheduling.cached_sequences));
   add_megabytes(app, "--max-body", serve.body_bytes, "The longest request")->default_str("8");
+  add_draft_options(app, serve.draft);
   add_load_options(app, serve.load);
   app.footer(
       "Examples:\n"

@@ -19,6 +19,11 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+struct DraftFlags {
+  std::string source = "auto";  ///< "auto", "none", "lookup" or a model.
+  int64_t length = 0;           ///< See DraftOptions::length.
+};
+
 struct RunCommand {
   std::optional<std::string> model;
   LoadOptions load;
@@ -29,6 +34,7 @@ struct RunCommand {
   SamplingOptions sampling;
   std::optional<std::string> steering;
   double steering_scale = 1;
+  DraftFlags draft;
 };
 
 struct InspectCommand {
@@ -65,7 +71,10 @@ struct BenchCommand {
   int64_t prompt_tokens = 512;
   int64_t generated_tokens = 128;
   int64_t depth = 0;
-  int64_t repetitions = 5;
+  int64_t step = 1;  ///< Tokens in each step of generation.
+  std::optional<int64_t> repetitions;
+  std::optional<std::string> prompts;
+  DraftFlags draft{"none"};
   bool profile = false;
   bool json = false;
 };
@@ -81,6 +90,7 @@ struct ServeCommand {
   std::vector<std::string> steering;  ///< Each [NAME=]FILE.
   uint64_t body_bytes = 8'000'000;
   SchedulerOptions scheduling;
+  DraftFlags draft;
 };
 
 struct QuantizeCommand {

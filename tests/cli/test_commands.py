@@ -99,6 +99,19 @@ def test_bench_reports_a_quantized_cache() -> None:
     assert quantized["cache_bytes_per_token"] * 64 == half["cache_bytes_per_token"] * 34
 
 
+def test_bench_times_replies_by_kind(tmp_path: Path) -> None:
+    file = tmp_path / "prompts.json"
+    file.write_text(json.dumps({"chat": ["Hi", "Why?"], "edit": ["a b a b a b"]}))
+    options = ("--prompts", file, "-n", 9, "--draft", DENSE, "--draft-length", 2)
+    replies = json.loads(bitlens("bench", DENSE, *options, "--json").stdout)["replies"]
+    assert list(replies) == ["chat", "edit"]
+    for kind in replies.values():
+        assert kind["generated_tokens_per_second"] > 0
+        assert 0 < kind["accepted_tokens"] <= kind["drafted_tokens"]
+    file.write_text('{"chat": "Hi"}')
+    assert "prompts.json" in bitlens("bench", DENSE, *options, status=1).stderr
+
+
 def test_bench_leaves_out_a_test_of_no_tokens() -> None:
     text = bitlens("bench", GGUF, "-p", 0, "-n", 2, "-r", 1).stdout
     assert "generation" in text

@@ -3,10 +3,11 @@
 import json
 import os
 import re
+import shutil
 from pathlib import Path
 
 import pytest
-from support import DENSE, bitlens, copy_model, edit_json, error_of
+from support import DENSE, ROOT, bitlens, copy_model, edit_json, error_of
 from terminal import CTRL_C, CTRL_D, open_terminal
 
 GREEDY = ("--temperature", 0, "-n", 12)
@@ -142,3 +143,16 @@ def test_a_models_control_codes_do_not_reach_a_terminal(endless: Path) -> None:
     with open_terminal(*arguments, *uniform) as terminal:
         shown = terminal.read_until("[prompt:").replace("\x1b[K", "")
     assert not control_codes & set(shown), json.dumps(shown)
+
+
+def test_a_draft_changes_no_reply_and_its_acceptance_is_shown(model: Path) -> None:
+    options = ("-p", "the cat sat", "--raw", *GREEDY)
+    guessing = bitlens("run", DENSE, *options, "--draft", DENSE, "--draft-length", 3)
+    plain = bitlens("run", DENSE, *options, "--draft", "none")
+    assert guessing.stdout == plain.stdout
+    assert re.search(r"; [1-9]\d* of \d+ guesses accepted", guessing.stderr)
+    assert "guesses" not in plain.stderr
+    shutil.copyfile(
+        ROOT / "tests/fixtures/tokenizer/qwen2/tokenizer.json", model / "tokenizer.json"
+    )
+    assert "another vocabulary" in error_of("run", DENSE, *options, "--draft", model)

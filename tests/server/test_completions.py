@@ -234,3 +234,23 @@ def test_a_chat_that_rewrites_its_last_turn_runs_only_two_turns(family, tmp_path
             messages.append({"role": "assistant", "content": reply.choices[0].message.content})
         assert reply.choices == cold.chat(messages=messages[:-1], **options).choices
     assert reply.usage.prompt_tokens_details.cached_tokens >= sizes[-2] - len("think.")
+
+
+def test_guesses_change_no_reply_and_show_in_the_metrics():
+    options = {
+        "max_tokens": 40,
+        "temperature": 0,
+        "logprobs": 2,
+        "extra_body": {"ignore_eos": True},
+    }
+    with (
+        Server(RANDOM_MODEL, "--draft", RANDOM_MODEL, "--draft-length", 4) as guessing,
+        Server(RANDOM_MODEL, "--draft", "none") as plain,
+    ):
+        assert (
+            guessing.complete(PROMPT, **options).choices
+            == plain.complete(PROMPT, **options).choices
+        )
+        counts = guessing.metrics()
+        assert counts["drafted_tokens_total"] >= counts["accepted_tokens_total"] > 20
+        assert counts["steps_total"] < plain.metrics()["steps_total"] / 2

@@ -1,11 +1,12 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <chrono>
 #include <random>
 
 #include "base/error.h"
+#include "base/stopwatch.h"
 #include "bitlens/session.h"
+#include "cli/commands/bench_replies.h"
 #include "cli/commands/commands.h"
 #include "cli/models.h"
 #include "cli/reports/bench_report.h"
@@ -13,13 +14,6 @@
 
 namespace bitlens::cli {
 namespace {
-
-template <class Work>
-double time_seconds(const Work& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
 
 uint64_t peak_resident_bytes() {
 #ifdef __APPLE__
@@ -40,8 +34,11 @@ class Benchmark {
   }
 
   /// Feeds `count` tokens, `per_call` at a time. One short call warms up.
-  std::optional<BenchTest> measure(std::string_view name, int64_t count, int64_t per_call) {
+  std::optional<BenchTest> measure(std::string_view name, int64_t count, int64_t per_call,
+                                   bool wants_all_logits) {
     if (count == 0) return std::nullopt;
+    wants_all_logits_ = wants_all_logits;
+    const int64_t repetitions = command_.repetitions.value_or(5);
     BenchTest test{.tokens = count};
     for (int64_t fed = 0; fed < count; fed += per_call) {
       const StepCost step = session_.model().step_cost(per_call, command_.depth + fed);
@@ -52,8 +49,8 @@ class Benchmark {
     const int64_t warm_up = std::min<int64_t>(per_call, 32);
     time_feeding(warm_up, warm_up);
     if (command_.profile) session_.start_profile();
-    for (int64_t run = 1; run <= command_.repetitions; ++run) {
-      show_status(fmt::format("{}: run {} of {}", name, run, command_.repetitions));
+    for (int64_t run = 1; run <= repetitions; ++run) {
+      show_status(fmt::format("{}: run {} of {}", name, run, repetitions));
       test.speeds.push_back(static_cast<double>(count) / time_feeding(count, per_call));
     }
     test.profile = session_.stop_profile();
@@ -72,33 +69,47 @@ class Benchmark {
     const std::vector<Token> tokens = random_tokens(count);
     const auto step = static_cast<size_t>(per_call);
     session_.truncate(command_.depth);
-    return time_seconds([&] {
-      for (size_t start = 0; start < tokens.size(); start += step) {
-        session_.feed(std::span(tokens).subspan(start, step));
+    const Stopwatch stopwatch;
+    for (size_t start = 0; start < tokens.size(); start += step) {
+      const auto part = std::span(tokens).subspan(start, std::min(step, tokens.size() - start));
+      if (wants_all_logits_) {
+        session_.feed(part, [](int64_t /*position*/, std::span<const float> /*logits*/) {});
+      } else {
+        session_.feed(part);
       }
-    });
+    }
+    return stopwatch.seconds();
   }
 
   Session session_;
   const BenchCommand& command_;
+  bool wants_all_logits_ = false;
   std::mt19937_64 random_;  ///< With its default seed, so that runs are comparable.
 };
 
 BenchResult run_benchmark(const BenchCommand& command) {
   const std::filesystem::path path = fetch_model(command.model);
   BenchResult result{.depth = command.depth};
-  std::optional<Model> model;
-  result.load_seconds = time_seconds([&] { model = Model::load(path, command.load); });
-  result.info = model.value().info();
+  const Stopwatch load_time;
+  const Model model = Model::load(path, with_draft_head(command.load, command.draft));
+  result.load_seconds = load_time.seconds();
+  result.info = model.info();
+  if (command.prompts) {
+    result.replies = time_replies(model, *command.prompts, command);
+    result.peak_bytes = peak_resident_bytes();
+    return result;
+  }
 
   const int64_t needed = command.depth + std::max(command.prompt_tokens, command.generated_tokens);
   if (needed > result.info.context) {
     fail("the test needs {} tokens, but the context holds {}; lower -p, -n or -d", needed,
          result.info.context);
   }
-  Benchmark benchmark(model.value(), command);
-  result.prompt = benchmark.measure("prompt", command.prompt_tokens, command.prompt_tokens);
-  result.generation = benchmark.measure("generation", command.generated_tokens, 1);
+  Benchmark benchmark(model, command);
+  result.prompt = benchmark.measure("prompt", command.prompt_tokens, command.prompt_tokens, false);
+  result.generation =
+      benchmark.measure("generation", command.generated_tokens,
+                        std::min(command.step, command.generated_tokens), command.step > 1);
   result.peak_bytes = peak_resident_bytes();
   return result;
 }
@@ -109,7 +120,7 @@ void execute(const BenchCommand& command) {
   BenchResult result = run_benchmark(command);
   // The model is gone by now, and the buffer is no larger than it was, so the peak stands.
   const auto buffer_bytes = std::clamp<int64_t>(result.info.weight_bytes, 96 << 20, 512 << 20);
-  if (result.info.device.starts_with("cpu")) {
+  if (result.info.device.starts_with("cpu") && !command.prompts) {
     show_status("measuring the machine");
     result.ceilings = measure_ceilings(result.info.threads, buffer_bytes);
   }

@@ -57,8 +57,8 @@ void chat(Conversation& conversation, const RunCommand& command) {
 
 void execute(const RunCommand& command) {
   check_sampling_usage(command.sampling);
-  const Model model =
-      command.model ? load_model(*command.model, command.load) : load_default_model(command.load);
+  const LoadOptions load = with_draft_head(command.load, command.draft);
+  const Model model = command.model ? load_model(*command.model, load) : load_default_model(load);
   Conversation conversation(model, command);
 
   std::optional<std::string> prompt = command.prompt;

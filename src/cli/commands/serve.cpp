@@ -55,13 +55,15 @@ void execute(const ServeCommand& command) {
   const server::HttpOptions http{command.host, static_cast<int>(command.port), choose_key(command),
                                  command.body_bytes};
   std::map<std::string, Steering> steering = load_named_steering(command.steering);
-  const Model model = load_model(command.model, command.load);
+  const Model model = load_model(command.model, with_draft_head(command.load, command.draft));
+  SchedulerOptions scheduling = command.scheduling;
+  scheduling.draft = load_draft(model, command.draft);
   server::ServedModel served(model, command.name.value_or(command.model),
                              choose_template(model, command.chat_template), std::move(steering));
 
   const InterruptGuard on_interrupt(SIGINT);
   const InterruptGuard on_termination(SIGTERM);
-  const server::HttpServer server(std::move(served), http, command.scheduling);
+  const server::HttpServer server(std::move(served), http, scheduling);
   const bool is_local =
       http.host.starts_with("127.") || http.host == "localhost" || http.host == "::1";
   if (!is_local && http.api_key.empty())

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/text/printable.h"
 #include "cli/reports/json_output.h"
 #include "cli/terminal/console.h"
 
@@ -61,6 +62,12 @@ JsonOutput bench_json(const BenchResult& result) {
   }
   add_test("prompt", result.prompt, json);
   add_test("generated", result.generation, json);
+  for (const ReplyTest& test : result.replies) {
+    json["replies"][test.kind] = {{"generated_tokens_per_second", test.speed()},
+                                  {"generated_tokens", test.tokens},
+                                  {"drafted_tokens", test.guesses.drafted},
+                                  {"accepted_tokens", test.guesses.accepted}};
+  }
   return json;
 }
 
@@ -79,6 +86,16 @@ std::string describe_test(std::string_view name, const std::optional<BenchTest>&
   return text;
 }
 
+std::string describe_replies(const std::vector<ReplyTest>& tests) {
+  std::string text;
+  for (const ReplyTest& test : tests) {
+    text += fmt::format("{:<11} {:.2f} tokens/s ({} tokens; {} of {} guesses accepted)\n",
+                        printable(test.kind), test.speed(), test.tokens, test.guesses.accepted,
+                        test.guesses.drafted);
+  }
+  return text;
+}
+
 std::string describe_ceilings(const std::optional<Ceilings>& ceilings) {
   if (!ceilings) return "";
   return fmt::format("ceilings    int8 {:.0f} GMAC/s, f32 {:.0f} GMAC/s, memory {:.1f} GB/s\n",
@@ -93,7 +110,7 @@ std::string describe_bench(const BenchResult& result) {
                      info.device, info.threads, to_string(info.dtype), kv_type_name(info),
                      to_string(info.math), result.depth) +
          describe_test("prompt", result.prompt) + describe_test("generation", result.generation) +
-         describe_ceilings(result.ceilings) +
+         describe_replies(result.replies) + describe_ceilings(result.ceilings) +
          fmt::format("load        {:.2f} s\n", result.load_seconds) +
          fmt::format("memory      {} at peak, {} of weights\n", format_bytes(result.peak_bytes),
                      format_bytes(info.weight_bytes));

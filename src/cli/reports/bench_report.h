@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "bitlens/model.h"
+#include "bitlens/draft.h"
 #include "bitlens/profile.h"
 
 namespace bitlens::cli {
@@ -16,12 +16,23 @@ struct BenchTest {
   std::vector<OperationTime> profile;  ///< Over all the repetitions.
 };
 
+/// The totals of the replies to one kind of prompt.
+struct ReplyTest {
+  std::string kind;
+  int64_t tokens = 0;  ///< Those after each reply's first, which its prompt gives.
+  double seconds = 0;
+  DraftCounts guesses;
+
+  double speed() const { return tokens > 0 ? static_cast<double>(tokens) / seconds : 0; }
+};
+
 struct BenchResult {
   ModelInfo info;
   int64_t depth = 0;
   double load_seconds = 0;
   std::optional<BenchTest> prompt;
   std::optional<BenchTest> generation;
+  std::vector<ReplyTest> replies;
   uint64_t peak_bytes = 0;
   std::optional<Ceilings> ceilings;  ///< Those of the CPU, if it did the work.
 };

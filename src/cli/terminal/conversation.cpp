@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "cli/models.h"
 #include "cli/terminal/console.h"
 #include "cli/terminal/interrupt.h"
 
@@ -14,6 +15,11 @@ namespace {
 std::string describe_rate(int64_t tokens, double seconds) {
   if (tokens == 0 || seconds <= 0) return "";
   return fmt::format(" at {:.1f}/s", static_cast<double>(tokens) / seconds);
+}
+
+std::string describe_guesses(const DraftCounts& counts) {
+  if (counts.drafted == 0) return "";
+  return fmt::format("; {} of {} guesses accepted", counts.accepted, counts.drafted);
 }
 
 std::string_view describe_stop(StopReason reason) {
@@ -31,10 +37,10 @@ std::string describe_generation(const Generation& result, int64_t prompt_tokens)
   const bool prompt_was_cut = result.stop_reason == StopReason::cancelled && result.tokens.empty();
   if (prompt_was_cut) return "[interrupted]";
   const int64_t fed = prompt_tokens - result.reused_tokens;
-  return fmt::format("[prompt: {} tokens{}; reply: {} tokens{}{}]", fed,
+  return fmt::format("[prompt: {} tokens{}; reply: {} tokens{}{}{}]", fed,
                      describe_rate(fed, result.prompt_seconds), result.tokens.size(),
                      describe_rate(result.generation_steps, result.generation_seconds),
-                     describe_stop(result.stop_reason));
+                     describe_guesses(result.draft_counts), describe_stop(result.stop_reason));
 }
 
 }  // namespace
@@ -42,6 +48,7 @@ std::string describe_generation(const Generation& result, int64_t prompt_tokens)
 Conversation::Conversation(const Model& model, const RunCommand& command)
     : session_(model), sampling_(command.sampling), system_(command.system) {
   model.tokenizer();  // If there is none, say so before anything else.
+  session_.speculate(load_draft(model, command.draft));
   if (command.steering) {
     Steering scaled;
     scaled.add(Steering::load(*command.steering), static_cast<float>(command.steering_scale));
