@@ -2,9 +2,7 @@
 
 #include <nanobind/stl/map.h>
 
-#include <chrono>
-
-#include "bindings.h"
+#include "signal_check.h"
 
 namespace bitlens::python {
 namespace {
@@ -23,23 +21,6 @@ void add_python_hook(Batch& batch, std::string_view name, nb::callable callback,
   };
   batch.add_hook(name, hook, edits ? Access::edit : Access::read);
 }
-
-/// Runs Python's signal handlers now and then, so that Ctrl-C ends a long pass.
-class SignalCheck {
- public:
-  void operator()() {
-    // Taking the GIL from a busy thread costs milliseconds, which is more than many a layer does.
-    constexpr std::chrono::milliseconds kInterval(50);
-    if (Clock::now() - last_ < kInterval) return;
-    const nb::gil_scoped_acquire acquired;
-    last_ = Clock::now();
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point last_ = Clock::now();
-};
 
 template <Array (Batch::*kCall)(const BatchInput&)>
 Floats run_batch(Batch& batch, int64_t sequences, const std::optional<View<const Token>>& tokens,

@@ -53,6 +53,7 @@ Floats compute(const Work& work) {
 
 void bind_model(nb::module_& module);
 void bind_batch(nb::module_& module);
+void bind_session(nb::module_& module);
 void bind_matrix(nb::module_& module);
 void bind_stored_bytes(nb::module_& module);
 

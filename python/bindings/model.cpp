@@ -94,6 +94,11 @@ Model load_model(const std::filesystem::path& path, const LoadOptions& options) 
   return Model::load(path, options);
 }
 
+Model load_draft(const Model& model, const std::filesystem::path& path) {
+  const ForkDelay delay;
+  return model.load_draft(path);
+}
+
 Floats weight_of(const Model& model, std::string_view name,
                  const std::optional<View<const Token>>& rows) {
   return compute([&] { return rows ? model.weight(name, span_of(rows)) : model.weight(name); });
@@ -121,6 +126,7 @@ void bind_model(nb::module_& module) {
       .def_rw("device", &LoadOptions::device)
       .def_rw("threads", &LoadOptions::threads)
       .def_rw("context", &LoadOptions::context)
+      .def_rw("draft_head", &LoadOptions::draft_head)
       .def_rw("quantize", &LoadOptions::quantize);
   nb::class_<HookOptions>(module, "HookOptions")
       .def(nb::init())
@@ -131,6 +137,7 @@ void bind_model(nb::module_& module) {
       .def_rw("ungroup_queries", &HookOptions::ungroup_queries);
   nb::class_<Model>(module, "Model")
       .def_static("load", load_model, WithoutGil())
+      .def("load_draft", load_draft, WithoutGil())
       .def_prop_ro("info", &Model::info)
       .def("tokenizer", &Model::tokenizer, nb::rv_policy::copy, WithoutGil())
       .def("hook_names", nb::overload_cast<const HookOptions&>(&Model::hook_names, nb::const_))

@@ -25,8 +25,9 @@ from bitlens.lens.weights import Processing, Weights
 from bitlens.loading.config import describe
 from bitlens.loading.fingerprint import Fingerprint, load_with_fingerprint
 from bitlens.loading.options import Math, Source, dtype_name, lasting_name
-from bitlens.text.generation import Generation, Sampling
+from bitlens.text.generation import Generation, Sampling, Step
 from bitlens.text.model_text import ModelText, Side, Text, Tokens, as_batch, texts_in
+from bitlens.text.speculation import NAMED_SOURCES, Speculation
 from bitlens.text.tokenizer import Tokenizer
 
 ReturnType = Literal["logits", "loss", "both"] | None
@@ -50,11 +51,14 @@ def load(
     device: str | torch.device = "cpu",
     threads: int | None = None,
     context: int | None = None,
+    draft: str | os.PathLike[str] = "none",
+    draft_length: int = 0,
 ) -> "Model":
     """Loads a GGUF file, a folder, or a Hugging Face name, `owner/name[:QUANT]`.
 
     `revision` is a branch, tag or commit on the hub, as in `owner/name@REVISION`.
-    The other options are those of the `bitlens` command, but that `math` is "exact" by default.
+    The other options are those of the `bitlens` command, but that `math` is "exact" by default,
+    and that `generate` speculates only if `draft` is "auto", "lookup" or a smaller model.
     """
     source = Source(
         name=lasting_name(model, revision),
@@ -65,6 +69,8 @@ def load(
         device=str(device),
         threads=threads or 0,
         context=context or 0,
+        draft=str(draft) if draft in NAMED_SOURCES else lasting_name(draft),
+        draft_length=draft_length,
     )
     return Model(source)
 
@@ -97,6 +103,7 @@ class Model(ModelHooks, ModelText, ModelWeights):
         ModelHooks.__init__(self, self.engine, cfg)
         ModelWeights.__init__(self, self.engine, cfg, self.hook_dict)
         self.compatibility_mode = False
+        self._speculation = Speculation(self.engine, source)
 
     def __repr__(self) -> str:
         info = self.engine.info
@@ -275,7 +282,8 @@ class Model(ModelHooks, ModelText, ModelWeights):
 
         Attached hooks see the prompt and then one position at a time, or, without
         `use_past_kv_cache`, the whole sequence each time. The final norm and the logits are
-        computed for the last position only.
+        computed for the last position only. A model that was loaded with a `draft` speculates
+        on a single unpadded sequence, unless it has hooks or processed weights.
         """
         if return_type not in ("input", "str", "tokens"):
             raise ValueError(f'expected "input", "str" or "tokens", found {return_type!r}')
@@ -291,13 +299,18 @@ class Model(ModelHooks, ModelText, ModelWeights):
             use_past_kv_cache,
             verbose,
         )
-        batch = self.new_batch(capacity=tokens.shape[1] + max_new_tokens)
         if mask is None:
             is_padded = len(tokens) > 1 and self._has_vocabulary()
             mask = (
                 self.tokenizer.right_padding_mask(tokens) if is_padded else torch.ones_like(tokens)
             )
-        tokens = generation.extend(batch, tokens, mask)
+        is_plain = use_past_kv_cache and not (self.registry.active() or self.compatibility_mode)
+        step: Step
+        if self.source.draft != "none" and is_plain and len(tokens) == 1 and mask.all():
+            step = self._speculation.start()
+        else:
+            step = generation.step_of(self.new_batch(capacity=tokens.shape[1] + max_new_tokens))
+        tokens = generation.extend(step, tokens, mask)
         if return_type == "tokens" or (return_type == "input" and not is_text):
             return tokens
         texts = self.tokenizer.batch_decode(tokens, skip_special_tokens=True)

@@ -1,11 +1,12 @@
 import json
+import shutil
 
 import pytest
 import torch
 
 import bitlens
 from bitlens.text.generation import Sampling
-from cases import KINDS, copy_case, load_case, random_tokens
+from cases import FIXTURES, KINDS, copy_case, load_case, path_of, random_tokens
 
 
 @pytest.mark.parametrize("case", KINDS)
@@ -89,3 +90,26 @@ def test_suppressed_tokens_are_never_drawn(tmp_path):
     assert model(tokens).isfinite().all()
     for do_sample in (False, True):
         assert model.generate(tokens, 4, do_sample=do_sample)[:, 3:].unique().tolist() == [7]
+
+
+@pytest.mark.parametrize("draft", ["lookup", "auto", "self"])
+@pytest.mark.parametrize("do_sample", [False, True])
+def test_speculation_changes_no_token(draft, do_sample):
+    case = "families/qwen3-5-mtp" if draft == "auto" else "models/llama-mlx-4bit"
+    source = path_of(case) if draft == "self" else draft
+    replies = []
+    for model in (load_case(case), load_case(case, draft=source, draft_length=4)):
+        torch.manual_seed(0)
+        options = {"do_sample": do_sample, "temperature": 0.3, "stop_at_eos": False}
+        replies.append(model.generate([3, 4, 5, 3, 4, 5, 3], 24, **options))
+        model.add_hook("hook_embed", lambda embedded, hook: -embedded)
+        replies.append(model.generate([3, 4, 5, 3, 4, 5, 3], 24, **options))
+    assert torch.equal(replies[0], replies[2]) and torch.equal(replies[1], replies[3])
+    assert not torch.equal(replies[0], replies[1])
+
+
+def test_a_draft_with_another_vocabulary_is_refused(tmp_path):
+    draft = copy_case("models/qwen2-bf16-sharded", tmp_path / "draft")
+    shutil.copyfile(FIXTURES / "tokenizer/qwen2/tokenizer.json", draft / "tokenizer.json")
+    with pytest.raises(bitlens.Error, match="another vocabulary"):
+        load_case("models/qwen2-bf16-sharded", draft=draft)

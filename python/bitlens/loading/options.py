@@ -47,6 +47,8 @@ class Source:
     device: str
     threads: int
     context: int
+    draft: str = "none"
+    draft_length: int = 0
 
     def load(self) -> _core.Model:
         """Loads the model, which is downloaded first if need be."""
@@ -67,6 +69,7 @@ class Source:
         options.device = self.device
         options.threads = self.threads
         options.context = self.context
+        options.draft_head = self.draft == "auto"
         return options
 
 

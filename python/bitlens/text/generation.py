@@ -1,6 +1,7 @@
 """Continuing a batch of sequences, with hooks running at every step."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -9,6 +10,9 @@ from torch import Tensor
 from bitlens import _core
 from bitlens.activations.batch import Batch
 from bitlens.progress import ProgressBar
+
+# From new tokens and their mask to the last position's `[batch, d_vocab]` logits.
+Step = Callable[[Tensor, Tensor], Tensor]
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,12 @@ class Generation:
     uses_cache: bool
     shows_progress: bool
 
-    def extend(self, batch: Batch, tokens: Tensor, mask: Tensor) -> Tensor:
+    def step_of(self, batch: Batch) -> Step:
+        """Steps that run in `batch`, with its hooks."""
+        output = _core.Output.last_logits
+        return lambda tokens, mask: batch.run(tokens, mask, output, keep=self.uses_cache)[:, -1]
+
+    def extend(self, step_with: Step, tokens: Tensor, mask: Tensor) -> Tensor:
         """`tokens` and their continuation."""
         # A row goes on from its last position, so its padding is moved to the front.
         mask, order = (mask != 0).long().sort(dim=1, stable=True)
@@ -71,12 +80,9 @@ class Generation:
             if step > 0 and tokens.shape[1] > self.context:
                 warnings.warn(f"the context of {self.context} tokens is full", stacklevel=3)
                 break
-            logits = batch.run(
-                tokens[:, fed:], mask[:, fed:], _core.Output.last_logits, keep=self.uses_cache
-            )
+            logits = step_with(tokens[:, fed:], mask[:, fed:])
             fed = tokens.shape[1] if self.uses_cache else 0
-            scores = logits[:, -1]
-            scores = scores.index_fill(1, suppressed[suppressed < scores.shape[1]], -torch.inf)
+            scores = logits.index_fill(1, suppressed[suppressed < logits.shape[1]], -torch.inf)
             drawn = self.sampling.draw(scores, tokens, mask)
             if self.stop_tokens:
                 drawn[is_finished] = self.stop_tokens[0]
