@@ -60,6 +60,8 @@ def load(
     The other options are those of the `bitlens` command, but that `math` is "exact" by default,
     and that `generate` speculates only if `draft` is "auto", "lookup" or a smaller model.
     """
+    if draft == "auto" and str(device) != "cpu":  # There a guess could change a result.
+        draft = "none"
     source = Source(
         name=lasting_name(model, revision),
         dtype=dtype_name(dtype),

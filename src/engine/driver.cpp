@@ -65,6 +65,11 @@ void Driver::set_draft(LoadedModel* draft) {
                             : nullptr;
 }
 
+Sequence& Driver::draft_of(Sequence& sequence) {
+  if (!sequence.draft) sequence.draft = draft_->start();
+  return *sequence.draft;
+}
+
 std::unique_ptr<Sequence> Driver::start(std::shared_ptr<const Steering> steering) {
   const std::lock_guard lock(model_.backend_mutex);
   auto sequence =
@@ -84,7 +89,7 @@ std::unique_ptr<Sequence> Driver::fork(const Sequence& sequence, int64_t length)
                length,
                sequence.has_long_rope});
   copy->cache.copy_from(sequence.cache, length);
-  if (draft_) {
+  if (sequence.draft) {
     const Sequence& draft = *sequence.draft;
     const int64_t kept = draft.cache.resume_point(std::min(draft.done, length));
     copy->draft = kept > 0 ? draft_->fork(draft, kept) : draft_->start();
@@ -163,7 +168,7 @@ void Driver::run_step(std::span<const Segment> segments, bool has_sequence_axis,
 }
 
 int64_t Driver::advance(std::span<const Share> shares, const Receiver& receiver) {
-  const bool feeds_head = draft_ && draft_->takes_states();
+  const bool feeds_head = draft_ && draft_->takes_states() && !has_hooks();
   std::vector<Segment> segments;
   std::vector<float> states;
   int64_t tokens = 0;
@@ -224,7 +229,7 @@ void Driver::hand_states_to_drafts(std::span<const Share> shares,
   const int64_t width = info().shape.width;
   auto next = all.values.begin();
   for (size_t index = 0; index < shares.size(); ++index) {
-    Sequence& draft = *shares[index].sequence->draft;
+    Sequence& draft = draft_of(*shares[index].sequence);
     const Segment& segment = segments[index];
     draft.done = std::min(draft.done, segment.first);
     // The last state that it has run is kept, as the token after it may still change.

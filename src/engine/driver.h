@@ -14,7 +14,7 @@ struct Sequence {
   SequenceCache cache;
   std::shared_ptr<const Steering> steering;  ///< Null: none.
   ResidentSteering resident_steering;
-  std::vector<Token> tokens;
+  std::vector<Token> tokens;   ///< During a step, they may end in guesses.
   int64_t done = 0;            ///< How many of the tokens have been run.
   bool has_long_rope = false;  ///< The cache was written with LongRoPE's long frequencies.
 
@@ -24,10 +24,13 @@ struct Sequence {
   std::unique_ptr<Sequence> draft;  ///< That of the driver's draft model or head, if it has one.
 
   /// Of the caches, once they have all the tokens.
-  uint64_t bytes() const { return bytes_at(std::ssize(tokens)); }
-  uint64_t bytes_at(int64_t length) const {
+  uint64_t bytes() const {
+    const int64_t length = std::ssize(tokens);
     return cache.bytes(length) + (draft ? draft->cache.bytes(length) : 0);
   }
+
+  /// See SequenceCache::shed_snapshot(). The draft's go first.
+  bool shed_snapshot() { return (draft && draft->cache.shed_snapshot()) || cache.shed_snapshot(); }
 };
 
 struct DriverOptions {
@@ -91,6 +94,9 @@ class Driver {
 
   /// Null without a draft.
   Driver* draft() { return draft_.get(); }
+
+  /// The draft's sequence behind `sequence`, which is started now if need be.
+  Sequence& draft_of(Sequence& sequence);
 
   bool is_recurrent() const { return !model_.inventory().recurrent_states.empty(); }
 

@@ -56,7 +56,7 @@ struct Session::State {
       if (may_guess && run_with_guesses()) return take_guessed(copy[0]);
       while (share.first_output < std::ssize(tokens)) {
         driver.advance({&share, 1}, receiver);
-        if (speculator) speculator->follow(*sequence);
+        if (speculator && !driver.has_hooks()) speculator->follow(*sequence);
       }
     } catch (...) {
       tokens.resize(first);
@@ -179,11 +179,12 @@ void Session::speculate(const DraftOptions& options) {
   State& state = *state_;
   state.check_idle();
   state.drop_guesses();
-  auto speculator = std::make_unique<Speculator>(state.model, state.driver, options);
-  Driver* drafter = state.driver.draft();
-  state.sequence->draft = drafter != nullptr ? drafter->start() : nullptr;
+  state.speculator.reset();
+  state.sequence->draft.reset();
+  state.driver.set_draft(nullptr);
   state.draft_model = options.model;
-  state.speculator = options.lookup || drafter != nullptr ? std::move(speculator) : nullptr;
+  auto speculator = std::make_unique<Speculator>(state.model, state.driver, options);
+  if (options.lookup || state.driver.draft() != nullptr) state.speculator = std::move(speculator);
 }
 
 DraftCounts Session::draft_counts() const {

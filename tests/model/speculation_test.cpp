@@ -95,6 +95,16 @@ TEST(Speculation, TakesBackAWrongGuessWithoutRunningThePastAgain) {
   EXPECT_EQ(totals.draft_counts.drafted, 3 * (totals.steps - 1));
 }
 
+TEST(Speculation, FailsARequestWhoseOwnLogitsAreNotFinite) {
+  const TalkingModel folder("families/qwen3-5");
+  const Model model = Model::load(folder.path(), {.context = 64, .batch_size = 4});
+  Scheduler scheduler(model, {.draft = {.lookup = true, .length = 3}});
+  Request request = request_for({5, 5, 5, 5, 5}, 8);
+  const std::vector<float> huge(model.info().shape.width, 1e38F);
+  request.steering = std::make_shared<const Steering>(Steering{{{1, huge}}});
+  EXPECT_THAT([&] { ask(scheduler, request); }, FailsWith("expected finite logits"));
+}
+
 TEST(Speculation, StopsWhereAStopTextOrAGrammarDoes) {
   const Case pinned("qwen2-bf16-sharded");
   const Model model = Model::load(pinned.model);

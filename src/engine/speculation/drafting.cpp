@@ -2,11 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 
 #include "base/error.h"
+#include "bitlens/draft.h"
 
 namespace bitlens {
 namespace {
+
+/// The tokens that a draft may leave for its next guess to run.
+constexpr int64_t kMostBehind = 16;
 
 /// Gives the draft the sequence's first `length` tokens, and keeps what it has run of them. A
 /// head's position p takes the state at p and the token at p + 1. False if they are too many for
@@ -15,14 +20,15 @@ bool align_draft(const Driver& drafter, Sequence& sequence, int64_t length) {
   Sequence& draft = *sequence.draft;
   const auto wanted =
       std::span(sequence.tokens).first(length).subspan(drafter.takes_states() ? 1 : 0);
+  // The draft's vocabulary may lack a few tokens.
+  const auto known = [size = drafter.info().shape.vocabulary](Token token) {
+    return token < size ? token : 0;
+  };
   const auto held = std::span(draft.tokens).first(draft.done);
-  draft.done = std::ranges::mismatch(held, wanted).in1 - held.begin();
+  draft.done = std::ranges::mismatch(held, wanted, {}, {}, known).in1 - held.begin();
   draft.tokens.resize(draft.done);
   if (std::ssize(wanted) > drafter.info().context) return false;
-  // Either vocabulary may be padded.
-  const int64_t vocabulary = drafter.info().shape.vocabulary;
-  for (const Token token : wanted.subspan(draft.done))
-    draft.tokens.push_back(token < vocabulary ? token : 0);
+  std::ranges::transform(wanted.subspan(draft.done), std::back_inserter(draft.tokens), known);
   return true;
 }
 
@@ -31,7 +37,7 @@ Prediction likeliest_of(std::span<const float> logits) {
   const auto best = std::ranges::max_element(logits);
   double total = 0;
   for (const float logit : logits) {
-    if (logit > *best - kNegligible) total += std::exp(logit - *best);
+    if (logit >= *best - kNegligible) total += std::exp(logit - *best);
   }
   return {static_cast<Token>(best - logits.begin()), 1 / total};
 }
@@ -57,22 +63,22 @@ void check_same_vocabulary(const Model& model, const Model& draft) {
 }
 
 void follow_with_draft(Driver& driver, Sequence& sequence) {
-  constexpr int64_t kMostBehind = 16;
   Driver& drafter = *driver.draft();
-  Sequence& draft = *sequence.draft;
+  Sequence& draft = driver.draft_of(sequence);
   const int64_t length = std::min(sequence.done, drafter.info().context);
   if (length - draft.done <= kMostBehind || !align_draft(drafter, sequence, length)) return;
   const Driver::Share share{&draft, std::ssize(draft.tokens), drafter.info().batch_size};
-  while (draft.done < std::ssize(draft.tokens)) drafter.advance({&share, 1}, {});
+  drafter.advance({&share, 1}, {});
 }
 
 std::optional<Prediction> predict_with_draft(Driver& driver, Sequence& sequence, int64_t real) {
   Driver& drafter = *driver.draft();
-  Sequence& draft = *sequence.draft;
+  Sequence& draft = driver.draft_of(sequence);
   const int64_t width = drafter.info().shape.width;
   if (!align_draft(drafter, sequence, std::ssize(sequence.tokens)) || draft.tokens.empty())
     return {};
   const int64_t length = std::ssize(draft.tokens);
+  if (length - draft.done > kMostBehind + 2 * DraftOptions::kLongest) return {};
   if (drafter.takes_states()) {
     if (draft.first_state + std::ssize(draft.states) / width < length ||
         length <= draft.first_state)

@@ -17,7 +17,7 @@ struct Prediction {
 /// Throws unless the same ids stand for the same text in both models.
 void check_same_vocabulary(const Model& model, const Model& draft);
 
-/// Runs the draft over the tokens that the model has run, if it is far behind.
+/// Runs one step of the draft over the tokens that the model has run, if it is far behind.
 void follow_with_draft(Driver& driver, Sequence& sequence);
 
 /// The draft's likeliest token after `sequence.tokens`, of which the first `real` are no guesses.

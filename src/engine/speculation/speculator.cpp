@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/stopwatch.h"
 #include "engine/speculation/drafting.h"
 
@@ -25,12 +26,22 @@ Speculator::Speculator(const Model& model, Driver& driver, DraftOptions options)
   if (options_.model) check_same_vocabulary(model, *options_.model);
   LoadedModel* head = options_.head ? loaded_part(model).draft_head.get() : nullptr;
   driver.set_draft(options_.model ? &loaded_part(*options_.model) : head);
+  has_draft_ = driver.draft() != nullptr;
   for (size_t length = 0; length < by_match_length_.size(); ++length) {
     const auto squared = static_cast<double>(length * length);
     by_match_length_[length] = Acceptance(0.95 * squared / (squared + 10));
   }
   for (size_t tenth = 0; tenth < by_probability_.size(); ++tenth)
     by_probability_[tenth] = Acceptance((static_cast<double>(tenth) + 0.5) / 10);
+}
+
+void Speculator::use_draft(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    has_draft_ = false;
+    log(LogLevel::warning, "the draft has failed, and is not used again: {}", error.what());
+  }
 }
 
 Speculator::Plan Speculator::begin_plan(int64_t sequences) const {
@@ -46,18 +57,25 @@ std::optional<Speculator::Proposal> Speculator::propose(Sequence& sequence, int6
     Acceptance& acceptance = by_match_length_[class_of_match(match.length)];
     found = {{.token = match.token, .by_lookup = &acceptance}, acceptance.chance()};
   }
-  if (driver_.draft() == nullptr) return found;
+  if (!has_draft_) return found;
 
   // The draft is asked only if it is expected to add more than it costs to what lookup gives.
   const double rate = plan.expected_tokens / plan.seconds;
   const double without = std::max(found ? reach * found->chance : 0, rate * step_times_.slope());
   const double with = reach * of_draft_.chance() - rate * draft_times_.seconds(1);
-  if (options_.length > 0 ? match.length >= 4 : with <= without) {
+  constexpr int64_t kConvincingMatch = 4;
+  const bool skips_draft = options_.length > 0 ? match.length >= kConvincingMatch : with <= without;
+  if (skips_draft) {
     of_draft_.fade();
-    return found;
+    constexpr int64_t kStepsBetweenTrials = 128;  // One slow measurement must not end all others.
+    if (std::ssize(sequence.tokens) > real || ++steps_without_draft_ < kStepsBetweenTrials)
+      return found;
+    draft_times_ = {};
   }
+  steps_without_draft_ = 0;
   const Stopwatch stopwatch;
-  const std::optional<Prediction> prediction = predict_with_draft(driver_, sequence, real);
+  std::optional<Prediction> prediction;
+  use_draft([&] { prediction = predict_with_draft(driver_, sequence, real); });
   if (!prediction) return found;
   draft_times_.observe(prediction->tokens_run, stopwatch.seconds());
   plan.seconds += draft_times_.seconds(1);
@@ -110,7 +128,7 @@ bool Speculator::judge(Guesses& guesses, Token token) {
 }
 
 void Speculator::follow(Sequence& sequence) {
-  if (driver_.draft() != nullptr) follow_with_draft(driver_, sequence);
+  if (has_draft_) use_draft([&] { follow_with_draft(driver_, sequence); });
 }
 
 }  // namespace bitlens

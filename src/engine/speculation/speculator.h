@@ -66,7 +66,12 @@ class Speculator {
 
   std::optional<Proposal> propose(Sequence& sequence, int64_t real, double reach, Plan& plan);
 
+  /// A draft only guesses, so its failure is no request's.
+  void use_draft(const std::function<void()>& work);
+
   Driver& driver_;
+  bool has_draft_ = false;
+  int64_t steps_without_draft_ = 0;
   DraftOptions options_;
   std::array<Acceptance, kLongestMatch + 1> by_match_length_;
   std::array<Acceptance, 10> by_probability_;  ///< In tenths of the draft's own probability.

@@ -49,10 +49,11 @@ class SequenceCache {
   /// Whether a cache of these sizes can resume at any earlier position, with no snapshots.
   static bool forgets_nothing(const Inventory& inventory, const Sizes& sizes);
 
-  /// The latest position up to `position` that rewind() can go back to.
+  /// The latest position up to `position` at which it can resume, if need be from a snapshot.
   int64_t resume_point(int64_t position) const;
 
-  /// Goes back to resume_point(position), and returns that.
+  /// Goes back to `position` if plan_undo() has allowed for that, and otherwise to its
+  /// resume_point(). Returns where it is.
   int64_t rewind(int64_t position);
 
   /// Forgets every token.
@@ -74,7 +75,8 @@ class SequenceCache {
   /// Frees those copies.
   void forget_undo();
 
-  /// Gives up the oldest snapshot, or else the least wanted of those planned. False: there is none.
+  /// Gives up those copies, or else the oldest snapshot, or else the least wanted of those planned.
+  /// False: there is none.
   bool shed_snapshot();
 
   /// The lengths at which this step copies its recurrent states, in order.

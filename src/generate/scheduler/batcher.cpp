@@ -75,7 +75,7 @@ void Batcher::preempt() {
     held.insert(held.end(), job->tokens.begin() + std::ssize(held), job->tokens.end());
   }
   for (const std::unique_ptr<Job>& job : running_) {
-    while (running_bytes() > options_.cache_bytes && job->sequence->cache.shed_snapshot()) {
+    while (running_bytes() > options_.cache_bytes && job->sequence->shed_snapshot()) {
     }
   }
   while (running_.size() > 1 && running_bytes() > options_.cache_bytes) {
@@ -89,8 +89,12 @@ void Batcher::preempt() {
 void Batcher::admit() {
   for (std::unique_ptr<Job>& job : waiting_) {
     if (std::ssize(running_) == options_.parallel) break;
+    const uint64_t needed = driver_.bytes_for(std::ssize(job->tokens));
+    if (running_bytes() + needed > options_.cache_bytes) {
+      for (const std::unique_ptr<Job>& other : running_) other->sequence->cache.forget_undo();
+    }
     const uint64_t taken = running_bytes();
-    if (taken + driver_.bytes_for(std::ssize(job->tokens)) > options_.cache_bytes) break;
+    if (taken + needed > options_.cache_bytes) break;
     if (prefixes_.should_wait(*job, running_)) continue;
     on_behalf_of(*job, [&] { start(*job, options_.cache_bytes - taken); });
     if (!job->is_over()) running_.push_back(std::move(job));
@@ -111,7 +115,7 @@ void Batcher::add_guesses() {
   if (running_.empty() || !std::ranges::all_of(running_, is_replying)) return;
   Speculator::Plan plan = speculator_.begin_plan(std::ssize(running_));
   for (const std::unique_ptr<Job>& job : running_) {
-    if (!std::exchange(job->may_guess, true)) continue;
+    if (!job->may_guess) continue;
     Sequence& sequence = *job->sequence;
     job->guesses = speculator_.guess(sequence, plan);
     if (running_bytes() <= options_.cache_bytes) continue;
@@ -128,12 +132,14 @@ void Batcher::run() {
 
   std::vector<Job*> jobs;
   std::vector<Driver::Share> shares;
+  std::vector<int64_t> guess_counts;
   for (const std::unique_ptr<Job>& job : running_) {
     const int64_t guessed = std::ssize(job->sequence->tokens) - std::ssize(job->tokens);
     const int64_t tokens = is_replying(job) ? 1 + guessed : std::min(chunk, tokens_left(*job));
     if (tokens == 0) continue;
     if (!is_replying(job)) chunk -= tokens;
     speculator_.count_drafted(guessed);
+    guess_counts.push_back(guessed);
     jobs.push_back(job.get());
     shares.push_back({job->sequence.get(), job->first_output(), tokens});
   }
@@ -143,8 +149,7 @@ void Batcher::run() {
   const auto abandon_job = [&](size_t share, const std::exception_ptr& error) {
     Job& job = *jobs[share];
     if (job.is_over()) return;
-    // A guess may be the cause, so the token is first tried alone.
-    if (!job.guesses.list.empty() || !job.may_guess) {
+    if (guess_counts[share] > 0) {  // A guess may be the cause, so the token is tried alone.
       job.may_guess = false;
     } else {
       job.end_in_failure(error);
@@ -188,7 +193,7 @@ void Batcher::settle(Job& job) {
   if (real < sequence.done) driver_.rewind(sequence, real);
   sequence.tokens.erase(std::ranges::mismatch(sequence.tokens, job.tokens).in1,
                         sequence.tokens.end());
-  speculator_.follow(sequence);
+  if (!job.is_over()) speculator_.follow(sequence);
 }
 
 void Batcher::report() {

@@ -44,7 +44,7 @@ class Job {
   std::unique_ptr<Sequence> sequence;  ///< Null while it waits, and after a failure.
   std::optional<int64_t> reused_tokens;
   Guesses guesses;
-  bool may_guess = true;
+  bool may_guess = true;  ///< Until a step with guesses gives logits that are not finite.
   /// Logits that are still to be used, by position.
   std::vector<std::pair<int64_t, std::span<const float>>> rows;
 

@@ -19,6 +19,7 @@ void PrefixCache::keep(std::unique_ptr<Sequence> sequence) {
   sequence->tokens.resize(sequence->done);
   driver_.plan_snapshots(*sequence, {});
   sequence->cache.forget_undo();
+  if (sequence->draft) sequence->draft->states = std::vector<float>();
   if (sequence->tokens.empty()) return;
   const auto twin = std::ranges::find_if(kept_, [&](const std::unique_ptr<Sequence>& other) {
     return other->tokens == sequence->tokens && is_steered_as(*other, sequence->steering);
@@ -83,7 +84,7 @@ std::unique_ptr<Sequence> PrefixCache::sequence_for(const Job& job, const Jobs& 
   sequence->tokens = job.tokens;
   driver_.rewind(*sequence, length);
   driver_.plan_snapshots(*sequence, job.boundaries());
-  while (sequence->bytes() > room && sequence->cache.shed_snapshot()) {
+  while (sequence->bytes() > room && sequence->shed_snapshot()) {
   }
   return sequence;
 }

@@ -41,6 +41,7 @@ int64_t longest_sequence(const Driver& driver, uint64_t cache_bytes) {
 struct Scheduler::State {
   State(Model served, const SchedulerOptions& given)
       : model(std::move(served)),
+        draft_model(given.draft.model),
         driver(loaded_part(model), {.caches_grow = true}),
         speculator(model, driver, given.draft),
         options(with_defaults(given, driver)),
@@ -102,6 +103,7 @@ struct Scheduler::State {
   }
 
   Model model;
+  std::optional<Model> draft_model;  ///< Kept for as long as the driver.
   Driver driver;
   Speculator speculator;
   const SchedulerOptions options;
