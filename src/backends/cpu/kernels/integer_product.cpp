@@ -31,6 +31,11 @@ struct UnpackedWords {
   }
 };
 
+/// The most tokens for which unpacking in each tile beats unpacking once, given the widest tile.
+constexpr int64_t packed_reach(int bits, int tile_tokens) {
+  return bits == 4 && tile_tokens > 1 ? 2 * tile_tokens : tile_tokens;
+}
+
 /// A single token leaves registers for more rows.
 constexpr int tile_vectors(int64_t tokens) { return tokens == 1 ? 4 : kTileVectors; }
 
@@ -82,8 +87,8 @@ void multiply_bytes(const PanelProduct& product) {
   constexpr int kNarrow = kParts == 1 ? 5 : 6;
   using Arithmetic = ByteArithmetic<kBits <= kNarrow ? kNarrow : 8, kParts, kOffsets>;
   // Each count is another tile to compile, so only the commonest widths have several.
-  constexpr int kPackedTokens = kBits >= 4 && kIntegerTileTokens >= 4 ? 4 : 1;
-  const bool unpacks = kBits < 8 && product.tokens > kPackedTokens;
+  constexpr int kPackedTokens = kBits >= 4 && kIntegerTileTokens >= 4 ? kIntegerTileTokens : 1;
+  const bool unpacks = kBits < 8 && product.tokens > packed_reach(kBits, kPackedTokens);
   ChunkBytes scratch;
   for_each_chunk<ByteBlock>(
       product, 1, unpacks,
