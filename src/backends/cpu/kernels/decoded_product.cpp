@@ -24,9 +24,37 @@ FloatProduct slab_product(const PanelProduct& product, int64_t column, int64_t c
           .has_long_input = true};
 }
 
+/// multiply_dense() for one token, which reads the panel in order with all its sums in registers.
+template <DType kType>
+void multiply_dense_vector(const PanelProduct& product) {
+  constexpr int kVectors = kPanelRows / kLanes;
+  constexpr int64_t kColumnBytes = kPanelRows * size_of(kType);
+  constexpr int64_t kAhead = 1536;
+  const int64_t columns = product.format->columns;
+  const std::byte* weights = product.panel;
+  Floats sums[kVectors] = {};
+  for (int64_t first = 0; first < columns; first += kSlabColumns) {
+    const FloatProduct slab = slab_product(product, first, columns);
+    for (int64_t column = 0; column < slab.columns; ++column, weights += kColumnBytes) {
+      __builtin_prefetch(weights + kAhead);
+      __builtin_prefetch(weights + kAhead + 64);
+      const Floats x = broadcast(slab.input[column]);
+      BITLENS_UNROLL
+      for (int v = 0; v < kVectors; ++v)
+        sums[v] = multiply_add(load_as(kType, weights + v * kLanes * size_of(kType)), x, sums[v]);
+    }
+  }
+  BITLENS_UNROLL
+  for (int v = 0; v < kVectors; ++v) store(sums[v], product.sums + v * kLanes);
+}
+
 void multiply_dense(const PanelProduct& product) {
   const DType dtype = product.format->layout.dtype;
   const bool in_pairs = product.input.form == InputForm::pairs;
+  if (product.tokens == 1 && !in_pairs && dtype == DType::f16)
+    return multiply_dense_vector<DType::f16>(product);
+  if (product.tokens == 1 && !in_pairs && dtype == DType::bf16)
+    return multiply_dense_vector<DType::bf16>(product);
   const int64_t width = in_pairs ? 2 : 1;
   const int64_t columns = product.format->columns / width;
   const int64_t column_bytes = width * kPanelRows * size_of(dtype);
