@@ -2,6 +2,8 @@
 
 #include "families/granite.h"
 
+#include "families/mamba2_parts.h"
+
 namespace bitlens {
 namespace {
 
@@ -43,6 +45,8 @@ Family granite_family() {
       {"residual_scale", "/residual_multiplier"},   {"logit_scale", "/logits_scaling"},
       {"rope.scaling.finetuned", "/gguf_has_rope"},
   };
+  // Granite 4.0's files have these even where every layer is of attention.
+  family.gguf.keys = with_mamba2_keys(std::move(family.gguf.keys));
   return family;
 }
 

@@ -87,7 +87,6 @@ Family granitemoehybrid_family() {
   family.gguf.architecture = "granitehybrid";
   family.gguf.defaults = R"({"splits_shared_mlp": true, "gguf_has_rope": true})";
   family.gguf.complete_config = complete_granite_config;
-  family.gguf.keys = with_mamba2_keys(std::move(family.gguf.keys));
   family.gguf.keys.push_back({"expert_shared_feed_forward_length", "/shared_intermediate_size"});
   return family;
 }
