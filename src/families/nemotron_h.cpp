@@ -58,6 +58,8 @@ ModelSpec describe_nemotron_h(const Config& given) {
                                    {"time_step_limit", "mamba_dt_limit"},
                                    {"layers_block_type", "layer_types"}})
     config = config.with_alias(alias, key);
+  if (given.has("layer_norm_epsilon"))  // transformers ignores an rms_norm_eps beside it.
+    config = config.with("rms_norm_eps", given.positive("layer_norm_epsilon"));
   if (config.text("mamba_hidden_act", "silu") != "silu")
     fail("Mamba layers take no activation but silu");
   config = Config(Json{{"hidden_act", config.text("mlp_hidden_act")},

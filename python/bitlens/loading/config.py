@@ -81,6 +81,7 @@ def describe(engine: _core.Model, name: str) -> Config:
     modules = {module.name: module for module in engine.modules()}
     attention = next((layer for layer in layers if layer.heads), layers[0])
     mixture = max(layers, key=lambda layer: layer.experts)
+    nonlinearity = next((layer.nonlinearity for layer in layers if layer.nonlinearity), "")
     rotary_width = next((layer.rotary_width for layer in layers if layer.rotary_width), None)
     positions = "standard" if "pos_embed" in modules else "rotary" if rotary_width else "none"
     final_norm = modules["ln_final"]
@@ -100,8 +101,8 @@ def describe(engine: _core.Model, name: str) -> Config:
         d_vocab=shape.vocabulary,
         d_vocab_out=shape.vocabulary,
         n_ctx=engine.info.context,
-        act_fn=ACTIVATION_NAMES.get(attention.nonlinearity, attention.nonlinearity),
-        gated_mlp=has(".gate"),
+        act_fn=ACTIVATION_NAMES.get(nonlinearity, nonlinearity),
+        gated_mlp=any(".mlp." in module and module.endswith(".gate") for module in modules),
         parallel_attn_mlp=attention.is_parallel,
         num_experts=mixture.experts or None,
         experts_per_token=mixture.active_experts or None,
