@@ -36,6 +36,7 @@ struct LayerTraits {
   /// Whether attention hands a constant in the values to its output unchanged. A sink or a gate
   /// scales it.
   bool passes_value_bias = true;
+  float residual_scale = 1;  ///< Multiplies what each branch adds to the residual.
 };
 
 /// What an analysis needs to know of a model's mathematics.

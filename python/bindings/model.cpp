@@ -41,6 +41,7 @@ void bind_descriptions(nb::module_& module) {
       .def_ro("nonlinearity", &LayerTraits::nonlinearity)
       .def_ro("experts", &LayerTraits::experts)
       .def_ro("passes_value_bias", &LayerTraits::passes_value_bias)
+      .def_ro("residual_scale", &LayerTraits::residual_scale)
       .def_ro("active_experts", &LayerTraits::active_experts);
   nb::class_<ModelTraits>(module, "ModelTraits")
       .def_ro("layers", &ModelTraits::layers)

@@ -79,6 +79,7 @@ class LayerTraits:
     experts: int
     active_experts: int
     passes_value_bias: bool
+    residual_scale: float
 
 class ModelTraits:
     layers: list[LayerTraits]

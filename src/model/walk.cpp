@@ -125,6 +125,7 @@ void Walk::nonlinearity(Nonlinearity f) {
 void Walk::branch(const Branch& branch) {
   const BranchNames& names = branch.block.names();
   layer().traits.is_parallel |= branch.is_parallel;
+  layer().traits.residual_scale = branch.factor;
   if (branch_ > 0 && !branch.is_parallel && !names.residual.name.empty()) {
     points({names.residual});
     projection_input(names.residual);

@@ -94,6 +94,9 @@ void offer_head_shares(StepContext& step, const Value& x, const LinearSpec& line
   const Tensor rows = step.values.read(shares).with_columns(width);
   backend.project_each_head(input, step.model.weights.matrix(linear), rows);
   step.values.centre_write(rows);
+  // Hooks see what the residual is given, though the stack applies this factor only later.
+  const float factor = step.model.weights.inventory().layers[step.port.layer].traits.residual_scale;
+  if (factor != 1) backend.scale(rows, factor, 0);
   if (!step.port.is_edited(point)) return step.port.offer(point, shares);
 
   const auto sums = [&] {
@@ -112,8 +115,9 @@ void offer_head_shares(StepContext& step, const Value& x, const LinearSpec& line
   std::vector<float> output = read_to_host(backend, tensor);
   for (int64_t first = 0; first < tensor.size(); first += width) {
     const float* sum = &after[first];
-    if (!std::equal(sum, sum + width, &before[first]))
-      std::transform(sum, sum + width, bias.begin(), &output[first], std::plus());
+    if (std::equal(sum, sum + width, &before[first])) continue;
+    std::transform(sum, sum + width, bias.begin(), &output[first],
+                   [factor](float share, float offset) { return share / factor + offset; });
   }
   backend.write(output.data(), tensor);
 }
