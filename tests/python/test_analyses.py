@@ -66,6 +66,29 @@ def test_decompositions_add_up_to_the_residual(case):
         assert_close(full.sum(0), cache["resid_post", -1])
 
 
+@pytest.mark.parametrize(
+    "family", ["granite", "qwen3-5", "lfm2-moe", "nemotron-h", "granite-hybrid", "deepseek-v3"]
+)
+def test_decompositions_of_other_layers_add_up_or_say_why_not(family):
+    model = load_case(f"families/{family}")
+    model.enable_compatibility_mode()
+    _, cache = model.run_with_cache(random_tokens(model, 2, 6))
+    cache = cache.apply_slice_to_batch_dim((0, 1))
+    expected = cache["resid_post", -1]
+    if not IS_VERSION_3 or family != "nemotron-h":
+        assert_close(cache.decompose_resid().sum(0), expected)
+    if IS_VERSION_3 and family != "deepseek-v3":
+        with pytest.raises(NotImplementedError, match="needs transformer-lens 4"):
+            cache.get_full_resid_decomposition()
+        return
+    assert_close(cache.get_full_resid_decomposition(expand_neurons=False).sum(0), expected)
+    if model.cfg.num_experts:
+        with pytest.raises(NotImplementedError, match="has experts"):
+            cache.get_full_resid_decomposition()
+    else:
+        assert_close(cache.get_full_resid_decomposition().sum(0), expected)
+
+
 @pytest.mark.skipif(IS_VERSION_3, reason="logit_lens came with version 4")
 @pytest.mark.parametrize("case", ["models/gemma2-mlx-mixed", "families/cohere2"])
 def test_the_logit_lens_ends_in_the_models_prediction(case):

@@ -85,8 +85,8 @@ class Cache(Mapping[Any, Tensor]):
 
 
 def wrap_cache(record: dict[str, Tensor], model: Configured, has_batch_dim: bool) -> Any:
-    """TransformerLens's own ActivationCache if it is installed, and otherwise a `Cache`."""
+    """An ActivationCache if TransformerLens is installed, and otherwise a `Cache`."""
     if importlib.util.find_spec("transformer_lens") is None:
         return Cache(record, model, has_batch_dim)
-    lens = importlib.import_module("transformer_lens")
-    return lens.ActivationCache(record, model, has_batch_dim=has_batch_dim)
+    analyses = importlib.import_module("bitlens.activations.analyses")
+    return analyses.LensCache(record, model, has_batch_dim=has_batch_dim)

@@ -50,6 +50,11 @@ class Component(InertModule):
     def _d_model(self) -> int:
         return self._weights.modules["embed"].columns
 
+    @property
+    def _traits(self) -> _core.LayerTraits:
+        """Those of the layer that it is in."""
+        return self._weights.traits.layers[int(self.name.split(".")[1])]
+
 
 class Linear(Component):
     """Any matrix of a model, as the checkpoint has it."""
@@ -103,17 +108,17 @@ class Attention(Component):
     @property
     def W_Q(self) -> Tensor:
         """`[heads, d_model, d_head]`"""
-        return self._by_head(self._weights.reader(f"{self.name}.q")).mT
+        return self._by_head(self._weights.reader(self._reader("q"))).mT
 
     @property
     def _W_K(self) -> Tensor:
         """`[kv_heads, d_model, d_head]`"""
-        return self._by_head(self._weights.reader(f"{self.name}.k")).mT
+        return self._by_head(self._weights.reader(self._reader("k"))).mT
 
     @property
     def _W_V(self) -> Tensor:
         """`[kv_heads, d_model, d_head]`"""
-        return self._by_head(self._weights.reader(f"{self.name}.v")).mT
+        return self._by_head(self._weights.reader(self._reader("v"))).mT
 
     @property
     def W_K(self) -> Tensor:
@@ -128,31 +133,50 @@ class Attention(Component):
     @property
     def W_O(self) -> Tensor:
         """`[heads, d_head, d_model]`"""
-        return self._by_head(self._weights.writer(f"{self.name}.o").T)
+        return self._weights.writer(f"{self.name}.o").T.reshape(self._heads, -1, self._d_model)
 
     @property
     def b_Q(self) -> Tensor:
         """`[heads, d_head]`"""
-        return self._by_head(self._weights.reader_bias(f"{self.name}.q"))
+        return self._by_head(self._weights.reader_bias(self._reader("q")))
 
     @property
     def b_K(self) -> Tensor:
         """`[heads, d_head]`"""
-        return self._ungrouped(self._by_head(self._weights.reader_bias(f"{self.name}.k")))
+        return self._ungrouped(self._by_head(self._weights.reader_bias(self._reader("k"))))
 
     @property
     def b_V(self) -> Tensor:
         """`[heads, d_head]`"""
-        return self._ungrouped(self._by_head(self._weights.reader_bias(f"{self.name}.v")))
+        return self._ungrouped(self._by_head(self._weights.reader_bias(self._reader("v"))))
 
     @property
     def b_O(self) -> Tensor:
         """`[d_model]`"""
         return self._weights.writer_bias(f"{self.name}.o")
 
+    def head_results_from_cache(self, cache: Mapping[str, Tensor], layer: int) -> Tensor:
+        """What each head added to the residual, before any norm. ActivationCache calls this."""
+        point = "hook_gated_z" if "hook_gated_z" in self._modules else "hook_z"
+        results = torch.einsum("...hd,hdm->...hm", cache[f"blocks.{layer}.attn.{point}"], self.W_O)
+        return results * self._result_contribution_scale
+
+    @property
+    def _result_contribution_scale(self) -> float:
+        return self._traits.residual_scale
+
     @property
     def _heads(self) -> int:
-        return self._weights.traits.layers[int(self.name.split(".")[1])].heads
+        return self._traits.heads
+
+    def _reader(self, role: str) -> str:
+        """The name of the matrix that takes the residual to whole queries, keys or values."""
+        if "kv_down" in self._modules:
+            raise _core.Error(
+                f"{self.name} is latent attention, which has no W_Q, W_K, W_V, QK or OV; use the "
+                "weight and bias of attn.q, attn.kv_down, attn.k_up and attn.v_up"
+            )
+        return f"{self.name}.{role}"
 
     def _by_head(self, rows: Tensor) -> Tensor:
         d_head = self._weights.modules[f"{self.name}.q"].rows // self._heads
@@ -187,10 +211,9 @@ class Mlp(Component):
 
     @property
     def b_out(self) -> Tensor:
-        """`[d_model]`. Experts have no biases."""
-        if f"{self.name}.out" not in self._weights.modules:
-            return torch.zeros(self._d_model)
-        return self._weights.writer_bias(f"{self.name}.out")
+        """`[d_model]`: what every token is given, so without the biases of routed experts."""
+        writers = [f"{self.name}.{own}" for own in ("out", "latent_up") if own in self._modules]
+        return sum(map(self._weights.writer_bias, writers), torch.zeros(self._d_model))
 
 
 class Block(Component):
@@ -202,8 +225,21 @@ class Block(Component):
         return "hook_resid_mid" in self._modules
 
     @property
+    def residual_contribution_scale(self) -> float:
+        """The factor on what each branch adds to the residual. No weight or bias includes it."""
+        return self._traits.residual_scale
+
+    @property
+    def mixer_name(self) -> str | None:
+        """That of the part that writes `hook_attn_out`, such as "attn" or "mamba"."""
+        if "hook_attn_out" not in self._modules:
+            return None
+        parts = self._modules.items()
+        return next(name for name, part in parts if not isinstance(part, HookPoint | Norm))
+
+    @property
     def mixer_bias(self) -> Tensor:
-        """The bias that the layer's mixer adds to the residual."""
+        """The bias of the layer's mixer's output."""
         matrices = [
             module
             for name, module in self._weights.modules.items()

@@ -197,14 +197,14 @@ class ModelWeights:
     def accumulated_bias(
         self, layer: int, mlp_input: bool = False, include_mlp_biases: bool = True
     ) -> Tensor:
-        """The sum of the output biases before a layer, or before its MLP."""
+        """What the output biases have added to the residual before a layer, or before its MLP."""
         total = torch.zeros(self.cfg.d_model)
         for block in self.blocks[:layer]:
-            total += block.mixer_bias
-            if include_mlp_biases:
-                total += block.mlp.b_out
+            total += block.mixer_bias * block.residual_contribution_scale
+            if include_mlp_biases and hasattr(block, "mlp"):
+                total += block.mlp.b_out * block.residual_contribution_scale
         if mlp_input and self.blocks[layer].mlp_input_includes_attn:
-            total += self.blocks[layer].mixer_bias
+            total += self.blocks[layer].mixer_bias * self.blocks[layer].residual_contribution_scale
         return total
 
     def all_head_labels(self) -> list[str]:

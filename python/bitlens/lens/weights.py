@@ -20,6 +20,14 @@ ROWS_AT_ONCE = 4096
 SAMPLED_NORMS = re.compile(
     r"ln_final|layer_inputs\.norm|blocks\.\d+\.(ln[12](_post)?|attn\.[qkv]_norm|layer_input\.norm)"
 )
+# Parts that read a latent, and not the residual, in a layer that has the matrix which makes it.
+LATENT_SOURCES = {
+    "q": "attn.q_down",
+    "rot_q": "attn.q_down",
+    "k_up": "attn.kv_down",
+    "v_up": "attn.kv_down",
+    "experts": "mlp.latent_down",
+}
 
 
 @dataclass(frozen=True)
@@ -134,7 +142,9 @@ class Weights:
             return None
         if name == "unembed":
             return "ln_final"
-        _, layer, branch, *_ = name.split(".")
+        _, layer, branch, own, *_ = name.split(".")
+        if own in LATENT_SOURCES and f"blocks.{layer}.{LATENT_SOURCES[own]}" in self.modules:
+            return None
         norms = [f"blocks.{layer}.{own}" for own in (["ln2"] if branch == "mlp" else []) + ["ln1"]]
         return next((norm for norm in norms if norm in self.modules), None)
 
