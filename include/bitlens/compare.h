@@ -56,7 +56,8 @@ struct Comparison {
     double error = 0;
   };
 
-  /// Its errors are those of its activations, given the reference's input to its layer.
+  /// Its errors are those of its activations, given the reference's input to its layer. `k` and
+  /// `v` are NaN if the layer forms no keys and values of its own.
   struct Head {
     int64_t layer = 0;
     int64_t head = 0;

@@ -1,3 +1,3 @@
 bitlens_layer(compare
-              USES bitlens_encodings bitlens_model bitlens_families bitlens_recipes bitlens_engine
-                   bitlens_generate)
+              USES bitlens_encodings bitlens_model bitlens_forward bitlens_families bitlens_recipes
+                   bitlens_engine bitlens_generate)

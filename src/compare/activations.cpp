@@ -5,11 +5,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <map>
 #include <numeric>
 #include <set>
 
 #include "bitlens/batch.h"
+#include "compare/arrangements.h"
 #include "compare/stages.h"
 #include "engine/loaded_model.h"
 
@@ -47,10 +49,11 @@ struct Squares {
     return ratio(total_difference(), std::accumulate(values.begin(), values.end(), 0.0));
   }
 
-  /// That of the head that serves query head `head` of `heads`. 0 if the layer has none of its own.
+  /// That of the head that serves query head `head` of `heads`. NaN if it was not measured.
   double error_of(int64_t head, int64_t heads) const {
+    if (values.empty()) return std::numeric_limits<double>::quiet_NaN();
     const int64_t own = head * std::ssize(values) / heads;
-    return values.empty() ? 0 : ratio(differences[own], values[own]);
+    return ratio(differences[own], values[own]);
   }
 };
 
@@ -64,7 +67,10 @@ std::string in_layer(int64_t layer, std::string_view name) {
 class ActivationComparer {
  public:
   ActivationComparer(const Model& reference, const Model& other)
-      : reference_(reference), other_(other), layers_(loaded_part(reference).inventory().layers) {}
+      : reference_(reference),
+        other_(other),
+        arrangements_(loaded_part(reference).spec, loaded_part(other).spec),
+        layers_(loaded_part(reference).inventory().layers) {}
 
   void run(const Window& window) {
     Hooks all_inputs = {"hook_embed"};
@@ -81,7 +87,8 @@ class ActivationComparer {
     Batch batch(reference_);
     for (const std::string& name : recorded) {
       const auto keep = [this, name](const Activation& found) {
-        expected_[name] = {found.shape, found.values, found.storage};
+        expected_[name] =
+            arrangements_.in_others_order(name, {found.shape, found.values, found.storage});
       };
       batch.add_hook(name, keep, Access::read);
     }
@@ -172,6 +179,7 @@ class ActivationComparer {
 
   const Model& reference_;
   const Model& other_;
+  Arrangements arrangements_;
   const std::vector<LayerInventory>& layers_;
   std::map<std::string, Array> expected_;  ///< The reference's, in the current window.
   SquaresByName writes_;                   ///< Between each layer's input and output there.

@@ -4,7 +4,9 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "compare/arrangements.h"
 #include "compare/stages.h"
+#include "engine/loaded_model.h"
 #include "engine/tokens.h"
 
 namespace bitlens {
@@ -12,19 +14,22 @@ namespace {
 
 constexpr int64_t kSampleWindow = 128;
 
-std::vector<std::string> describe_modules(const Model& model) {
+std::vector<std::string> describe_modules(const Model& model, const Arrangements& arrangements) {
   std::vector<std::string> lines = {fmt::format("{} layers", model.info().shape.layers)};
   for (const LayerTraits& layer : model.traits().layers)
     lines.push_back(fmt::format("{} heads and {} key heads", layer.heads, layer.kv_heads));
-  for (const ModuleInfo& module : model.modules())
-    lines.push_back(fmt::format("{} [{}, {}]", module.name, module.rows, module.columns));
+  for (const Module& module : loaded_part(model).modules().all()) {
+    const auto [rows, columns] = arrangements.shape_in_reference(module);
+    lines.push_back(fmt::format("{} [{}, {}]", module.info.name, rows, columns));
+  }
   return lines;
 }
 
 void check_same_shapes(const Model& reference, const Model& other) {
+  const Arrangements arrangements(loaded_part(reference).spec, loaded_part(other).spec);
   // Both lists end in the head, so neither is just the start of the other.
-  const std::vector<std::string> expected = describe_modules(reference);
-  const std::vector<std::string> found = describe_modules(other);
+  const std::vector<std::string> expected = describe_modules(reference, arrangements);
+  const std::vector<std::string> found = describe_modules(other, arrangements);
   const auto [first, second] = std::ranges::mismatch(expected, found);
   if (first != expected.end() && second != found.end())
     fail("these are not checkpoints of one model: the first has {}, and the second {}", *first,

@@ -1,5 +1,8 @@
+#include <algorithm>
 #include <set>
 
+#include "base/log.h"
+#include "compare/arrangements.h"
 #include "compare/probe.h"
 #include "compare/proposals.h"
 #include "compare/stages.h"
@@ -42,6 +45,20 @@ struct BoundModel {
   Scheme scheme = Scheme::mlx;
 };
 
+/// Drops, with a warning, the tensors that cannot take the place of the reference's.
+void drop_rearranged(const Arrangements& arrangements, std::vector<MatrixGroup>& groups) {
+  const auto differs = [&](const MatrixGroup& group) {
+    return std::ranges::any_of(
+        group.parts, [&](const RoleSpec& part) { return arrangements.differs(part.linear); });
+  };
+  const auto first = std::ranges::find_if(groups, differs);
+  if (first == groups.end()) return;
+  log(LogLevel::warning,
+      "tensors that the two checkpoints arrange differently are not probed: {} in all, from {} on",
+      std::ranges::count_if(groups, differs), first->name);
+  std::erase_if(groups, differs);
+}
+
 }  // namespace
 
 void probe_tensors(const ComparedModel& reference, const ComparedModel& other,
@@ -55,6 +72,7 @@ void probe_tensors(const ComparedModel& reference, const ComparedModel& other,
   if (groups.empty()) return;
 
   BoundModel base(reference);
+  drop_rearranged(Arrangements(base.spec, changed.spec), groups);
   result.budget = budget.value_or(default_budget(base.spec));
   if (changed.spec.head) base.untie_head();
   const ModuleIndex base_modules(base.spec);

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "base/text/printable.h"
 #include "base/text/strings.h"
 #include "cli/terminal/console.h"
@@ -33,7 +35,9 @@ ReportTable summary_of(const Comparison& found) {
 
 }  // namespace
 
-std::string percent(double share) { return fmt::format("{:.2f}%", 100 * share); }
+std::string percent(double share) {
+  return std::isnan(share) ? "-" : fmt::format("{:.2f}%", 100 * share);
+}
 
 std::vector<ReportTable> tabulate(const Comparison& found, size_t top) {
   std::vector<ReportTable> tables = {summary_of(found)};

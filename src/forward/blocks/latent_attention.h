@@ -81,6 +81,7 @@ struct LatentAttentionBlock {
     walk.stage("attention output");
     walk.projection({{"attn.v_up", "v", &v_up}});
     walk.points({AttentionBlock::kZ, AttentionBlock::kResult});
+    walk.projection_output("attn.v_up", AttentionBlock::kZ);
     walk.projection({{"attn.o", "o", &o}});
     walk.projection_input(AttentionBlock::kZ);
     walk.projection_output("attn.o", kBranch.output);
