@@ -16,15 +16,17 @@ class Prefetcher {
       : next_(reinterpret_cast<uintptr_t>(upcoming.start) & -kStride),
         end_(reinterpret_cast<uintptr_t>(upcoming.start + upcoming.bytes) & -kStride),
         window_(upcoming.window) {
-    const auto strides = static_cast<uint32_t>((end_ - next_) / kStride);
-    step_bytes_ =
-        (strides + static_cast<uint32_t>(steps) - 1) / static_cast<uint32_t>(steps) * kStride;
+    const auto even =
+        static_cast<uint32_t>(end_ - next_ + steps - 1) / static_cast<uint32_t>(steps);
+    step_bytes_ = even < kStride / 2 ? kStride / 2 : even;
   }
 
+  /// Steps are even: a burst would fill the CPU's queue of misses, and stall the arithmetic.
   [[gnu::always_inline]] void step() {
-    const uintptr_t stop = next_ + step_bytes_ < end_ ? next_ + step_bytes_ : end_;
-    for (; next_ < stop; next_ += kStride) {
-      const uintptr_t line = (next_ & -window_) + (next_ & (window_ - 1)) / kQuarters;
+    uintptr_t at = (next_ + kStride - 1) & -kStride;
+    next_ = next_ + step_bytes_ < end_ ? next_ + step_bytes_ : end_;
+    for (; at < next_; at += kStride) {
+      const uintptr_t line = (at & -window_) + (at & (window_ - 1)) / kQuarters;
       BITLENS_UNROLL
       for (uintptr_t quarter = 0; quarter < kQuarters; ++quarter) {
         __builtin_prefetch(as<const void*>(line + quarter * (window_ / kQuarters)), 0, 2);
