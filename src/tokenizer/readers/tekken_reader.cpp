@@ -45,8 +45,7 @@ std::string read_base64(const JsonField& field) {
                                    static_cast<int>(text.size())) < 0) {
     field.expected("bytes in base64");
   }
-  bytes.resize(bytes.size() - padding);
-  return bytes;
+  return bytes.substr(0, bytes.size() - padding);
 }
 
 /// Defines the ids from `first` up to `end`. The file lists more tokens than the model has.
