@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "forward/blocks/experts.h"
 
 namespace bitlens {
@@ -56,11 +57,12 @@ void require_one_of(const JsonField& setting, const Json& allowed) {
   const auto is_allowed = [&](const Json& value) {
     return std::find(allowed.begin(), allowed.end(), value) != allowed.end();
   };
-  // A value that is no list is a range of one, and a null is an empty one.
-  if (!std::all_of(setting.json().begin(), setting.json().end(), is_allowed) ||
-      setting.is_object()) {
+  // A value that is no list is a range of one, and a null is an empty one. Each layer may ask, so
+  // entries that belong to no layer are passed over.
+  const auto first = setting.json().begin();
+  const auto count = static_cast<ptrdiff_t>(std::min(setting.json().size(), kMostLayers));
+  if (setting.is_object() || !std::all_of(first, std::next(first, count), is_allowed))
     setting.unsupported();
-  }
 }
 
 void require_neutral_if_unread(const Config& config, const Json& neutral) {
