@@ -101,7 +101,7 @@ def test_bench_reports_a_quantized_cache() -> None:
 
 def test_bench_times_replies_by_kind(tmp_path: Path) -> None:
     file = tmp_path / "prompts.json"
-    file.write_text(json.dumps({"chat": ["Hi", "Why?"], "edit": ["a b a b a b"]}))
+    file.write_text(json.dumps({"chat": ["Hi", "Why?"], "edit": ["Why?"]}))
     options = ("--prompts", file, "-n", 9, "--draft", DENSE, "--draft-length", 2)
     replies = json.loads(bitlens("bench", DENSE, *options, "--json").stdout)["replies"]
     assert list(replies) == ["chat", "edit"]

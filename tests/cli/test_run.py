@@ -155,4 +155,5 @@ def test_a_draft_changes_no_reply_and_its_acceptance_is_shown(model: Path) -> No
     shutil.copyfile(
         ROOT / "tests/fixtures/tokenizer/qwen2/tokenizer.json", model / "tokenizer.json"
     )
+    (model / "tokenizer_config.json").unlink()
     assert "another vocabulary" in error_of("run", DENSE, *options, "--draft", model)

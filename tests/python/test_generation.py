@@ -111,5 +111,6 @@ def test_speculation_changes_no_token(draft, do_sample):
 def test_a_draft_with_another_vocabulary_is_refused(tmp_path):
     draft = copy_case("models/qwen2-bf16-sharded", tmp_path / "draft")
     shutil.copyfile(FIXTURES / "tokenizer/qwen2/tokenizer.json", draft / "tokenizer.json")
+    (draft / "tokenizer_config.json").unlink()
     with pytest.raises(bitlens.Error, match="another vocabulary"):
         load_case("models/qwen2-bf16-sharded", draft=draft)
