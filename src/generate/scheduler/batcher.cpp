@@ -188,7 +188,7 @@ void Batcher::draw_tokens(std::span<Job* const> jobs) {
 /// Takes back what the step ran beyond the job's real tokens.
 void Batcher::settle(Job& job) {
   Sequence& sequence = *job.sequence;
-  const int64_t real = std::min({sequence.done, job.first_output(), std::ssize(job.tokens)});
+  const int64_t real = std::min(sequence.done, job.first_output());
   job.guesses = {};
   if (real < sequence.done) driver_.rewind(sequence, real);
   sequence.tokens.erase(std::ranges::mismatch(sequence.tokens, job.tokens).in1,
