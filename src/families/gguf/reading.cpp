@@ -58,7 +58,7 @@ void complete_rope_scaling(Json& rope, const StoredTensors& tensors) {
   for (const char* key : {"factor", "beta_fast", "beta_slow"}) {
     if (rope.value(key, Json()) == 0) rope.erase(key);
   }
-  if (rope.value("rope_type", Json()) == "") rope.erase("rope_type");
+  if (rope.value("rope_type", Json()) == Json(Json::value_t::string)) rope.erase("rope_type");
   if (rope.contains("factor") && !rope.contains("rope_type")) rope["rope_type"] = "linear";
   if (rope.value("rope_type", Json()) == "none") rope["rope_type"] = "default";
 
