@@ -59,6 +59,8 @@ def test_a_sweep_gives_the_bits_of_whole_passes(case):
         ("result", "head"),
         ("mlp_in", "position"),
     ]
+    if "blocks.0.attn.hook_kv_latent" in model.hook_dict:  # Its heads have no inputs of their own.
+        sweeps = [each for each in sweeps if not each[0].endswith("_input")]
     options = {"attention_mask": mask, "progress": False}
     results = [bitlens.sweep(model, corrupted, clean, metric, *each, **options) for each in sweeps]
 
