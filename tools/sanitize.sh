@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the C++, command and server tests under ASan and UBSan. Run through ./dev.
-# With the argument `quick`, it runs only the C++ tests; with `build`, it only builds those.
+# With the argument `quick`, it runs only the C++ tests.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source tools/packages.sh
@@ -11,7 +11,6 @@ suites=(model tokenizer backends chat generate hub base encodings) # The slowest
 cmake --preset sanitize --log-level=WARNING >/dev/null
 cmake --build build/sanitize --parallel "$(getconf _NPROCESSORS_ONLN)" \
   --target "${suites[@]/%/_tests}"
-[[ ${1:-} != build ]] || exit 0
 
 # A report must not pass for the status of a refusal, which is 1.
 export ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99:print_stacktrace=1
