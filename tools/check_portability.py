@@ -21,7 +21,8 @@ from pathlib import Path
 TARGET = "arm64-apple-macos13.3"
 # The headers that come from this system. Its C library must stay out of sight.
 SYSTEM_HEADERS = (
-    "CLI curl fast_float nlohmann openssl pcre2.h protozero utf8proc.h vk_video vulkan"
+    "CLI curl fast_float nlohmann openssl pcre2.h protozero utf8proc.h vk_video vulkan "
+    "jconfig.h jerror.h jmorecfg.h jpeglib.h png.h pngconf.h pnglibconf.h"
 ).split()
 # These are read once for all units. fmt is not, so that a missing include of it shows.
 PRECOMPILED = "chrono cmath filesystem fstream mutex random ranges thread nlohmann/json.hpp".split()

@@ -3,7 +3,7 @@
 build_packages=(
   g++ cmake ninja-build ccache pkg-config ca-certificates libfmt-dev nlohmann-json3-dev libcli11-dev
   libpcre2-dev libutf8proc-dev libcurl4-openssl-dev libssl-dev libvulkan-dev glslc
-  libcpp-httplib-dev zlib1g-dev libbrotli-dev libprotozero-dev libfast-float-dev
+  libcpp-httplib-dev zlib1g-dev libbrotli-dev libprotozero-dev libfast-float-dev libjpeg-dev libpng-dev
 )
 cpp_test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev)
 test_packages=(
