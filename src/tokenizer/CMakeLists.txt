@@ -1,7 +1,6 @@
 pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET GLOBAL libpcre2-8)
 find_path(BITLENS_PROTOZERO_HEADERS protozero/pbf_reader.hpp REQUIRED)
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
 bitlens_layer(tokenizer FOLDERS models readers stages
-  USES bitlens_checkpoint OpenSSL::Crypto PkgConfig::PCRE2)
+  USES bitlens_checkpoint PkgConfig::PCRE2)
 target_include_directories(bitlens_tokenizer SYSTEM PRIVATE ${BITLENS_PROTOZERO_HEADERS})

@@ -37,6 +37,19 @@ void TokenizerDefinition::stop_at_end_of_turn() {
   }
 }
 
+void TokenizerDefinition::keep_boxes_in_text() {
+  constexpr int kLargestCoordinate = 1000;
+  if (!vocabulary.find("<box>") || !vocabulary.find("</box>")) return;
+  std::vector<std::string> spellings = {"<box>", "</box>", "<ref>", "</ref>"};
+  for (int place = 0; place <= kLargestCoordinate; ++place)
+    spellings.push_back(fmt::format("<{}>", place));
+  for (const std::string& spelling : spellings) {
+    const std::optional<Token> token = vocabulary.find(spelling);
+    if (token && vocabulary[*token].kind == TokenKind::control)
+      vocabulary.set_kind(*token, TokenKind::user_defined);
+  }
+}
+
 void TokenizerDefinition::set_adds_bos(bool adds) {
   if (!adds) {
     if (bos) std::erase(opening, *bos);

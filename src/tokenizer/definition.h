@@ -20,6 +20,8 @@ struct Decoding {
   bool byte_tokens = false;           ///< A spelling such as "<0x0A>" is that byte.
   std::string space_marker;           ///< What spells a space, if not a space.
   bool strips_leading_space = false;  ///< Encoding puts a space before the text.
+  /// What starts a spelling that goes on with a word. Any other then starts with a space.
+  std::string continuation_marker;
 };
 
 /// A tokenizer in the one form that every file format is read into.
@@ -49,6 +51,11 @@ struct TokenizerDefinition {
 
   /// Makes the control tokens that chat models are known to close a turn with end a reply.
   void stop_at_end_of_turn();
+
+  /// Makes text of the control tokens with which a model that locates things writes its boxes, as
+  /// in
+  /// "<ref>cat</ref><box><12><40><500><990></box>".
+  void keep_boxes_in_text();
 
   /// Sets whether BOS opens, or EOS closes, every text. Throws if it is wanted and not known.
   void set_adds_bos(bool adds);

@@ -132,6 +132,8 @@ std::string Tokenizer::piece(Token token) const {
   const auto added = state_->definition.added_tokens.find(token);
   const bool is_added = added != state_->definition.added_tokens.end();
   const std::string& spelling = is_added ? added->second.spelling : entry.spelling;
+  if (const std::string& marker = decoding.continuation_marker; !marker.empty())
+    return spelling.starts_with(marker) ? spelling.substr(marker.size()) : " " + spelling;
   if (decoding.space_marker.empty()) return spelling;
   return replace_substrings(spelling, decoding.space_marker, " ");
 }

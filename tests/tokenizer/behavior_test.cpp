@@ -310,10 +310,10 @@ TEST_F(TokenizerFolder, NamesWhatIsWrongInTokenizerJson) {
     std::string complaint;
   };
   const std::vector<Edit> edits = {
-      {R"("NFC")", R"("BertNormalizer")", "BertNormalizer"},
+      {R"("NFC")", R"("Nmt")", "Nmt"},
       {R"("Split")", R"("UnicodeScripts")", "pre_tokenizer.pretokenizers[0].type"},
       {R"("Isolated")", R"("Sideways")", "Sideways"},
-      {R"("BPE")", R"("WordPiece")", "WordPiece"},
+      {R"("BPE")", R"("WordLevel")", "WordLevel"},
       {R"("dropout":null)", R"("dropout":0.1)", "dropout"},
       {R"("end_of_word_suffix":null)", R"("end_of_word_suffix":"</w>")", "end_of_word_suffix"},
       {R"("post_processor":null)", R"("post_processor":{"type":"Roberta"})", "Roberta"},
@@ -409,7 +409,7 @@ TEST_F(TokenizerFolder, NamesWhatIsUnknownInGguf) {
     return [path] { Tokenizer::load(path); };
   };
   EXPECT_THAT(loading_edited("qwen2", "other"), FailsWith("model.gguf", "ggml.pre", "other"));
-  EXPECT_THAT(loading_edited("gpt2", "bert"), FailsWith("model.gguf", "ggml.model", "bert"));
+  EXPECT_THAT(loading_edited("gpt2", "rwkv"), FailsWith("model.gguf", "ggml.model", "rwkv"));
   EXPECT_THAT(loading_edited("merges", "absent"), FailsWith("model.gguf", "ggml.merges"));
 }
 

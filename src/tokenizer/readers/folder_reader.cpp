@@ -174,6 +174,7 @@ TokenizerDefinition read_tokenizer_folder(const std::filesystem::path& folder) {
     });
   }
   definition.stop_at_end_of_turn();
+  definition.keep_boxes_in_text();
   SettingsFile(folder / "generation_config.json").read([&](const JsonField& config) {
     definition.suppressed_tokens =
         read_config_ids(config["suppress_tokens"], definition.vocabulary);

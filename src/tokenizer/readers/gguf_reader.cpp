@@ -12,8 +12,10 @@
 #include "checkpoint/containers/gguf_metadata.h"
 #include "tokenizer/models/ranked_bpe.h"
 #include "tokenizer/models/scored_bpe.h"
+#include "tokenizer/models/word_piece.h"
 #include "tokenizer/readers/gguf_presets.h"
 #include "tokenizer/readers/json_stages.h"
+#include "tokenizer/stages/bert_stages.h"
 
 namespace bitlens {
 namespace {
@@ -33,6 +35,7 @@ class GgufTokenizerReader {
     // Ollama calls Gemma 4's merges a SentencePiece model.
     if (model == "llama" && key("pre").equals("gemma4") && key("merges").present())
       model = "gemma4";
+    if (model == "bert") return std::move(*this).read_word_pieces();
     if (model != "llama" && model != "gpt2" && model != "gemma4") key("model").unsupported();
     read_tokens();
     definition_.bos = token_id("bos_token_id");
@@ -45,6 +48,7 @@ class GgufTokenizerReader {
 
     definition_.set_adds_eos(key("add_eos_token").boolean_or(false));
     read_stop_tokens();
+    definition_.keep_boxes_in_text();
     definition_.suppressed_tokens = token_ids("suppress_tokens");
     if (is_phi3()) strip_whitespace_after_turn_markers();
     return std::move(definition_);
@@ -183,6 +187,30 @@ class GgufTokenizerReader {
     read_merges({.bytes = true, .unknown = token_id("unknown_token_id")}, false);
     // The model needs BOS, though early conversions say not to add it.
     definition_.set_adds_bos(true);
+  }
+
+  /// GGUF marks the pieces that start a word, and not those that go on with one.
+  TokenizerDefinition read_word_pieces() && {
+    read_tokens();
+    const Vocabulary& vocabulary = definition_.vocabulary;
+    const auto special = [&](std::string_view name, std::string_view spelling) {
+      const std::optional<Token> token = token_id(name);
+      return token ? *token : vocabulary.require(spelling);
+    };
+    const bool lowers = key("normalizer.lowercase").boolean_or(true);
+    add_bert_normalizers(
+        {.strips_accents = key("normalizer.strip_accents").boolean_or(lowers), .lowers = lowers},
+        definition_.normalizers);
+    add_bert_pre_tokenizers(definition_.pre_tokenizers);
+    definition_.model = std::make_unique<WordPiece>(special("unknown_token_id", "[UNK]"),
+                                                    std::string(kSpaceMarker), "");
+    definition_.bos = special("cls_token_id", "[CLS]");
+    definition_.eos = special("seperator_token_id", "[SEP]");  // So GGUF spells it.
+    definition_.set_adds_bos(true);
+    definition_.set_adds_eos(true);
+    definition_.decoding = {.space_marker = std::string(kSpaceMarker),
+                            .strips_leading_space = true};
+    return std::move(definition_);
   }
 
   void read_stop_tokens() {

@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "tokenizer/models/ranked_bpe.h"
 #include "tokenizer/models/unigram.h"
+#include "tokenizer/models/word_piece.h"
 #include "tokenizer/readers/json_document.h"
 #include "tokenizer/readers/json_stages.h"
 
@@ -39,9 +40,10 @@ std::unique_ptr<WordModel> read_json_unigram(const JsonField& model, const Vocab
 void read_json_model(TokenizerDocument& document, TokenizerDefinition& definition) {
   const JsonField model = document.settings["model"];
   // The oldest files leave the type out.
+  const char* with_named_ids = model["max_input_chars_per_word"].present() ? "WordPiece" : "BPE";
   const std::string_view type =
-      model["type"].string_or(model["vocab"].is_array() ? "Unigram" : "BPE");
-  if (type != "BPE" && type != "Unigram") model["type"].unsupported();
+      model["type"].string_or(model["vocab"].is_array() ? "Unigram" : with_named_ids);
+  if (type != "BPE" && type != "Unigram" && type != "WordPiece") model["type"].unsupported();
   if (document.pieces.empty()) fail("model.vocab: expected tokens, found none");
 
   Vocabulary& vocabulary = definition.vocabulary;
@@ -52,6 +54,13 @@ void read_json_model(TokenizerDocument& document, TokenizerDefinition& definitio
       fail("model.vocab: id {} is given to two tokens", piece.id);
     }
     vocabulary.set(piece.id, {std::move(piece.spelling), piece.score, TokenKind::normal});
+  }
+  if (type == "WordPiece") {
+    definition.model = std::make_unique<WordPiece>(
+        vocabulary.require(model["unk_token"].string_or("[UNK]")), "",
+        std::string(model["continuing_subword_prefix"].string_or("##")),
+        model["max_input_chars_per_word"].integer(1, 1000, WordPiece::kUsualLongestWord));
+    return;
   }
   definition.model =
       type == "BPE" ? read_json_bpe(document, vocabulary) : read_json_unigram(model, vocabulary);

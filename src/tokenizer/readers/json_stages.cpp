@@ -3,7 +3,10 @@
 #include <string>
 
 #include "base/error.h"
+#include "base/text/base64.h"
 #include "base/text/utf8.h"
+#include "tokenizer/stages/bert_stages.h"
+#include "tokenizer/stages/character_map.h"
 
 namespace bitlens {
 namespace {
@@ -41,6 +44,9 @@ Normalizer read_normalizer_step(const JsonField& step) {
   if (type == "NFD") return unicode_normalizer(UnicodeForm::nfd);
   if (type == "NFKC") return unicode_normalizer(UnicodeForm::nfkc);
   if (type == "NFKD") return unicode_normalizer(UnicodeForm::nfkd);
+  if (type == "Lowercase") return lowercase_normalizer();
+  if (type == "Precompiled")
+    return character_map_normalizer(read_base64(step["precompiled_charsmap"]));
   if (type == "Prepend") return prepend_normalizer(std::string(step["prepend"].string()));
   if (type == "Replace") {
     return replace_normalizer(read_pattern(step["pattern"]), std::string(step["content"].string()));
@@ -114,7 +120,15 @@ void read_token_template(const JsonField& step, TokenizerDefinition& definition)
 
 void read_normalizer(const JsonField& stage, TokenizerDefinition& definition) {
   for (const JsonField& step : flatten_stage(stage, "normalizers")) {
-    definition.normalizers.push_back(read_normalizer_step(step));
+    if (step["type"].equals("BertNormalizer")) {
+      const bool lowers = step["lowercase"].boolean_or(true);
+      add_bert_normalizers(
+          {step["clean_text"].boolean_or(true), step["handle_chinese_chars"].boolean_or(true),
+           step["strip_accents"].boolean_or(lowers), lowers},
+          definition.normalizers);
+    } else {
+      definition.normalizers.push_back(read_normalizer_step(step));
+    }
   }
 }
 
@@ -126,6 +140,10 @@ void read_pre_tokenizer(const JsonField& stage, TokenizerDefinition& definition)
       steps.push_back(split_step(read_pattern(step["pattern"]),
                                  read_split_behavior(step["behavior"]),
                                  step["invert"].boolean_or(false)));
+    } else if (type == "BertPreTokenizer") {
+      add_bert_pre_tokenizers(steps);
+    } else if (type == "WhitespaceSplit") {
+      steps.push_back(split_step(Pattern::regex(R"(\s+)"), SplitBehavior::removed));
     } else if (type == "Digits") {
       const bool individual = step["individual_digits"].boolean_or(false);
       steps.push_back(split_step(Pattern::regex(individual ? R"(\p{N})" : R"(\p{N}+)")));
@@ -144,6 +162,9 @@ void read_post_processor(const JsonField& stage, TokenizerDefinition& definition
     const std::string_view type = step["type"].string();
     if (type == "TemplateProcessing") {
       read_token_template(step, definition);
+    } else if (type == "BertProcessing" || type == "RobertaProcessing") {
+      definition.opening = {read_token_id(step["cls"].element(1), definition.vocabulary)};
+      definition.closing = {read_token_id(step["sep"].element(1), definition.vocabulary)};
     } else if (type != "ByteLevel") {  // ByteLevel only adjusts offsets.
       step["type"].unsupported();
     }
@@ -155,6 +176,9 @@ void read_decoder(const JsonField& stage, Decoding& decoding) {
     const std::string_view type = step["type"].string();
     if (type == "ByteLevel") {
       decoding.byte_alphabet = true;
+    } else if (type == "WordPiece") {
+      decoding.continuation_marker = step["prefix"].string_or("##");
+      decoding.strips_leading_space = true;
     } else if (type == "ByteFallback") {
       decoding.byte_tokens = true;
     } else if (type == "Metaspace") {
@@ -172,6 +196,12 @@ void read_decoder(const JsonField& stage, Decoding& decoding) {
       step["type"].unsupported();
     }
   }
+}
+
+std::string read_base64(const JsonField& field) {
+  std::optional<std::string> bytes = decode_base64(field.string());
+  if (!bytes || bytes->empty()) field.expected("bytes in base64");
+  return std::move(*bytes);
 }
 
 Token read_token_id(const JsonField& field, const Vocabulary& vocabulary) {

@@ -23,4 +23,7 @@ void read_decoder(const JsonField& stage, Decoding& decoding);
 /// Reads an id that must be in `vocabulary`.
 Token read_token_id(const JsonField& field, const Vocabulary& vocabulary);
 
+/// The bytes that a string of base64 stands for.
+std::string read_base64(const JsonField& field);
+
 }  // namespace bitlens

@@ -1,13 +1,12 @@
 #include "tokenizer/readers/tekken_reader.h"
 
-#include <openssl/evp.h>
-
 #include <algorithm>
 #include <array>
 
 #include "base/error.h"
 #include "base/text/json_field.h"
 #include "tokenizer/models/scored_bpe.h"
+#include "tokenizer/readers/json_stages.h"
 #include "tokenizer/stages/byte_alphabet.h"
 
 namespace bitlens {
@@ -34,19 +33,6 @@ constexpr std::array kImpliedTekkenTokens = {"<unk>",
                                              "[SYSTEM_PROMPT]",
                                              "[/SYSTEM_PROMPT]",
                                              "[TOOL_CONTENT]"};
-
-std::string read_base64(const JsonField& field) {
-  const std::string& text = field.string();
-  const auto padding = static_cast<size_t>(std::ranges::count(text, '='));
-  std::string bytes(text.size() / 4 * 3, '\0');
-  const bool is_whole = !text.empty() && text.size() % 4 == 0 && padding <= 2;
-  if (!is_whole || EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
-                                   reinterpret_cast<const unsigned char*>(text.data()),
-                                   static_cast<int>(text.size())) < 0) {
-    field.expected("bytes in base64");
-  }
-  return bytes.substr(0, bytes.size() - padding);
-}
 
 /// Defines the ids from `first` up to `end`. The file lists more tokens than the model has.
 void read_ranked_tokens(const JsonField& entries, int64_t first, int64_t end,
