@@ -22,6 +22,8 @@ struct ResolveOptions {
   /// Called before weights are downloaded, with config.json or with a file that holds at least the
   /// start of the GGUF model. It throws to refuse the model, as check_family() does.
   std::function<void(const std::filesystem::path& description)> check;
+  /// With a GGUF model, also fetch its mmproj file, if the repository has one.
+  bool with_mmproj = false;
 };
 
 /// The local file or folder for `model`: a path that exists, or a Hugging Face address or name,

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/text/mmproj_names.h"
 #include "checkpoint/containers/gguf_parts.h"
 #include "checkpoint/gguf/gguf_checkpoint.h"
 #include "checkpoint/safetensors/safetensors_checkpoint.h"
@@ -49,10 +50,24 @@ fs::path locate_checkpoint(const fs::path& path) {
   }
   if (error) fail("cannot read {}: {}", path.string(), error.message());
   if (has_safetensors || gguf_files.empty()) return path;
-  if (gguf_files.size() > 1) {
+  if (gguf_files.size() > 1)
+    std::erase_if(gguf_files, [](const fs::path& file) { return is_mmproj_name(file.string()); });
+  if (gguf_files.size() != 1) {
     fail("{} holds {} GGUF files; name one of them", path.string(), gguf_files.size());
   }
   return *gguf_files.begin();
+}
+
+fs::path find_mmproj_beside(const fs::path& model) {
+  std::vector<std::string> files;
+  std::error_code unlisted;
+  fs::path folder = model.has_parent_path() ? model.parent_path() : ".";
+  // A repository keeps the parts of a large model in a folder of their own.
+  if (folder.parent_path().parent_path().filename() == "snapshots") folder = folder.parent_path();
+  for (fs::directory_iterator entry(folder, unlisted), end; entry != end; entry.increment(unlisted))
+    files.push_back(entry->path());
+  std::ranges::sort(files);
+  return choose_mmproj(model.string(), files);
 }
 
 RawCheckpoint read_checkpoint(const fs::path& path) {

@@ -47,10 +47,15 @@ struct Checkpoint {
   bool has_conv1d_order = false;
   /// In the vocabulary of transformers' config.json, whatever the container.
   Config config;
+  /// The outermost `model_type` of config.json, which for a multimodal model is not its decoder's.
+  std::string outer_type;
   /// By name, less wrappers such as "model." and "transformer.".
   StoredTensors tensors;
   /// The first words of the names of the tensors of vision and audio encoders.
   std::set<std::string_view> encoder_prefixes;
 };
+
+/// The mmproj file in a GGUF model's folder that is named for it. Empty if there is none.
+std::filesystem::path find_mmproj_beside(const std::filesystem::path& model);
 
 }  // namespace bitlens

@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "base/log.h"
+#include "base/text/mmproj_names.h"
 #include "bitlens/hub.h"
 #include "hub/cache.h"
 #include "hub/download.h"
@@ -54,6 +55,11 @@ class Resolver {
     if (!name_.quant.empty() || prefers_gguf(files)) {
       const std::vector<std::string> parts = select_gguf(files, name_.quant);
       for (const std::string& path : parts) fetch(path, path == parts.front());
+      if (options_.with_mmproj) {
+        const std::string mmproj =
+            choose_mmproj(parts.front(), std::vector<std::string>(files.begin(), files.end()));
+        if (!mmproj.empty()) fetch(mmproj, false);
+      }
       return snapshot / parts.front();
     }
     if (options_.vocabulary_only && select_tokenizer_files(files).empty()) {

@@ -194,7 +194,9 @@ std::vector<std::string> select_text_files(const FileSet& files) {
        {"config.json", "quantize_config.json", "hf_quant_config.json", "adapter_config.json",
         "hadamard_packing.json", "generation_config.json", "tokenizer_config.json",
         "special_tokens_map.json", "added_tokens.json", "chat_template.jinja", "chat_template.json",
-        "additional_chat_templates/tool_use.jinja"}) {
+        "additional_chat_templates/tool_use.jinja", "preprocessor_config.json",
+        "processor_config.json", "modules.json", "sentence_bert_config.json",
+        "config_sentence_transformers.json", "1_Pooling/config.json"}) {
     if (files.contains(name)) found.emplace_back(name);
   }
   const std::vector<std::string> tokenizer = select_tokenizer_files(files);

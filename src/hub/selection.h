@@ -23,7 +23,7 @@ std::vector<std::string> select_gguf(const FileSet& files, std::string_view quan
 /// The files that the vocabulary is read from; none if there is no tokenizer.
 std::vector<std::string> select_tokenizer_files(const FileSet& files);
 
-/// The config, tokenizer and chat template files.
+/// The settings of the model, its pictures and its pooling, and its tokenizer and chat templates.
 std::vector<std::string> select_text_files(const FileSet& files);
 
 /// The safetensors files: `indexed`, those that the index names, unless it is absent or stale.
