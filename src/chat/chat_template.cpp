@@ -6,18 +6,55 @@
 #include "jinja/parser.h"
 
 namespace bitlens {
+namespace {
+
+/// The messages, with each content that is a string made a list of one part.
+jinja::Value with_text_parts(const jinja::Value& messages) {
+  jinja::Values turns = messages.items();
+  for (jinja::Value& turn : turns) {
+    const jinja::Value* content =
+        turn.is_dict() ? jinja::find_entry(turn.entries(), "content") : nullptr;
+    if (content == nullptr || !content->is_string()) continue;
+    const jinja::Value part(jinja::Entries{{"type", "text"}, {"text", *content}});
+    jinja::Entries entries = turn.entries();
+    jinja::set_entry(entries, "content", jinja::Value(jinja::Values(1, part)));
+    turn = jinja::Value(std::move(entries));
+  }
+  return jinja::Value(std::move(turns));
+}
+
+}  // namespace
 
 struct ChatTemplate::State {
   State(std::string template_label, const std::string& source)
       : label(std::move(template_label)),
         program(with_context(label, [&] { return jinja::parse_template(source); })) {}
 
+  /// Some templates for pictures, such as SmolVLM's first, drop a content that is a string.
+  void probe_for_parts() {
+    constexpr std::string_view kText = "a probe's text";
+    const auto shows_text = [&](std::string_view content) {
+      try {
+        const std::string variables =
+            fmt::format(R"({{"messages": [{{"role": "user", "content": {}}}]}})", content);
+        return render(jinja::parse_variables(variables)).find(kText) != std::string::npos;
+      } catch (const Error&) {
+        return false;
+      }
+    };
+    needs_parts = !shows_text(fmt::format(R"("{}")", kText)) &&
+                  shows_text(fmt::format(R"([{{"type": "text", "text": "{}"}}])", kText));
+  }
+
   std::string render(const jinja::Entries& given) const {
     // transformers defines these variables even if the caller does not.
     jinja::Entries variables = {
         {"tools", jinja::Value()}, {"documents", jinja::Value()}, {"add_generation_prompt", false}};
     for (const auto& [name, text] : special_tokens) jinja::set_entry(variables, name, text);
-    for (const auto& [name, value] : given) jinja::set_entry(variables, name, value);
+    for (const auto& [name, value] : given) {
+      const bool wraps = needs_parts && jinja::equal(name, "messages") && value.is_list_or_tuple();
+      jinja::set_entry(variables, name, wraps ? with_text_parts(value) : value);
+    }
 
     if (tool_use_source && !jinja::find_entry(variables, "tools")->is_none()) {
       return with_context(label + " for tool use", [&] {
@@ -32,6 +69,7 @@ struct ChatTemplate::State {
   // Parsed only when used, so that a fault in it does not prevent plain chat.
   std::optional<std::string> tool_use_source;
   std::map<std::string, std::string> special_tokens;
+  bool needs_parts = false;
 };
 
 ChatTemplate::ChatTemplate(std::shared_ptr<const State> state) : state_(std::move(state)) {}
@@ -54,6 +92,7 @@ std::optional<ChatTemplate> ChatTemplate::load(const std::filesystem::path& mode
       std::make_shared<State>(stored.file.string() + ": chat template", stored.sources["default"]);
   if (stored.sources.contains("tool_use")) state->tool_use_source = stored.sources["tool_use"];
   state->special_tokens = std::move(stored.special_tokens);
+  state->probe_for_parts();
   return ChatTemplate(std::move(state));
 }
 
