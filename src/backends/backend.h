@@ -119,6 +119,9 @@ class Backend {
   /// Multiplies each row by its own factor, of f32 `[rows, 1]`.
   virtual void scale_rows(const Tensor& values, const Tensor& factors);
 
+  /// Holds each value between `low` and `high`. A NaN stays.
+  virtual void clamp(const Tensor& values, float low, float high);
+
   /// A norm, the products of several matrices, and a gate or residual sum, as one job.
   virtual void project(const Projection& projection);
 

@@ -58,6 +58,17 @@ void Backend::scale_rows(const Tensor& values, const Tensor& factors) {
   activate(Nonlinearity::identity, values, &spread);
 }
 
+void Backend::clamp(const Tensor& values, float low, float high) {
+  constexpr int64_t kValuesPerCopy = 1 << 16;
+  const int64_t rows = std::max<int64_t>(kValuesPerCopy / values.columns, 1);
+  for (int64_t first = 0; first < values.rows; first += rows) {
+    const Tensor part = values.slice(first, std::min(rows, values.rows - first));
+    std::vector<float> all = read_to_host(*this, part);
+    for (float& value : all) value = std::min(std::max(value, low), high);
+    write(all.data(), part);
+  }
+}
+
 void Backend::project(const Projection& projection) {
   Tensor input = projection.input;
   DeviceTensor normalized;

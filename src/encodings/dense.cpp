@@ -42,6 +42,10 @@ class DenseMatrix final : public StoredMatrix {
     return std::make_shared<DenseMatrix>(std::move(bytes), layout().dtype, columns(), count, true);
   }
 
+  StoredMatrixPtr with_columns(int64_t count) const {
+    return dense_matrix(bytes_, layout().dtype, rows() * columns() / count, count);
+  }
+
   bool is_row_major() const { return !column_major_; }
 
  private:
@@ -60,6 +64,13 @@ class DenseMatrix final : public StoredMatrix {
 
 StoredMatrixPtr dense_matrix(FileBytes bytes, DType dtype, int64_t rows, int64_t columns) {
   return std::make_shared<DenseMatrix>(std::move(bytes), dtype, rows, columns, false);
+}
+
+StoredMatrixPtr reshape_dense(const StoredMatrix& matrix, int64_t columns) {
+  const auto* dense = dynamic_cast<const DenseMatrix*>(&matrix);
+  if (dense == nullptr || !dense->is_row_major())
+    fail("cannot reshape a matrix stored as {}", matrix.encoding());
+  return dense->with_columns(columns);
 }
 
 StoredMatrixPtr transpose_dense(const StoredMatrix& matrix) {

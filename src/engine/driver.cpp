@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 #include <limits>
+#include <numeric>
 #include <set>
 
 #include "base/error.h"
@@ -14,10 +15,11 @@ namespace {
 /// Tokens whose logits are computed together; with a large vocabulary, each takes half a megabyte.
 constexpr int64_t kLogitRows = 48;
 
-SequenceCache::Sizes cache_sizes(const ModelInfo& info, const DriverOptions& options) {
+SequenceCache::Sizes cache_sizes(const LoadedModel& model, const DriverOptions& options) {
+  const ModelInfo& info = model.info;
   return {.dtype = info.kv_dtype,
           .context = options.capacity > 0 ? options.capacity : info.context,
-          .batch_size = options.capacity > 0 ? options.capacity : info.batch_size,
+          .batch_size = options.capacity > 0 ? options.capacity : model.longest_step(),
           .ungroups_queries = options.hooks.ungroup_queries,
           .grows = options.caches_grow,
           .is_quantized = info.kv_quantization != KvQuantization::none};
@@ -56,7 +58,7 @@ void append_states(const Sequence& draft, int64_t first, int64_t end, int64_t wi
 
 Driver::Driver(LoadedModel& model, DriverOptions options)
     : model_(model),
-      sizes_(cache_sizes(model.info, options)),
+      sizes_(cache_sizes(model, options)),
       longest_short_rope_(longest_short_sequence(model.inventory())),
       ops_(resident_part(model), options.hooks, std::move(options.adjustments)) {}
 
@@ -88,6 +90,9 @@ std::unique_ptr<Sequence> Driver::fork(const Sequence& sequence, int64_t length)
                {sequence.tokens.begin(), sequence.tokens.begin() + length},
                length,
                sequence.has_long_rope});
+  for (const SeenTile& tile : sequence.tiles) {
+    if (tile.first < length) copy->tiles.push_back(tile);
+  }
   copy->cache.copy_from(sequence.cache, length);
   if (sequence.draft) {
     const Sequence& draft = *sequence.draft;
@@ -105,9 +110,11 @@ void Driver::steer(Sequence& sequence, std::shared_ptr<const Steering> steering)
 }
 
 int64_t Driver::reusable(const Sequence& sequence, std::span<const Token> tokens,
-                         int64_t first_output) const {
+                         const SeenTiles& tiles, int64_t first_output) const {
   const auto held = std::span(sequence.tokens).first(sequence.done);
-  const int64_t common = std::ranges::mismatch(held, tokens.first(first_output)).in1 - held.begin();
+  const int64_t common = length_with_same_tiles(
+      sequence.tiles, tiles,
+      std::ranges::mismatch(held, tokens.first(first_output)).in1 - held.begin());
   const bool has_long_rope = first_output >= longest_short_rope_;
   return has_long_rope == sequence.has_long_rope ? sequence.cache.resume_point(common) : 0;
 }
@@ -130,7 +137,7 @@ int64_t Driver::room_for_guesses(const Sequence& sequence) const {
   constexpr int64_t kMostUndone = 5;  // Each takes a copy of the recurrent states.
   const int64_t length = std::ssize(sequence.tokens);
   const int64_t room =
-      std::min(end_of_rope_range(length - 1, sizes_.context) - length, sizes_.batch_size - 1);
+      std::min(end_of_rope_range(length - 1, sizes_.context) - length, info().batch_size - 1);
   return is_recurrent() ? std::min(room, kMostUndone) : room;
 }
 
@@ -145,10 +152,53 @@ int64_t Driver::end_of_rope_range(int64_t first_output, int64_t length) const {
   return first_output < longest_short_rope_ ? std::min(length, longest_short_rope_) : length;
 }
 
-int64_t Driver::resume(Sequence& sequence, int64_t done, bool has_long_rope) {
+int64_t Driver::resume(Sequence& sequence, const SeenTiles& tiles, int64_t done,
+                       bool has_long_rope) {
   if (std::exchange(sequence.has_long_rope, has_long_rope) != has_long_rope) sequence.cache.reset();
   const std::lock_guard lock(model_.backend_mutex);
-  return sequence.cache.rewind(done);
+  int64_t first = sequence.cache.rewind(done);
+  while (model_.spec.sees_tiles_both_ways && tile_across(tiles, first) != nullptr)
+    first = sequence.cache.rewind(tile_across(tiles, first)->first);
+  return first;
+}
+
+int64_t Driver::end_outside_tiles(const SeenTiles& tiles, int64_t first, int64_t end) const {
+  const SeenTile* tile = model_.spec.sees_tiles_both_ways ? tile_across(tiles, end) : nullptr;
+  if (tile == nullptr) return end;
+  return tile->first > first ? tile->first : tile->end();
+}
+
+TowerRunner& Driver::tower() {
+  const std::lock_guard lock(model_.backend_mutex);
+  if (!tower_) tower_ = std::make_unique<TowerRunner>(model_, ops_.options());
+  tower_->ops().check_interrupt = ops_.check_interrupt;
+  return *tower_;
+}
+
+std::deque<SegmentTiles> Driver::show_tiles(std::span<SeenTiles* const> tiles,
+                                            std::span<Segment> segments) {
+  std::vector<SeenTile*> unseen;
+  for (size_t index = 0; index < segments.size(); ++index) {
+    if (tiles[index] == nullptr) continue;
+    const Segment& segment = segments[index];
+    for (SeenTile& tile : *tiles[index]) {
+      const bool is_in_step =
+          tile.end() > segment.first && tile.first < segment.first + segment.tokens;
+      // Features are kept only for a tile that the step before has begun.
+      if (!is_in_step || tile.first >= segment.first) tile.features = nullptr;
+      if (is_in_step && !tile.features) unseen.push_back(&tile);
+    }
+  }
+  if (!unseen.empty()) {
+    const std::lock_guard lock(model_.backend_mutex);
+    tower().encode(unseen);
+  }
+  std::deque<SegmentTiles> shown;
+  for (size_t index = 0; index < segments.size(); ++index) {
+    if (tiles[index] != nullptr && !tiles[index]->empty())
+      shown.emplace_back(model_, *tiles[index], segments[index]);
+  }
+  return shown;
 }
 
 void Driver::run_step(std::span<const Segment> segments, bool has_sequence_axis,
@@ -158,7 +208,7 @@ void Driver::run_step(std::span<const Segment> segments, bool has_sequence_axis,
   outputs_.clear();
   ops_.begin_step(segments, has_sequence_axis);
   residual_ = run_decoder(ops_, model_.spec, layers,
-                          residual.empty() ? Value() : ops_.load_residual(residual));
+                          residual.empty() ? Value() : ops_.load(residual, Precision::residual));
   ops_.end_step();
   for (size_t index = 0; index < segments.size(); ++index) {
     const int64_t end = segments[index].first + segments[index].tokens;
@@ -170,12 +220,17 @@ void Driver::run_step(std::span<const Segment> segments, bool has_sequence_axis,
 int64_t Driver::advance(std::span<const Share> shares, const Receiver& receiver) {
   const bool feeds_head = draft_ && draft_->takes_states() && !has_hooks();
   std::vector<Segment> segments;
+  std::vector<SeenTiles*> tiles;
   std::vector<float> states;
   int64_t tokens = 0;
   for (const auto& [sequence, first_output, most_tokens] : shares) {
-    const int64_t first = resume(*sequence, sequence->done, first_output >= longest_short_rope_);
-    const int64_t end = std::min(end_of_rope_range(first_output, std::ssize(sequence->tokens)),
-                                 first + most_tokens);
+    const int64_t first =
+        resume(*sequence, sequence->tiles, sequence->done, first_output >= longest_short_rope_);
+    const int64_t end =
+        end_outside_tiles(sequence->tiles, first,
+                          std::min(end_of_rope_range(first_output, std::ssize(sequence->tokens)),
+                                   first + most_tokens));
+    tiles.push_back(&sequence->tiles);
     segments.push_back(
         {.cache = &sequence->cache,
          .first = first,
@@ -188,6 +243,7 @@ int64_t Driver::advance(std::span<const Share> shares, const Receiver& receiver)
     sequence->done = end;
     tokens += end - first;
   }
+  const std::deque<SegmentTiles> shown = show_tiles(tiles, segments);
   run_step(segments, false, states);
   if (feeds_head) hand_states_to_drafts(shares, segments);
 
@@ -246,7 +302,7 @@ void Driver::hand_states_to_drafts(std::span<const Share> shares,
 Array Driver::final_states() {
   const std::lock_guard lock(model_.backend_mutex);
   return ops_.fetch(
-      run_final_norm(ops_, model_.spec, ops_.select_outputs(residual_, 0, std::ssize(outputs_))));
+      run_final_states(ops_, model_.spec, ops_.select_outputs(residual_, 0, std::ssize(outputs_))));
 }
 
 void Driver::run_on_threads(int64_t tasks, const std::function<void(int64_t task)>& work) {
@@ -262,14 +318,18 @@ void Driver::run_whole(const WholeStep& step) {
   std::deque<SequenceCache> passing_caches;  // Rows that are not kept share one where they can.
 
   std::vector<Segment> segments;
+  std::vector<SeenTiles*> tiles;
+  const SeenTiles no_tiles;
   int64_t first = step.done;
   for (const Row& row : step.rows) {
+    tiles.push_back(row.tiles);
     // A row is long or short as a whole, as in transformers.
     const int64_t padding = std::ranges::count(row.mask, 0);
     Segment segment{.has_long_rope = row.length - padding > longest_short_rope_};
     if (padding > 0) segment.mask = row.mask;
     if (row.past != nullptr) {
-      first = std::min(first, resume(*row.past, step.done, segment.has_long_rope));
+      first = std::min(first, resume(*row.past, row.tiles != nullptr ? *row.tiles : no_tiles,
+                                     step.done, segment.has_long_rope));
     } else if (passing_caches.empty() || model_.inventory().shares_keys()) {
       passing_caches.emplace_back(model_.inventory(), *model_.backend, passing);
     }
@@ -280,6 +340,7 @@ void Driver::run_whole(const WholeStep& step) {
     fail("these tokens cannot branch off: at their length, RoPE has other frequencies");
 
   std::set<const SequenceCache*> caches;
+  std::deque<std::vector<int64_t>> lists;  // That an encoder's segments point into.
   for (size_t index = 0; index < segments.size(); ++index) {
     const Row& row = step.rows[index];
     Segment& segment = segments[index];
@@ -287,11 +348,19 @@ void Driver::run_whole(const WholeStep& step) {
     segment.tokens = row.length - first;
     segment.outputs = step.wants_only_last ? 1 : row.length - step.done;
     if (!row.tokens.empty()) segment.ids = row.tokens.subspan(first);
+    segment.second_text = row.second_text;
+    if (const EncoderParts* encoder = pointer_to(model_.spec.encoder)) {
+      std::vector<int64_t>& positions = lists.emplace_back(row.length);
+      std::iota(positions.begin(), positions.end(), encoder->first_position);
+      segment.positions = positions;
+      segment.last_visible = lists.emplace_back(row.length, row.length - 1);
+    }
     caches.insert(segment.cache);
   }
   const int64_t count = std::ssize(caches);
   model_.check_cache_room(count * segments[0].cache->filled_bytes(passing.context),
                           count * passing.context);
+  const std::deque<SegmentTiles> shown = show_tiles(tiles, segments);
   run_step(segments, true, step.residual, step.layers);
 }
 
@@ -303,7 +372,7 @@ Array Driver::unchecked_logits(int64_t first, int64_t count) {
 std::span<const float> Driver::checked_row(const Array& logits, int64_t first, int64_t row) const {
   const int64_t vocabulary = logits.shape[1];
   const std::span<const float> values = logits.values.subspan(row * vocabulary, vocabulary);
-  model_.check_logits(values, outputs_[first + row].position, !ops_.hooks().empty());
+  model_.check_logits(values, outputs_[first + row].position, has_hooks());
   return values;
 }
 
@@ -324,7 +393,15 @@ void Driver::run_final_norm_hooks() {
 }
 
 void Driver::add_hook(std::string_view name, Hook hook, Access access) {
-  ops_.hooks().add(model_.sites().find(name, ops_.options()), name, std::move(hook), access);
+  const bool is_in_tower = name.starts_with(kTowerPrefix);
+  const Site site =
+      (is_in_tower ? model_.tower().sites() : model_.sites()).find(name, ops_.options());
+  (is_in_tower ? tower().ops() : ops_).hooks().add(site, name, std::move(hook), access);
+}
+
+void Driver::clear_hooks() {
+  ops_.hooks().clear();
+  if (tower_) tower_->ops().hooks().clear();
 }
 
 bool Driver::hooks_watch_logits() const {

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <memory>
 
+#include "engine/images/tower_runner.h"
 #include "engine/loaded_model.h"
 #include "forward/decoder.h"
 #include "forward/runtime/backend_ops.h"
@@ -18,15 +20,19 @@ struct Sequence {
   int64_t done = 0;            ///< How many of the tokens have been run.
   bool has_long_rope = false;  ///< The cache was written with LongRoPE's long frequencies.
 
+  SeenTiles tiles;  ///< The pictures among the tokens.
+
   /// For a draft head, which takes the states as input: `[tokens, width]`, from `first_state` on.
   std::vector<float> states;
   int64_t first_state = 0;
   std::unique_ptr<Sequence> draft;  ///< That of the driver's draft model or head, if it has one.
 
-  /// Of the caches, once they have all the tokens.
+  /// Of the pictures, and of the caches once they have all the tokens.
   uint64_t bytes() const {
     const int64_t length = std::ssize(tokens);
-    return cache.bytes(length) + (draft ? draft->cache.bytes(length) : 0);
+    uint64_t total = cache.bytes(length) + (draft ? draft->cache.bytes(length) : 0);
+    for (const SeenTile& tile : tiles) total += tile.pixels->pixels.size();
+    return total;
   }
 
   /// See SequenceCache::shed_snapshot(). The draft's go first.
@@ -50,7 +56,7 @@ class Driver {
   struct Share {
     Sequence* sequence;
     int64_t first_output;  ///< The first position whose logits are wanted.
-    int64_t most_tokens;   ///< At most the batch size.
+    int64_t most_tokens;   ///< At most the batch size. A tile that must run whole may exceed it.
   };
 
   /// Where advance() sends what it finds for the share with a given index.
@@ -65,9 +71,11 @@ class Driver {
   /// One sequence of run_whole(), from its start.
   struct Row {
     int64_t length = 0;
-    std::span<const Token> tokens;  ///< Empty if only a residual is given.
-    std::span<const uint8_t> mask;  ///< 0 for padding. Empty: there is none.
-    Sequence* past = nullptr;       ///< Holds its first tokens. Null: nothing of it is kept.
+    std::span<const Token> tokens;       ///< Empty if only a residual is given.
+    std::span<const uint8_t> mask;       ///< 0 for padding. Empty: there is none.
+    Sequence* past = nullptr;            ///< Holds its first tokens. Null: nothing of it is kept.
+    SeenTiles* tiles = nullptr;          ///< Null: it has no pictures.
+    std::optional<int64_t> second_text;  ///< See Segment::second_text.
   };
 
   struct WholeStep {
@@ -103,7 +111,7 @@ class Driver {
   /// Whether it runs a draft head, whose sequences need `states`.
   bool takes_states() const { return model_.spec.state_input.has_value(); }
 
-  /// `[outputs, width]`: the last step's outputs after the final norm.
+  /// `[outputs, width]`: run_final_states() of the last step's outputs.
   Array final_states();
 
   // Sequences.
@@ -118,7 +126,7 @@ class Driver {
   void steer(Sequence& sequence, std::shared_ptr<const Steering> steering);
 
   /// How many of `tokens` need not be run, if `sequence` is continued or forked.
-  int64_t reusable(const Sequence& sequence, std::span<const Token> tokens,
+  int64_t reusable(const Sequence& sequence, std::span<const Token> tokens, const SeenTiles& tiles,
                    int64_t first_output) const;
 
   /// Goes back to `length` tokens, which reusable() has found that it can.
@@ -161,7 +169,7 @@ class Driver {
 
   /// Throws if the model has no activation of that name.
   void add_hook(std::string_view name, Hook hook, Access access);
-  void clear_hooks() { ops_.hooks().clear(); }
+  void clear_hooks();
 
   /// Whether a hook reads the final norm or the logits, and so needs them for every token.
   bool hooks_watch_logits() const;
@@ -169,7 +177,9 @@ class Driver {
   /// `check` is called before each layer and the head. What it throws ends the step.
   void set_interrupt_check(std::function<void()> check) { ops_.check_interrupt = std::move(check); }
 
-  bool has_hooks() const { return !ops_.hooks().empty(); }
+  bool has_hooks() const {
+    return !ops_.hooks().empty() || (tower_ && !tower_->ops().hooks().empty());
+  }
 
   Profiler& profiler() { return ops_.profiler(); }
 
@@ -185,7 +195,16 @@ class Driver {
   int64_t end_of_rope_range(int64_t first_output, int64_t length) const;
 
   /// Readies the cache, and returns where the step must start: at `done`, at a snapshot, or at 0.
-  int64_t resume(Sequence& sequence, int64_t done, bool has_long_rope);
+  int64_t resume(Sequence& sequence, const SeenTiles& tiles, int64_t done, bool has_long_rope);
+
+  /// `end`, or if a step must not end there, the start or the end of the tile across it.
+  int64_t end_outside_tiles(const SeenTiles& tiles, int64_t first, int64_t end) const;
+
+  TowerRunner& tower();
+
+  /// Runs the tower for the tiles of these segments that need it, and tells the segments of them.
+  std::deque<SegmentTiles> show_tiles(std::span<SeenTiles* const> tiles,
+                                      std::span<Segment> segments);
 
   void run_step(std::span<const Segment> segments, bool has_sequence_axis,
                 std::span<const float> residual = {}, const LayerRange& layers = {});
@@ -202,6 +221,7 @@ class Driver {
   std::vector<Output> outputs_;
   Array logits_;
   std::unique_ptr<Driver> draft_;
+  std::unique_ptr<TowerRunner> tower_;  ///< Null until it is needed.
 };
 
 }  // namespace bitlens

@@ -15,7 +15,12 @@ Value embed_input(Ops& ops, const ModelSpec& spec) {
   if (!spec.positions) return embedding;
   Value positions = ops.embed(*spec.positions, Lookup::position, 1, Precision::residual);
   ops.hook(kPositionsPoint, positions);
-  return ops.add(std::move(embedding), positions);
+  Value sum = ops.add(std::move(embedding), positions);
+  if (!spec.encoder) return sum;
+  if (spec.encoder->token_types)
+    sum = ops.add(std::move(sum),
+                  ops.embed(*spec.encoder->token_types, Lookup::type, 1, Precision::residual));
+  return ops.normalize(std::move(sum), spec.encoder->embedding_norm, {}, Precision::residual);
 }
 
 }  // namespace
@@ -40,6 +45,18 @@ Value run_decoder(Ops& ops, const ModelSpec& spec, const LayerRange& layers, Val
 
 Value run_final_norm(Ops& ops, const ModelSpec& spec, Value residual) {
   return ops.normalize(std::move(residual), spec.final_norm, kFinalNormPoints);
+}
+
+Value run_final_states(Ops& ops, const ModelSpec& spec, Value residual) {
+  if (!spec.encoder) return run_final_norm(ops, spec, std::move(residual));
+  const ScoringHead* head = pointer_to(spec.encoder->scoring);
+  if (head == nullptr) return residual;
+  if (head->hidden) {
+    Value hidden = ops.project(residual, *head->hidden);
+    residual = head->uses_relu ? ops.activate(Nonlinearity::relu, std::move(hidden), {})
+                               : ops.soft_cap(std::move(hidden), 1, 1);
+  }
+  return ops.project(residual, head->scores, Precision::fine);
 }
 
 Value run_head(Ops& ops, const ModelSpec& spec, Value residual) {

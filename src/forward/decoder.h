@@ -20,6 +20,9 @@ Value run_decoder(Ops& ops, const ModelSpec& spec, const LayerRange& layers = {}
 
 Value run_final_norm(Ops& ops, const ModelSpec& spec, Value residual);
 
+/// What a model makes of each token, short of logits: its last state, or a classifier's scores.
+Value run_final_states(Ops& ops, const ModelSpec& spec, Value residual);
+
 /// `[tokens, vocabulary]`, from the last layer's residual.
 Value run_head(Ops& ops, const ModelSpec& spec, Value residual);
 

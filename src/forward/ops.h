@@ -32,6 +32,7 @@ enum class Lookup : uint8_t {
   input,     ///< Its id, unless the caller gave an embedding for it.
   id,        ///< Its id, always.
   position,  ///< Its position. Padding gets zeros.
+  type,      ///< 0, or 1 in the second text of a pair.
 };
 
 struct AttentionSettings {
@@ -39,6 +40,18 @@ struct AttentionSettings {
   float cap = 0;                     ///< Scores become cap · tanh(score / cap). 0: they stay.
   int64_t window = 0;                ///< A token sees so many keys up to and with its own. 0: all.
   const ArraySpec* sinks = nullptr;  ///< A score for each head that joins its softmax. Null: none.
+  bool is_always_causal = false;     ///< Even where the step lets tokens see ahead.
+};
+
+/// How a table of learned positions is read for a patch: as a weighted sum of some of its rows.
+struct TableSampling {
+  struct Tap {
+    int64_t row;
+    float weight = 1;
+  };
+
+  int64_t taps = 1;
+  std::function<Tap(const GridCell& patch, const GridSize& grid, int64_t index)> tap;
 };
 
 /// How each token's experts are picked: see Routing in backends/operations.h.
@@ -111,8 +124,7 @@ class Ops {
                       Precision precision) = 0;
 
   /// x · Wᵀ + bias for each target. If x has heads, each meets only that head's rows.
-  virtual void project_all(const Value& x, std::span<const Target> targets,
-                           std::span<Value> results) = 0;
+  void project_all(const Value& x, std::span<const Target> targets, std::span<Value> results);
 
   template <size_t kCount>
   std::array<Value, kCount> project(const Value& x, const Target (&targets)[kCount]) {
@@ -134,7 +146,7 @@ class Ops {
 
   /// The projection of all of x's heads together, for the residual. Hooks of `shares` see what
   /// each head adds.
-  virtual Value merge_heads(const Value& x, const LinearSpec& linear, const HookPoint& shares) = 0;
+  Value merge_heads(const Value& x, const LinearSpec& linear, const HookPoint& shares);
 
   /// Normalizes each run of `norm.width` elements. If there are several, hooks see an axis for
   /// them.
@@ -146,6 +158,9 @@ class Ops {
   /// The one number of an array.
   virtual float scalar(const ArraySpec& array) = 0;
 
+  /// An array of depth 1, for each token of `like`, of Precision::f32.
+  virtual Value spread(const ArraySpec& array, const Value& like) = 0;
+
   // Elements. A result has the type of the first operand.
 
   virtual Value add(Value sum, const Value& addend) = 0;
@@ -153,6 +168,8 @@ class Ops {
   /// cap · tanh(factor · x / cap), or with a cap of 0, factor · x.
   virtual Value soft_cap(Value x, float factor, float cap) = 0;
   Value scale(Value x, float factor) { return soft_cap(std::move(x), factor, 0); }
+
+  virtual Value clamp(Value x, float low, float high) = 0;
 
   /// Multiplies each token of x by its own factor, of Precision::f32 and of width 1.
   virtual Value scale_tokens(Value x, const Value& factors) = 0;
@@ -194,6 +211,13 @@ class Ops {
   /// `state` names its state, `[value heads · key width, value width]`.
   virtual Value linear_attention(const LinearAttentionInputs& inputs, std::string_view state) = 0;
 
+  // Across a picture, whose patches are the step's tokens. Results are of Precision::f32.
+
+  virtual Value sample_table(const LinearSpec& table, const TableSampling& sampling) = 0;
+
+  /// A token for each square of `side` by `side` patches, which it holds by rows.
+  virtual Value join_squares(const Value& x, int64_t side) = 0;
+
   // Experts.
 
   virtual Value score_experts(const Value& logits, Gating gating) = 0;
@@ -209,13 +233,22 @@ class Ops {
   /// Says whose hooks and state the next operations mean: a layer's, or with kNoLayer, nobody's.
   virtual void enter_layer(int64_t layer) = 0;
 
-  /// Adds each sequence's steering vector for the residual after `layers_done` layers.
+  /// Adds each sequence's steering vector for the residual after `layers_done` layers, and what
+  /// its pictures have for that place.
   virtual Value steer(Value residual, int64_t layers_done) = 0;
 
   /// The f32 logits, before any scale or cap.
   virtual Value unembed(const Value& x, const LinearSpec& head) = 0;
 
  private:
+  /// project_all() and merge_heads(), without the limits that a matrix may have.
+  virtual void multiply(const Value& x, std::span<const Target> targets,
+                        std::span<Value> results) = 0;
+  virtual Value multiply_heads(const Value& x, const LinearSpec& linear,
+                               const HookPoint& shares) = 0;
+
+  Value within(Value x, const std::optional<LimitsSpec>& limits);
+
   virtual Value normalize_as(Value x, const NormSpec& norm, const NormPoints& points,
                              Precision precision) = 0;
 };

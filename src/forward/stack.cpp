@@ -54,6 +54,9 @@ Value run_layer(Ops& ops, const LayerSpec& layer, Value residual, const Value& s
     if (branch.factor != 1) output = ops.scale(std::move(output), branch.factor);
     ops.hook(names.output, output);
     residual = ops.add(std::move(residual), output);
+    if (branch.sum_norm)
+      residual = ops.normalize(std::move(residual), *branch.sum_norm, names.norm_points,
+                               Precision::residual);
   }
   if (layer.output_scale)
     residual = ops.scale(std::move(residual), ops.scalar(*layer.output_scale));

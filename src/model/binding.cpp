@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "checkpoint/containers/shapes.h"
 #include "encodings/dense.h"
 #include "model/tensor_pool.h"
 
@@ -22,8 +23,8 @@ std::vector<int64_t> rows_of_plane(const LinearSpec& linear, int64_t turns) {
 
 class Binder {
  public:
-  Binder(const ModelSpec& spec, const Checkpoint& checkpoint)
-      : pool_(spec, checkpoint),
+  Binder(const TensorRules& rules, const Checkpoint& checkpoint)
+      : pool_(rules, checkpoint),
         is_gguf_(checkpoint.naming == Checkpoint::Naming::gguf),
         has_conv1d_order_(checkpoint.has_conv1d_order) {}
 
@@ -102,6 +103,9 @@ class Binder {
         !tensor->matrix->is_quantized()) {
       return transpose_dense(*take_exactly(linear.name, linear.columns, rows));
     }
+    if (linear.is_kernel && tensor != nullptr && tensor->matrix && tensor->shape.size() > 2 &&
+        tensor->shape[0] == rows && element_count(tensor->shape) == rows * linear.columns)
+      return reshape_dense(*pool_.take(linear.name, ".weight", tensor->shape), linear.columns);
     if (linear.stacked > 1 && tensor != nullptr && tensor->shape.size() == 3)
       return pool_.take(linear.name, ".weight",
                         {linear.stacked, rows / linear.stacked, linear.columns});
@@ -122,12 +126,10 @@ class Binder {
   bool has_conv1d_order_;
 };
 
-}  // namespace
-
-StoredWeights bind_weights(const ModelSpec& spec, const Checkpoint& checkpoint) {
+StoredWeights bind_inventory(const Inventory& inventory, const TensorRules& rules,
+                             const Checkpoint& checkpoint, bool takes_all) {
   return with_context(checkpoint.path, [&] {
-    const Inventory inventory = take_inventory(spec);
-    Binder binder(spec, checkpoint);
+    Binder binder(rules, checkpoint);
     StoredWeights weights;
     for (const ProjectionSpec& projection : inventory.projections) {
       with_context(binder.describe(projection), [&] {
@@ -138,9 +140,23 @@ StoredWeights bind_weights(const ModelSpec& spec, const Checkpoint& checkpoint) 
     }
     for (const NormSpec* norm : inventory.norms) weights.norms[norm] = binder.bind(*norm);
     for (const ArraySpec* array : inventory.arrays) weights.arrays[array] = binder.bind(*array);
-    if (!spec.state_input) binder.check_all_taken();
+    if (takes_all) binder.check_all_taken();
     return weights;
   });
+}
+
+}  // namespace
+
+StoredWeights bind_weights(const ModelSpec& spec, const Checkpoint& checkpoint) {
+  TensorRules rules = spec;
+  // Some writers store a tied head a second time.
+  if (!spec.head) rules.ignored_prefixes.emplace_back("lm_head.");
+  return bind_inventory(take_inventory(spec), rules, checkpoint, !spec.state_input);
+}
+
+StoredWeights bind_weights(const Inventory& inventory, const TensorRules& rules,
+                           const Checkpoint& checkpoint) {
+  return bind_inventory(inventory, rules, checkpoint, true);
 }
 
 bool has_draft_head(const ModelSpec& spec, const Checkpoint& checkpoint) {

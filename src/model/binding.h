@@ -30,6 +30,8 @@ struct StoredWeights {
 /// Matches a spec with a checkpoint, reading no matrix. Throws for a tensor that is missing, of
 /// the wrong shape, or left over.
 StoredWeights bind_weights(const ModelSpec& spec, const Checkpoint& checkpoint);
+StoredWeights bind_weights(const Inventory& inventory, const TensorRules& rules,
+                           const Checkpoint& checkpoint);
 
 /// Whether the checkpoint holds `spec.draft_head`, which many converters drop.
 bool has_draft_head(const ModelSpec& spec, const Checkpoint& checkpoint);

@@ -21,6 +21,11 @@ Inventory take_inventory(const ModelSpec& spec) {
     walk.table({"pos_embed", "positions", &*spec.positions});
     walk.points({kPositionsPoint});
   }
+  if (spec.encoder) {
+    if (spec.encoder->token_types)
+      walk.table({"type_embed", "token_types", &*spec.encoder->token_types});
+    walk.norm("embed.ln", spec.encoder->embedding_norm);
+  }
   if (spec.state_input) {
     walk.norm("embedding_norm", spec.state_input->embedding_norm);
     walk.norm("state_norm", spec.state_input->state_norm);
@@ -31,6 +36,13 @@ Inventory take_inventory(const ModelSpec& spec) {
   walk.stack(spec.stack);
 
   walk.stage("head");
+  if (spec.encoder) {
+    if (const ScoringHead* head = pointer_to(spec.encoder->scoring)) {
+      walk.projection({{"pooler", "pooler", pointer_to(head->hidden)}});
+      walk.projection({{"classifier", "classifier", &head->scores}});
+    }
+    return std::move(walk).finish();
+  }
   walk.norm("ln_final", spec.final_norm, kFinalNormPoints);
   walk.projection({{"unembed", "head", pointer_to(spec.head)}});
   if (!spec.head) walk.alias("unembed", spec.embedding);
@@ -43,12 +55,17 @@ Inventory take_inventory(const ModelSpec& spec) {
 }
 
 ModelShape shape_of(const ModelSpec& spec) {
-  ModelShape shape{.family = spec.family,
-                   .layers = spec.layer_count(),
-                   .width = spec.width(),
-                   .vocabulary = spec.vocabulary(),
-                   .trained_context = spec.trained_context};
-  for (const LayerInventory& layer : take_inventory(spec).layers) {
+  ModelShape shape = shape_of(take_inventory(spec));
+  shape.family = spec.family;
+  shape.width = spec.width();
+  shape.vocabulary = spec.vocabulary();
+  shape.trained_context = spec.trained_context;
+  return shape;
+}
+
+ModelShape shape_of(const Inventory& inventory) {
+  ModelShape shape{.layers = std::ssize(inventory.layers)};
+  for (const LayerInventory& layer : inventory.layers) {
     if (shape.mlp_width == 0) shape.mlp_width = layer.mlp_width;
     if (shape.heads > 0 || !layer.kv_cache) continue;
     shape.heads = layer.kv_cache->heads;

@@ -117,6 +117,10 @@ struct Inventory {
 Inventory take_inventory(const ModelSpec& spec);
 
 ModelShape shape_of(const ModelSpec& spec);
+
+/// The sizes that the layers show.
+ModelShape shape_of(const Inventory& inventory);
+
 ModelTraits traits_of(const ModelSpec& spec, const Inventory& inventory);
 
 }  // namespace bitlens

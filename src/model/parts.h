@@ -28,6 +28,27 @@ struct NormSpec {
   int64_t groups = 1;  ///< Each of so many equal parts has its own divisor.
 };
 
+/// A few numbers for each channel, stored as `[channels, depth]` and held as f32 `[depth,
+/// channels]`.
+struct ArraySpec {
+  ModuleName name;
+  int64_t channels = 1;
+  int64_t depth = 1;
+  bool has_bias = false;
+  /// It stands for −exp(w), which GGUF's converter has computed already.
+  bool is_log_decay = false;
+  bool gguf_may_omit = false;  ///< It is then all ones.
+  /// If the tensor holds several arrays: how many channels it has, and where this array's start.
+  int64_t fused_channels = 0;
+  int64_t first_channel = 0;
+};
+
+/// Two stored numbers, between which values are held.
+struct LimitsSpec {
+  ArraySpec low;
+  ArraySpec high;
+};
+
 /// A matrix `[rows, columns]`: an embedding table, or one plane of a projection.
 struct LinearSpec {
   ModuleName name;
@@ -44,22 +65,24 @@ struct LinearSpec {
   int64_t fused_heads = 1;
   bool gguf_keeps_turns = false;  ///< Its converter has not sorted this module's planes.
   int64_t stacked = 1;            ///< It may be stored as `[stacked, rows / stacked, columns]`.
+  bool is_kernel = false;  ///< Of a convolution: its columns may be stored as several dimensions.
+  std::optional<LimitsSpec> input_limits;
+  std::optional<LimitsSpec> output_limits;
 };
 
-/// A few numbers for each channel, stored as `[channels, depth]` and held as f32 `[depth,
-/// channels]`.
-struct ArraySpec {
-  ModuleName name;
-  int64_t channels = 1;
-  int64_t depth = 1;
-  bool has_bias = false;
-  /// It stands for −exp(w), which GGUF's converter has computed already.
-  bool is_log_decay = false;
-  bool gguf_may_omit = false;  ///< It is then all ones.
-  /// If the tensor holds several arrays: how many channels it has, and where this array's start.
-  int64_t fused_channels = 0;
-  int64_t first_channel = 0;
+/// A place in a picture, in patches or in tokens.
+struct GridCell {
+  int64_t row = 0;
+  int64_t column = 0;
 };
+
+struct GridSize {
+  int64_t rows = 0;
+  int64_t columns = 0;
+};
+
+/// What is added to a token's position, for one pair of RoPE: nothing, or a part of its GridCell.
+enum class RopeAxis : uint8_t { sequence, row, column };
 
 /// Rotary position encoding: pair i of a head turns by position · frequencies[i].
 struct RopeSpec {
@@ -78,6 +101,9 @@ struct RopeSpec {
   /// What the config calls the scaling that went into the above, and its factor, for writers.
   std::string scaling;
   float factor = 1;
+
+  std::vector<RopeAxis> axes;  ///< For each pair. Empty: all go by the sequence.
+  int64_t parts = 1;           ///< Each of so many equal parts of a head pairs its own elements.
 
   bool operator==(const RopeSpec&) const = default;
 };

@@ -14,6 +14,11 @@ std::vector<float> dynamic_frequencies(const RopeSpec& rope, int64_t length) {
   return rope_frequencies(static_cast<float>(rope.base * growth), std::ssize(rope.frequencies));
 }
 
+int64_t offset_along(RopeAxis axis, const GridCell& cell) {
+  if (axis == RopeAxis::sequence) return 0;
+  return axis == RopeAxis::row ? cell.row : cell.column;
+}
+
 }  // namespace
 
 std::vector<float> rope_frequencies(float base, int64_t pairs) {
@@ -26,7 +31,7 @@ std::vector<float> rope_frequencies(float base, int64_t pairs) {
 }
 
 std::vector<float> tabulate_rotations(const RopeSpec& rope, std::span<const int64_t> positions,
-                                      bool is_long) {
+                                      bool is_long, std::span<const GridCell> cells) {
   const std::vector<float>& fixed =
       is_long && !rope.long_frequencies.empty() ? rope.long_frequencies : rope.frequencies;
   const int64_t pairs = std::ssize(fixed);
@@ -38,7 +43,9 @@ std::vector<float> tabulate_rotations(const RopeSpec& rope, std::span<const int6
       dynamic = dynamic_frequencies(rope, position + 1);
     const std::vector<float>& frequencies = dynamic.empty() ? fixed : dynamic;
     for (int64_t pair = 0; pair < pairs; ++pair) {
-      const float angle = static_cast<float>(position) * frequencies[pair];
+      const bool has_cell = !cells.empty() && !rope.axes.empty();
+      const int64_t offset = has_cell ? offset_along(rope.axes[pair], cells[row]) : 0;
+      const float angle = static_cast<float>(position + offset) * frequencies[pair];
       table[2 * row * pairs + pair] = std::cos(angle) * rope.magnitude;
       table[(2 * row + 1) * pairs + pair] = std::sin(angle) * rope.magnitude;
     }

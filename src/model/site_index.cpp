@@ -10,10 +10,12 @@
 
 namespace bitlens {
 
-SiteIndex::SiteIndex(const ModelSpec& spec) : family_(spec.family) {
-  for (const PlacedPoint& placed : take_inventory(spec).points) {
-    const std::string prefix =
-        placed.layer == kNoLayer ? "" : fmt::format("blocks.{}.", placed.layer);
+SiteIndex::SiteIndex(const Inventory& inventory, std::string family, std::string_view start)
+    : family_(std::move(family)) {
+  for (const PlacedPoint& placed : inventory.points) {
+    const std::string prefix = placed.layer == kNoLayer
+                                   ? std::string(start)
+                                   : fmt::format("{}blocks.{}.", start, placed.layer);
     for (int64_t expert = 0; expert < std::max<int64_t>(placed.experts, 1); ++expert) {
       const std::string& name =
           names_.emplace_back(prefix + fmt::format(fmt::runtime(placed.point.name), expert));

@@ -23,7 +23,10 @@ struct Site {
 /// The sites of a model, by TransformerLens's names, such as "blocks.3.attn.hook_z".
 class SiteIndex {
  public:
-  explicit SiteIndex(const ModelSpec& spec);
+  explicit SiteIndex(const ModelSpec& spec) : SiteIndex(take_inventory(spec), spec.family, "") {}
+
+  /// Every name starts with `start`.
+  SiteIndex(const Inventory& inventory, std::string family, std::string_view start);
 
   /// In the order of a pass.
   std::vector<std::string> names(const HookOptions& options) const;

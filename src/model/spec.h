@@ -21,6 +21,7 @@ struct Branch {
   /// It reads the residual as the branch before it did, and without a norm shares that one's.
   bool is_parallel = false;
   float factor = 1;
+  std::optional<NormSpec> sum_norm;  ///< Of the new residual, as in BERT. It has `norm`'s hooks.
 };
 
 struct LayerSpec {
@@ -75,9 +76,35 @@ struct StateInput {
   LinearSpec projection;
 };
 
-/// A decoder: an embedding, a stack and a head.
-struct ModelSpec {
+/// What a classifier makes of a token: scores(f(hidden(x))), where f is tanh or ReLU.
+struct ScoringHead {
+  std::optional<LinearSpec> hidden;
+  bool uses_relu = false;
+  LinearSpec scores;  ///< `[labels, width]`
+};
+
+/// What a model such as BERT has, whose tokens all see each other. It has no final norm or head.
+struct EncoderParts {
+  std::optional<LinearSpec> token_types;  ///< A row for each text of a pair.
+  NormSpec embedding_norm;
+  int64_t first_position = 0;
+  int64_t pair_separators = 1;  ///< How many closing tokens stand between the texts of a pair.
+  std::optional<ScoringHead> scoring;
+};
+
+/// How a checkpoint's tensors are matched with the parts of a spec.
+struct TensorRules {
   std::string family;
+  /// Endings of the names of tensors that a checkpoint may hold, but that are not weights.
+  std::vector<std::string> ignored_tensors;
+  /// Starts of the names of tensors that the pass does not use, such as a draft head's.
+  std::vector<std::string> ignored_prefixes;
+  /// Words between the dots of tensor names, and the words of this spec that they stand for.
+  std::map<std::string, std::string, std::less<>> synonyms;
+};
+
+/// A decoder: an embedding, a stack and a head.
+struct ModelSpec : TensorRules {
   int64_t trained_context = 0;
   LinearSpec embedding;  ///< `[vocabulary, width]`
   float embedding_scale = 1;
@@ -94,13 +121,11 @@ struct ModelSpec {
   /// `state_input`, and this one's embedding and head.
   std::shared_ptr<const ModelSpec> draft_head;
   std::optional<StateInput> state_input;
+  std::optional<EncoderParts> encoder;
 
-  /// Endings of the names of tensors that a checkpoint may hold, but that are not weights.
-  std::vector<std::string> ignored_tensors;
-  /// Starts of the names of tensors that the pass does not use, such as a draft head's.
-  std::vector<std::string> ignored_prefixes;
-  /// Words between the dots of tensor names, and the words of this spec that they stand for.
-  std::map<std::string, std::string, std::less<>> synonyms;
+  /// A tile's tokens attend to each other both ways, and so must run in one step.
+  bool sees_tiles_both_ways = false;
+  Token image_filler = 0;  ///< The id that Lookup::id reads for a picture's token.
 
   int64_t width() const { return embedding.columns; }
   int64_t vocabulary() const { return embedding.rows; }

@@ -10,7 +10,7 @@
 namespace bitlens {
 namespace {
 
-std::string replace_synonyms(std::string_view name, const ModelSpec& spec) {
+std::string replace_synonyms(std::string_view name, const TensorRules& spec) {
   const size_t dot = name.find('.');
   const auto synonym = spec.synonyms.find(name.substr(0, dot));
   const std::string first =
@@ -32,8 +32,8 @@ bool is_empty_bias(const StoredTensor& tensor) {
 
 }  // namespace
 
-TensorPool::TensorPool(const ModelSpec& spec, const Checkpoint& checkpoint)
-    : spec_(spec), is_gguf_(checkpoint.naming == Checkpoint::Naming::gguf) {
+TensorPool::TensorPool(TensorRules rules, const Checkpoint& checkpoint)
+    : rules_(std::move(rules)), is_gguf_(checkpoint.naming == Checkpoint::Naming::gguf) {
   constexpr size_t kLongestName = 512;
   int64_t skipped = 0;
   for (const auto& [name, tensor] : checkpoint.tensors) {
@@ -41,16 +41,17 @@ TensorPool::TensorPool(const ModelSpec& spec, const Checkpoint& checkpoint)
     const auto starts_name = [whole = std::string_view(name)](const std::string& start) {
       return whole.starts_with(start);
     };
-    if (std::ranges::any_of(spec.ignored_prefixes, starts_name)) continue;
+    if (std::ranges::any_of(rules_.ignored_prefixes, starts_name)) continue;
     if (checkpoint.encoder_prefixes.contains(std::string_view(name).substr(0, name.find('.')))) {
       ++skipped;
-    } else if (const auto [place, is_new] = tensors_.emplace(replace_synonyms(name, spec), tensor);
+    } else if (const auto [place, is_new] =
+                   tensors_.emplace(replace_synonyms(name, rules_), tensor);
                !is_new) {
       fail("tensors {} and {} name one weight", tensor.name, place->second.name);
     }
   }
   if (skipped > 0)
-    log(LogLevel::info, "skipping {} vision and audio tensors: only text is run", skipped);
+    log(LogLevel::info, "skipping {} vision and audio tensors until a picture comes", skipped);
   unstack_experts(tensors_);
 }
 
@@ -79,14 +80,12 @@ void TensorPool::check_all_taken() const {
     const std::string& name = entry.first;
     const StoredTensor& tensor = entry.second;
     const auto ends_name = [&](const std::string& ending) { return name.ends_with(ending); };
-    // Some writers store a tied head a second time.
-    const bool repeats_embedding = !spec_.head && name.starts_with("lm_head.");
-    if (taken_.contains(&tensor) || repeats_embedding ||
-        std::ranges::any_of(spec_.ignored_tensors, ends_name) || is_empty_bias(tensor)) {
+    if (taken_.contains(&tensor) || std::ranges::any_of(rules_.ignored_tensors, ends_name) ||
+        is_empty_bias(tensor)) {
       continue;
     }
     fail("tensor {} {} is not part of a {} model with these settings", tensor.name,
-         shape_text(tensor.shape), spec_.family);
+         shape_text(tensor.shape), rules_.family);
   }
 }
 

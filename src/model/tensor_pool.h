@@ -7,10 +7,10 @@
 
 namespace bitlens {
 
-/// The text decoder's tensors, under the names that a spec has for them, and which have been taken.
+/// A checkpoint's tensors, under the names that a spec has for them, and which have been taken.
 class TensorPool {
  public:
-  TensorPool(const ModelSpec& spec, const Checkpoint& checkpoint);
+  TensorPool(TensorRules rules, const Checkpoint& checkpoint);
 
   /// Null if there is none. A parameter that belongs to no module is found without ".weight".
   const StoredTensor* find(const ModuleName& name, std::string_view suffix) const;
@@ -27,7 +27,7 @@ class TensorPool {
     return is_gguf_ ? name.gguf : name.transformers;
   }
 
-  const ModelSpec& spec_;
+  TensorRules rules_;
   bool is_gguf_;
   StoredTensors tensors_;
   std::set<const StoredTensor*> taken_;

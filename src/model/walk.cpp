@@ -24,6 +24,11 @@ void Walk::add_projection(std::span<const Plane> planes, double share, std::stri
     if (plane.linear == nullptr) continue;
     projection.planes.push_back({plane.role, plane.linear});
     alias(fmt::format("{}{}", within, plane.module), *plane.linear);
+    for (const LimitsSpec* limits :
+         {pointer_to(plane.linear->input_limits), pointer_to(plane.linear->output_limits)}) {
+      if (limits != nullptr)
+        found_.arrays.insert(found_.arrays.end(), {&limits->low, &limits->high});
+    }
   }
   if (!projection.planes.empty())
     (within.empty() ? found_.projections : routed_).push_back(std::move(projection));
@@ -139,6 +144,7 @@ void Walk::branch(const Branch& branch) {
   routed_.clear();
   norm(names.post_norm, branch.post_norm, names.post_norm_points);
   points({names.output});
+  norm(names.norm, branch.sum_norm, names.norm_points);
 }
 
 void Walk::stack(const StackSpec& stack) {

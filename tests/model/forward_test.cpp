@@ -102,9 +102,11 @@ TEST(Segments, TakeEmbeddingsInPlaceOfIds) {
   for (const Token token : pinned.tokens)
     embeddings.insert(embeddings.end(), table.begin() + token * width,
                       table.begin() + (token + 1) * width);
+  const Array level{{pinned.length(), width}, embeddings};
+  const GivenEmbeddings given{0, {&level, 1}};
   Runner runner = pinned.runner(pinned.length());
-  const Array found =
-      runner.run({.tokens = pinned.length(), .outputs = pinned.length(), .embeddings = embeddings});
+  const Array found = runner.run(
+      {.tokens = pinned.length(), .outputs = pinned.length(), .embeddings = {&given, 1}});
   EXPECT_EQ(copy_of(found), runner.feed(pinned.tokens));
 }
 

@@ -59,8 +59,7 @@ Value PlainOps::embed(const LinearSpec& table, Lookup lookup, float factor,
   });
 }
 
-void PlainOps::project_all(const Value& x, std::span<const Target> targets,
-                           std::span<Value> results) {
+void PlainOps::multiply(const Value& x, std::span<const Target> targets, std::span<Value> results) {
   for (size_t index = 0; index < targets.size(); ++index) {
     const LinearSpec& linear = *targets[index].linear;
     const StoredModule& module = weights_.linears.at(&linear);
@@ -90,8 +89,32 @@ Value PlainOps::project_transposed(const Value& x, const LinearSpec& linear) {
   });
 }
 
-Value PlainOps::merge_heads(const Value& x, const LinearSpec& linear, const HookPoint& /*shares*/) {
-  return project(x, linear);
+Value PlainOps::multiply_heads(const Value& x, const LinearSpec& linear,
+                               const HookPoint& /*shares*/) {
+  const Target target(linear);
+  Value merged;
+  multiply(x, {&target, 1}, {&merged, 1});
+  return merged;
+}
+
+Value PlainOps::spread(const ArraySpec& array, const Value& /*like*/) {
+  return tabulate(array.channels, 0, [&](int64_t /*token*/, int64_t column) {
+    return weights_.arrays.at(&array).weight[column];
+  });
+}
+
+Value PlainOps::clamp(Value x, float low, float high) {
+  return tabulate(x.width, x.heads, [&](int64_t token, int64_t column) {
+    return std::clamp(at(x, token, column), low, high);
+  });
+}
+
+Value PlainOps::sample_table(const LinearSpec& /*table*/, const TableSampling& /*sampling*/) {
+  throw std::logic_error("the plain operations run decoders, whose tokens have no grid");
+}
+
+Value PlainOps::join_squares(const Value& /*x*/, int64_t /*side*/) {
+  throw std::logic_error("the plain operations run decoders, whose tokens have no grid");
 }
 
 Value PlainOps::normalize_as(Value x, const NormSpec& norm, const NormPoints& /*points*/,

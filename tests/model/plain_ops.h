@@ -24,14 +24,13 @@ class PlainOps final : public Ops {
   const HookOptions& options() const override { return options_; }
 
   Value embed(const LinearSpec& table, Lookup lookup, float factor, Precision precision) override;
-  void project_all(const Value& x, std::span<const Target> targets,
-                   std::span<Value> results) override;
   Value project_transposed(const Value& x, const LinearSpec& linear) override;
-  Value merge_heads(const Value& x, const LinearSpec& linear, const HookPoint& shares) override;
   float scalar(const ArraySpec& array) override { return weights_.arrays.at(&array).weight[0]; }
+  Value spread(const ArraySpec& array, const Value& like) override;
 
   Value add(Value sum, const Value& addend) override;
   Value soft_cap(Value x, float factor, float cap) override;
+  Value clamp(Value x, float low, float high) override;
   Value scale_tokens(Value x, const Value& factors) override;
   Value activate(Nonlinearity f, Value x, const Value& up) override;
   Value slice(const Value& x, int64_t first, int64_t count, Precision precision) override;
@@ -47,6 +46,9 @@ class PlainOps final : public Ops {
              std::string_view state) override;
   Value linear_attention(const LinearAttentionInputs& inputs, std::string_view state) override;
 
+  Value sample_table(const LinearSpec& table, const TableSampling& sampling) override;
+  Value join_squares(const Value& x, int64_t side) override;
+
   Value score_experts(const Value& logits, Gating gating) override;
   Choice choose_experts(const Value& logits, const Value& scores,
                         const RoutingSpec& routing) override;
@@ -58,6 +60,8 @@ class PlainOps final : public Ops {
   Value unembed(const Value& x, const LinearSpec& head) override { return project(x, head); }
 
  private:
+  void multiply(const Value& x, std::span<const Target> targets, std::span<Value> results) override;
+  Value multiply_heads(const Value& x, const LinearSpec& linear, const HookPoint& shares) override;
   Value normalize_as(Value x, const NormSpec& norm, const NormPoints& points,
                      Precision precision) override;
 

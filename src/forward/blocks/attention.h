@@ -57,6 +57,7 @@ struct AttentionBlock {
   int64_t growth_period = 1;
   std::optional<ArraySpec> sinks;  ///< A score for each head that joins its softmax.
   std::optional<LinearSpec> gate;  ///< The heads' outputs are multiplied by its sigmoid.
+  bool is_always_causal = false;   ///< Even within a picture that other layers see both ways.
 
   Value run(Ops& ops, const BlockInput& input) const {
     auto [queries, keys, values] = project_heads(ops, input);
@@ -83,7 +84,8 @@ struct AttentionBlock {
       });
       queries = ops.scale_tokens(std::move(queries), factors);
     }
-    Value z = ops.attend(queries, keys, values, {scale, cap, window, pointer_to(sinks)}, kWeights);
+    Value z = ops.attend(queries, keys, values,
+                         {scale, cap, window, pointer_to(sinks), is_always_causal}, kWeights);
     ops.hook(kZ, z);
     if (gate) {
       auto [logits] = ops.project(input.normalized, {{*gate, Precision::activation, head_width}});

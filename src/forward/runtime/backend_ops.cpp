@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "forward/runtime/image_operations.h"
 #include "forward/runtime/sequence_operations.h"
 #include "forward/runtime/split_operations.h"
 #include "model/rotations.h"
@@ -54,11 +55,11 @@ void BackendOps::enter_layer(int64_t layer) {
   if (check_interrupt) check_interrupt();
 }
 
-Value BackendOps::load_residual(std::span<const float> values) {
+Value BackendOps::load(std::span<const float> values, Precision precision) {
   const int64_t rows = step_.rows.count();
-  Value residual = values_.make(step_.model.residual_dtype, rows, std::ssize(values) / rows);
-  backend_.write(values.data(), values_.read(residual));
-  return residual;
+  Value x = values_.make(values_.dtype_of(precision), rows, std::ssize(values) / rows);
+  backend_.write(values.data(), values_.read(x));
+  return x;
 }
 
 Value BackendOps::select_outputs(const Value& x, int64_t first, int64_t count) {
@@ -75,15 +76,15 @@ Array BackendOps::fetch(const Value& x) {
 Value BackendOps::embed(const LinearSpec& table, Lookup lookup, float factor, Precision precision) {
   Value result = values_.make(values_.dtype_of(precision), step_.rows.count(), table.columns);
   const Tensor& rows = values_.read(result);
-  const auto is_given = [&](const Segment& segment) {
-    return lookup == Lookup::input && !segment.embeddings.empty();
-  };
   std::vector<Token> ids;
   for (const PlacedSegment& segment : step_.rows.live()) {
     if (lookup == Lookup::position) {
       for (const int64_t position : segment.token_positions())
         ids.push_back(static_cast<Token>(position));
-    } else if (is_given(segment)) {
+    } else if (lookup == Lookup::type) {
+      for (int64_t index = segment.first; index < segment.first + segment.tokens; ++index)
+        ids.push_back(segment.second_text && index >= *segment.second_text ? 1 : 0);
+    } else if (lookup == Lookup::input && segment.ids.empty() && !segment.embeddings.empty()) {
       ids.resize(ids.size() + segment.tokens);
     } else {
       if (std::ssize(segment.ids) != segment.tokens) fail("this model needs the id of every token");
@@ -92,9 +93,7 @@ Value BackendOps::embed(const LinearSpec& table, Lookup lookup, float factor, Pr
   }
   backend_.embed(weights_.matrix(table), ids, rows);
   if (factor != 1) backend_.scale(rows, factor, 0);
-  for (const PlacedSegment& segment : step_.rows.live()) {
-    if (is_given(segment)) backend_.write(segment.embeddings.data(), segment.rows_of(rows));
-  }
+  if (lookup == Lookup::input) insert_given_embeddings(step_, rows);
   if (precision == Precision::residual) values_.centre_write(rows);
   if (lookup != Lookup::position) return result;
   for (const PlacedSegment& segment : step_.rows.live()) {
@@ -104,8 +103,8 @@ Value BackendOps::embed(const LinearSpec& table, Lookup lookup, float factor, Pr
   return result;
 }
 
-void BackendOps::project_all(const Value& x, std::span<const Target> targets,
-                             std::span<Value> results) {
+void BackendOps::multiply(const Value& x, std::span<const Target> targets,
+                          std::span<Value> results) {
   values_.defer_products(x, targets, results);
 }
 
@@ -118,8 +117,11 @@ Value BackendOps::project_transposed(const Value& x, const LinearSpec& linear) {
   return product;
 }
 
-Value BackendOps::merge_heads(const Value& x, const LinearSpec& linear, const HookPoint& shares) {
-  Value merged = project({x.storage, x.columns()}, linear, Precision::residual);
+Value BackendOps::multiply_heads(const Value& x, const LinearSpec& linear,
+                                 const HookPoint& shares) {
+  const Target target(linear, Precision::residual);
+  Value merged;
+  multiply({x.storage, x.columns()}, {&target, 1}, {&merged, 1});
   if (is_hooked(shares)) offer_head_shares(step_, x, linear, shares, merged);
   return merged;
 }
@@ -164,6 +166,26 @@ Value BackendOps::add(Value sum, const Value& addend) {
 Value BackendOps::soft_cap(Value x, float factor, float cap) {
   backend_.scale(values_.overwrite(x), factor, cap);
   return x;
+}
+
+Value BackendOps::clamp(Value x, float low, float high) {
+  backend_.clamp(values_.overwrite(x), low, high);
+  return x;
+}
+
+Value BackendOps::spread(const ArraySpec& array, const Value& like) {
+  Value rows = values_.make(DType::f32, values_.read(like).rows, array.channels);
+  backend_.repeat_rows(view_of_floats(weights_.array(array).values, array.channels),
+                       values_.read(rows));
+  return rows;
+}
+
+Value BackendOps::sample_table(const LinearSpec& table, const TableSampling& sampling) {
+  return sample_table_by_patch(step_, table, sampling);
+}
+
+Value BackendOps::join_squares(const Value& x, int64_t side) {
+  return join_squares_by_tile(step_, x, side);
 }
 
 Value BackendOps::scale_tokens(Value x, const Value& factors) {
@@ -214,6 +236,7 @@ Value BackendOps::repeat_heads(const Value& x, int64_t heads, Precision precisio
 }
 
 Value BackendOps::steer(Value residual, int64_t layers_done) {
+  add_deep_embeddings(step_, residual, layers_done);
   for (const PlacedSegment& segment : step_.rows.live()) {
     const Tensor* direction =
         segment.steering != nullptr ? segment.steering->after(layers_done) : nullptr;
@@ -225,25 +248,43 @@ Value BackendOps::steer(Value residual, int64_t layers_done) {
   return residual;
 }
 
-const Tensor& BackendOps::rotation_table(const RopeSpec& rope) {
-  for (const auto& [known, table] : rotation_tables_) {
-    if (*known == rope) return values_.read(table);
+const BackendOps::RotationTables& BackendOps::rotation_tables(const RopeSpec& rope) {
+  for (const auto& [known, tables] : rotation_tables_) {
+    if (*known == rope) return tables;
   }
   std::vector<float> all;
   for (const PlacedSegment& segment : step_.rows.live()) {
     const std::vector<float> own =
-        tabulate_rotations(rope, segment.token_positions(), segment.has_long_rope);
+        tabulate_rotations(rope, segment.token_positions(), segment.has_long_rope, segment.cells);
     all.insert(all.end(), own.begin(), own.end());
   }
-  const Value table =
-      values_.make(DType::f32, step_.rows.count(), 2 * std::ssize(rope.frequencies));
-  backend_.write(all.data(), values_.read(table));
-  return values_.read(rotation_tables_.emplace_back(&rope, table).second);
+  Value whole = load(all, Precision::f32);
+  if (rope.parts == 1) return rotation_tables_.emplace_back(&rope, RotationTables{whole}).second;
+  RotationTables tables;
+  const int64_t pairs = std::ssize(rope.frequencies) / rope.parts;
+  for (int64_t first = 0; first < whole.width / 2; first += pairs) {
+    tables.push_back(join(slice(whole, first, pairs, Precision::f32),
+                          slice(whole, whole.width / 2 + first, pairs, Precision::f32)));
+  }
+  return rotation_tables_.emplace_back(&rope, std::move(tables)).second;
 }
 
 Value BackendOps::rotate(Value x, const RopeSpec& rope) {
   const Tensor& heads = values_.overwrite(x);
-  backend_.rotate(heads, x.width, rotation_table(rope), rope.pairing);
+  if (heads.rows == 0) return x;
+  const RotationTables& tables = rotation_tables(rope);
+  if (rope.parts == 1) {
+    backend_.rotate(heads, x.width, values_.read(tables[0]), rope.pairing);
+    return x;
+  }
+  const Tensor rows = heads.with_columns(x.width);
+  const BufferPool::Loan part = step_.pool.take(heads.dtype, rows.rows, x.width / rope.parts);
+  for (int64_t index = 0; index < rope.parts; ++index) {
+    backend_.copy_columns(rows, index * part.columns, part);
+    backend_.rotate(part.with_columns(heads.columns / rope.parts), part.columns,
+                    values_.read(tables[index]), rope.pairing);
+    backend_.insert_columns(part, rows, index * part.columns);
+  }
   return x;
 }
 

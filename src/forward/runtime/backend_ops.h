@@ -19,8 +19,8 @@ class BackendOps final : public Ops {
   /// Ends a step. From here on, values have the rows of each segment's outputs.
   void end_step();
 
-  /// A residual from the host, with a row for each token of the step.
-  Value load_residual(std::span<const float> values);
+  /// Values from the host, with a row for each token of the step.
+  Value load(std::span<const float> values, Precision precision);
 
   /// Starts on `count` of the outputs of a step that has ended, and returns their part of `x`.
   Value select_outputs(const Value& x, int64_t first, int64_t count);
@@ -40,14 +40,13 @@ class BackendOps final : public Ops {
   const HookOptions& options() const override { return options_; }
 
   Value embed(const LinearSpec& table, Lookup lookup, float factor, Precision precision) override;
-  void project_all(const Value& x, std::span<const Target> targets,
-                   std::span<Value> results) override;
   Value project_transposed(const Value& x, const LinearSpec& linear) override;
-  Value merge_heads(const Value& x, const LinearSpec& linear, const HookPoint& shares) override;
   float scalar(const ArraySpec& array) override { return weights_.array(array).first; }
+  Value spread(const ArraySpec& array, const Value& like) override;
 
   Value add(Value sum, const Value& addend) override;
   Value soft_cap(Value x, float factor, float cap) override;
+  Value clamp(Value x, float low, float high) override;
   Value scale_tokens(Value x, const Value& factors) override;
   Value activate(Nonlinearity f, Value x, const Value& up) override;
   Value slice(const Value& x, int64_t first, int64_t count, Precision precision) override;
@@ -63,6 +62,9 @@ class BackendOps final : public Ops {
              std::string_view state) override;
   Value linear_attention(const LinearAttentionInputs& inputs, std::string_view state) override;
 
+  Value sample_table(const LinearSpec& table, const TableSampling& sampling) override;
+  Value join_squares(const Value& x, int64_t side) override;
+
   Value score_experts(const Value& logits, Gating gating) override;
   Choice choose_experts(const Value& logits, const Value& scores,
                         const RoutingSpec& routing) override;
@@ -74,14 +76,19 @@ class BackendOps final : public Ops {
   Value unembed(const Value& x, const LinearSpec& head) override;
 
  private:
+  /// RoPE's cosines and sines for the live rows, for each of RopeSpec::parts.
+  using RotationTables = std::vector<Value>;
+
+  void multiply(const Value& x, std::span<const Target> targets, std::span<Value> results) override;
+  Value multiply_heads(const Value& x, const LinearSpec& linear, const HookPoint& shares) override;
   Value normalize_as(Value x, const NormSpec& norm, const NormPoints& points,
                      Precision precision) override;
 
   /// Drops the tokens that need not go on, if this is the model's last state.
   void after_writing(const StateId& state);
 
-  /// RoPE's cosines and sines for the live rows, computed once for all the layers that share them.
-  const Tensor& rotation_table(const RopeSpec& rope);
+  /// They are computed once for all the layers that share them.
+  const RotationTables& rotation_tables(const RopeSpec& rope);
 
   StepContext step_;
   Backend& backend_;
@@ -89,7 +96,7 @@ class BackendOps final : public Ops {
   ValueStore& values_ = step_.values;
   HookOptions options_;
   bool may_drop_rows_ = false;
-  std::vector<std::pair<const RopeSpec*, Value>> rotation_tables_;
+  std::vector<std::pair<const RopeSpec*, RotationTables>> rotation_tables_;
 };
 
 }  // namespace bitlens

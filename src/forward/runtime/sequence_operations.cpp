@@ -28,7 +28,7 @@ void for_each_attention(StepContext& step, const AttentionTensors& tensors,
                    .window = settings.window,
                    .cap = settings.cap,
                    .key_mask = live.resident_mask,
-                   .last_keys = live.resident_last_visible,
+                   .last_keys = settings.is_always_causal ? nullptr : live.resident_last_visible,
                    .sinks = settings.sinks != nullptr
                                 ? step.model.weights.array(*settings.sinks).values
                                 : nullptr},

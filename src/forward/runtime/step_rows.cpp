@@ -64,7 +64,8 @@ void StepRows::begin(std::span<const Segment> segments) {
 }
 
 void StepRows::drop_all_but_outputs() {
-  if (has_dropped_) return;
+  const auto keeps_all = [](const Segment& segment) { return segment.outputs == segment.tokens; };
+  if (has_dropped_ || std::ranges::all_of(whole_, keeps_all)) return;
   has_dropped_ = true;
   outputs_ = whole_;
   for (PlacedSegment& segment : outputs_) {
@@ -72,6 +73,7 @@ void StepRows::drop_all_but_outputs() {
     segment.first += dropped;
     segment.tokens = segment.outputs;
     if (!segment.ids.empty()) segment.ids = segment.ids.subspan(dropped);
+    if (!segment.cells.empty()) segment.cells = segment.cells.subspan(dropped);
     if (segment.resident_last_visible != nullptr) segment.resident_last_visible += dropped;
   }
   number_rows(outputs_);
