@@ -1,2 +1,2 @@
-bitlens_layer(families FOLDERS gguf USES bitlens_encodings bitlens_checkpoint bitlens_model
-                                        bitlens_forward)
+bitlens_layer(families FOLDERS gguf towers
+              USES bitlens_encodings bitlens_checkpoint bitlens_image bitlens_model bitlens_forward)

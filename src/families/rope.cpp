@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "base/error.h"
+#include "forward/blocks/attention.h"
 #include "model/rotations.h"
 
 namespace bitlens {
@@ -155,6 +156,21 @@ RopeSpec describe_rope(const Config& config, int64_t head_width, bool is_local) 
         type);
   }
   return rope;
+}
+
+void interleave_rope_axes(const Config& config, const std::vector<double>& usual, ModelSpec& spec) {
+  const Config settings = config.section("rope_scaling").over(config.section("rope_parameters"));
+  const std::vector<double> sections =
+      settings.has("mrope_section") ? settings.numbers("mrope_section") : usual;
+  if (sections.size() < 3) settings.find("mrope_section").expected("three numbers");
+  for (LayerSpec& layer : spec.stack.layers) {
+    if (layer.find<AttentionBlock>() == nullptr) continue;
+    RopeSpec& rope = *layer.get<AttentionBlock>().rope;
+    for (size_t pair = 0; pair < rope.frequencies.size(); ++pair) {
+      const bool is_within = static_cast<double>(pair) < 3 * sections[pair % 3];
+      rope.axes.push_back(is_within ? static_cast<RopeAxis>(pair % 3) : RopeAxis::sequence);
+    }
+  }
 }
 
 Config with_default_rope(const Config& config, std::string_view parameters) {
