@@ -17,7 +17,7 @@ ModelSpec describe_gemma3(const Config& given) {
     "max_position_embeddings": 131072, "rope_theta": 1e6, "query_pre_attn_scalar": 256,
     "sliding_window": 4096, "sliding_window_pattern": 6})");
   const bool has_bias = config.flag("attention_bias", false);
-  return stack_gemma_layers(config, gemma_norm(config), [&](const LayerParts& parts) {
+  ModelSpec spec = stack_gemma_layers(config, gemma_norm(config), [&](const LayerParts& parts) {
     const bool slides =
         parts.slides((parts.index + 1) % config.size("sliding_window_pattern") != 0);
     LayerSpec layer = gemma_sandwich_layer(parts, {.qkv_bias = has_bias,
@@ -29,6 +29,8 @@ ModelSpec describe_gemma3(const Config& given) {
         static_cast<float>(1 / std::sqrt(config.positive("query_pre_attn_scalar")));
     return layer;
   });
+  spec.sees_tiles_both_ways = true;
+  return spec;
 }
 
 /// Ollama's converter drops the linear scaling of the 4B, 12B and 27B models. Its first version

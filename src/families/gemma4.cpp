@@ -58,6 +58,7 @@ LayerSpec gemma4_layer(LayerParts parts, int64_t first_shared, int64_t own_width
                                                  .has_local_rope = slides});
   AttentionBlock& attention = layer.get<AttentionBlock>();
   attention.scale = 1;
+  attention.is_always_causal = !slides;
   attention.v_norm = attention.k_norm;
   attention.v_norm->has_gain = false;
   if (!slides && config.flag("attention_k_eq_v", false)) attention.v.reset();
@@ -114,6 +115,9 @@ ModelSpec describe_gemma4(const Config& given) {
     return gemma4_layer(parts, first_shared, own_width);
   });
   for (int64_t layer = first_shared; layer < layers; ++layer) share_keys(spec, layer, first_shared);
+  spec.sees_tiles_both_ways = config.is_text("use_bidirectional_attention");
+  spec.image_filler = static_cast<Token>(config.find("pad_token_id").integer(-1, INT32_MAX, 0));
+  if (spec.image_filler < 0 || spec.image_filler >= spec.vocabulary()) spec.image_filler = 0;
 
   if (own_width > 0) {
     spec.side_input =
@@ -147,6 +151,9 @@ void complete_gemma4_config(Json& config, const StoredTensors& tensors) {
     if (has("attn_k") && !has("attn_v")) config["attention_k_eq_v"] = true;
     if (has("ffn_gate_inp")) config["enable_moe_block"] = true;
   }
+  // No key says so, but only the models with an input for each layer see a picture causally.
+  if (read.integer("hidden_size_per_layer_input", 0) == 0)
+    config["use_bidirectional_attention"] = "vision";
   config["top_k_experts"] = config["num_experts_per_tok"];
 }
 

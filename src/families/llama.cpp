@@ -29,6 +29,7 @@ std::vector<RopeDivisors> llama3_divisors(const ModelOutline& model) {
 
 Family llama_family() {
   Family family{"llama", describe_llama};
+  family.wrappers = {.prefixes = {"text_model."}, .encoders = {"connector"}};  // SmolVLM's
   family.gguf.permutes_qk = true;
   family.gguf.restate = [](GgufContents& file) {
     // Ollama's count of rotated channels is the width over the heads, whatever a head's own width.

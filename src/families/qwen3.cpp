@@ -2,6 +2,7 @@
 
 #include "families/family.h"
 #include "families/qwen.h"
+#include "families/rope.h"
 
 namespace bitlens {
 namespace {
@@ -19,8 +20,10 @@ ModelSpec describe_qwen3(const Config& given) {
 }
 
 ModelSpec describe_qwen3_vl(const Config& config) {
-  return describe_qwen3(
+  ModelSpec spec = describe_qwen3(
       config.with_defaults(R"({"max_position_embeddings": 128000, "rope_theta": 500000})"));
+  interleave_rope_axes(config, {24, 20, 20}, spec);
+  return spec;
 }
 
 }  // namespace
@@ -31,9 +34,8 @@ Family qwen3_vl_family() {
   Family family{"qwen3_vl", describe_qwen3_vl};
   family.wrappers.encoders = {"visual"};
   family.gguf.architecture = "qwen3vl";
-  family.gguf.written_as = "qwen3";  // Only the text decoder is written.
   family.gguf.lends_keys = true;
-  family.gguf.keys = {{"n_deepstack_layers"}};  // It matters only for images.
+  family.gguf.keys = {{"n_deepstack_layers"}};  // The tower has its own count.
   return family;
 }
 

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "families/rope.h"
 #include "forward/blocks/delta_net.h"
 
 namespace bitlens {
@@ -153,15 +154,22 @@ std::shared_ptr<const ModelSpec> describe_draft_head(const ModelSpec& model,
   return head;
 }
 
+ModelSpec with_picture_axes(const Config& config, ModelSpec spec) {
+  interleave_rope_axes(config, {11, 11, 10}, spec);
+  return spec;
+}
+
 ModelSpec describe_qwen3_5(const Config& config) {
-  return stack_delta_layers(config, [](const LayerParts& parts) {
-    return parts.gated_mlp("mlp", "", parts.config.size("intermediate_size"));
-  });
+  return with_picture_axes(config, stack_delta_layers(config, [](const LayerParts& parts) {
+                             return parts.gated_mlp("mlp", "",
+                                                    parts.config.size("intermediate_size"));
+                           }));
 }
 
 ModelSpec describe_qwen3_5_moe(const Config& config) {
-  return stack_delta_layers(
-      config, [](const LayerParts& parts) { return qwen_gated_experts(parts, true); });
+  return with_picture_axes(config, stack_delta_layers(config, [](const LayerParts& parts) {
+                             return qwen_gated_experts(parts, true);
+                           }));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "families/family.h"
 #include "families/qwen.h"
+#include "families/rope.h"
 
 namespace bitlens {
 namespace {
@@ -30,9 +31,11 @@ ModelSpec describe_qwen3_moe(const Config& given) {
 
 ModelSpec describe_qwen3_vl_moe(const Config& config) {
   const Config fixed = Config::parse(R"({"norm_topk_prob": true})");
-  return describe_qwen3_moe(fixed.over(config).with_defaults(R"({
+  ModelSpec spec = describe_qwen3_moe(fixed.over(config).with_defaults(R"({
     "max_position_embeddings": 128000, "rope_theta": 500000,
     "num_experts": 60, "num_experts_per_tok": 4, "moe_intermediate_size": 1408})"));
+  interleave_rope_axes(config, {24, 20, 20}, spec);
+  return spec;
 }
 
 std::string_view why_qwen3_moe_is_unwritable(const ModelOutline& model) {
@@ -55,9 +58,9 @@ Family qwen3_vl_moe_family() {
   Family family{"qwen3_vl_moe", describe_qwen3_vl_moe};
   family.wrappers.encoders = {"visual"};
   family.gguf.architecture = "qwen3vlmoe";
-  family.gguf.written_as = "qwen3moe";  // Only the text decoder is written.
+  family.gguf.why_unwritable = why_qwen3_moe_is_unwritable;
   family.gguf.lends_keys = true;
-  family.gguf.keys = {{"n_deepstack_layers"}};  // It matters only for images.
+  family.gguf.keys = {{"n_deepstack_layers"}};  // The tower has its own count.
   return family;
 }
 

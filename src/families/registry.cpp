@@ -13,9 +13,11 @@
 
 // Each NAME here has a function NAME_family() in its own file.
 #define BITLENS_EACH_FAMILY(APPLY) \
+  APPLY(bert)                      \
   APPLY(cohere2)                   \
   APPLY(cohere2_moe)               \
   APPLY(deepseek_v3)               \
+  APPLY(distilbert)                \
   APPLY(gemma)                     \
   APPLY(gemma2)                    \
   APPLY(gemma3)                    \
@@ -49,8 +51,10 @@
   APPLY(qwen3_next)                \
   APPLY(qwen3_vl)                  \
   APPLY(qwen3_vl_moe)              \
+  APPLY(roberta)                   \
   APPLY(smollm3)                   \
-  APPLY(starcoder2)
+  APPLY(starcoder2)                \
+  APPLY(xlm_roberta)
 
 namespace bitlens {
 

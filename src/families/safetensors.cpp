@@ -69,6 +69,8 @@ Checkpoint translate_safetensors(RawCheckpoint raw) {
       const auto [place, is_new] = checkpoint.tensors.emplace(without_wrappers(name), tensor);
       if (!is_new) fail("tensors {} and {} name one weight", name, place->second.name);
     }
+    if (raw.metadata.value("model_type", Json()).is_string())
+      checkpoint.outer_type = raw.metadata["model_type"].get<std::string>();
     Config& config = checkpoint.config;
     const Family* family =
         config.is_text("model_type") ? find_family(config.text("model_type")) : nullptr;

@@ -26,6 +26,13 @@ bool is_scaled_by_factor(const RopeSpec& rope) {
   return rope.scaling == "linear" || rope.scaling == "yarn";
 }
 
+/// How many pairs turn by each axis of a multimodal RoPE. llama.cpp has room for a fourth.
+GgufValue rope_sections(const ModelOutline& model) {
+  std::vector<int32_t> sections(4);
+  for (const RopeAxis axis : model.rope.axes) ++sections[static_cast<size_t>(axis)];
+  return written_if(!model.rope.axes.empty(), sections);
+}
+
 constexpr GgufKey kCommonKeys[] = {
     {"block_count", "/num_hidden_layers",
      [](const ModelOutline& model) -> GgufValue { return std::ssize(model.layers); }},
@@ -70,6 +77,7 @@ constexpr GgufKey kCommonKeys[] = {
      [](const ModelOutline& model) -> GgufValue {
        return written_if(model.has_rope(), model.rope.base);
      }},
+    {"rope.dimension_sections", "/rope_parameters/mrope_section", rope_sections},
     {"rope.scale_linear", "/rope_parameters/factor"},
     {"rope.scaling.type", "/rope_parameters/rope_type",
      [](const ModelOutline& model) -> GgufValue {
@@ -103,10 +111,10 @@ constexpr GgufKey kCommonKeys[] = {
        return written_if(model.has_experts(), model.expert_width);
      }},
     {"expert_weights_norm", "/norm_topk_prob"},
+    {"pooling_type", "/gguf_pooling"},
 
     // These change nothing in a pass over text, or repeat the shapes of tensors.
     {"rope.scaling.finetuned"},
-    {"rope.dimension_sections"},
     {"leading_dense_block_count"},
     {"expert_shared_feed_forward_length"},
 
