@@ -12,6 +12,7 @@
 
 #include "bitlens/array.h"
 #include "bitlens/hooks.h"
+#include "bitlens/image.h"
 #include "bitlens/model.h"
 
 namespace bitlens {
@@ -56,6 +57,9 @@ struct BatchInput {
   /// The layer to stop before, for an output other than logits.
   std::optional<int64_t> stop_layer;
   Output output = Output::logits;
+  /// Each sequence's pictures, placed from its start, padding included. A tile lies wholly among
+  /// these tokens, or wholly outside them. Empty: there are none.
+  std::span<const std::vector<ImageTile>> tiles;
 };
 
 /// Sequences of one length that run together, each call in one step, so that a hook is called once

@@ -45,6 +45,7 @@ struct GenerateOptions {
   /// Lengths of the prompt that a later one may share, the likeliest first. A model that cannot
   /// rewind keeps snapshots there.
   std::vector<int64_t> boundaries;
+  std::vector<ImageTile> tiles;  ///< The pictures of the prompt, from Vision::place().
 };
 
 struct Generation {

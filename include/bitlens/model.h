@@ -46,6 +46,11 @@ struct LoadOptions {
   KvQuantization kv_quantization = KvQuantization::none;
   /// Also load the checkpoint's multi-token prediction head, if it has one, for DraftOptions.
   bool draft_head = false;
+  /// A GGUF file that holds the model's vision tower. Empty: the model's own tower, or for a GGUF
+  /// model the mmproj file beside it.
+  std::filesystem::path mmproj;
+  /// The most tokens of a picture, which is made smaller to fit. 0: as many as the model gives it.
+  int64_t image_tokens = 0;
 };
 
 /// A loaded model's sizes, and its options with every default filled in.
@@ -66,6 +71,7 @@ struct ModelInfo {
   /// With any but none, `kv_dtype` is f32, to which the codes are widened.
   KvQuantization kv_quantization = KvQuantization::none;
   bool has_draft_head = false;
+  bool can_see = false;  ///< It has a vision tower: see Vision.
 };
 
 /// The KV cache's type as `--kv-dtype` spells it: "f32", "bf16", "f16" or "q8_0".
@@ -98,7 +104,8 @@ class Model {
   std::vector<std::string> hook_names() const;
   std::vector<std::string> hook_names(const HookOptions& options) const;
 
-  /// Throws unless `name` is one of those, naming the nearest that are or the option it needs.
+  /// Throws unless `name` is one of those or of Vision::hook_names(), naming the nearest that are
+  /// or the option it needs.
   void check_hook_name(std::string_view name, const HookOptions& options = {}) const;
 
   ModelTraits traits() const;

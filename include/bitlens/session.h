@@ -9,6 +9,7 @@
 
 #include "bitlens/draft.h"
 #include "bitlens/hooks.h"
+#include "bitlens/image.h"
 #include "bitlens/model.h"
 #include "bitlens/profile.h"
 #include "bitlens/steering.h"
@@ -35,9 +36,18 @@ class Session {
   /// Appends `tokens`, and passes every one's logits to `on_logits` in order.
   void feed(std::span<const Token> tokens, const LogitsHandler& on_logits);
 
-  /// Forgets all but the first `length` tokens. If that goes back past what a sliding window or a
-  /// recurrent layer remembers, the next feed() runs the kept tokens again from the last snapshot
-  /// or the start, and hooks see them again.
+  /// Either of those, for tokens among which are pictures. `tiles` are from Vision::place() for the
+  /// whole sequence; each must lie wholly among these tokens, or wholly outside them.
+  std::span<const float> feed_with_images(std::span<const Token> tokens,
+                                          std::span<const ImageTile> tiles,
+                                          const LogitsHandler& on_logits = nullptr);
+
+  /// How many tokens of a prompt with these tiles it holds. That never ends inside a tile.
+  int64_t shared_length(std::span<const Token> prompt, std::span<const ImageTile> tiles) const;
+
+  /// Forgets all but the first `length` tokens, which must not end inside a tile. If that goes back
+  /// past what a sliding window or a recurrent layer remembers, the next feed() runs the kept
+  /// tokens again from the last snapshot or the start, and hooks see them again.
   void truncate(int64_t length);
 
   /// Has feed() take a snapshot as the sequence reaches each of these lengths, unless

@@ -1,3 +1,3 @@
-bitlens_layer(engine FOLDERS speculation
-              USES bitlens_checkpoint bitlens_hub bitlens_tokenizer bitlens_chat bitlens_backends
-                   bitlens_model bitlens_forward bitlens_families bitlens_recipes)
+bitlens_layer(engine FOLDERS embedding images speculation
+              USES bitlens_checkpoint bitlens_hub bitlens_tokenizer bitlens_chat bitlens_image
+                   bitlens_backends bitlens_model bitlens_forward bitlens_families bitlens_recipes)

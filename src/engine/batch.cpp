@@ -15,6 +15,7 @@ struct Batch::State {
   struct Row {
     std::vector<Token> tokens;
     std::vector<uint8_t> mask;
+    SeenTiles tiles;
   };
 
   State(Model owner, const BatchOptions& options)
@@ -53,20 +54,21 @@ struct Batch::State {
         if (!input.tokens.empty()) row.tokens.push_back(input.tokens[at]);
         row.mask.push_back(input.mask.empty() || input.mask[at] != 0 ? 1 : 0);
       }
+      if (!input.tiles.empty())
+        adopt_tiles(shared, input.tiles[index], length(), length() + added, row.tiles);
     }
     return extended;
   }
 
   /// Runs `extended`, for the outputs of what `input` added. Rows continue the first `fed` of
   /// `sequences` in turn; with none, nothing is kept.
-  Array step(const BatchInput& input, const std::vector<Row>& extended, size_t fed,
-             bool is_branching) {
+  Array step(const BatchInput& input, std::vector<Row>& extended, size_t fed, bool is_branching) {
     const int64_t end = std::ssize(extended[0].mask);
     std::vector<Driver::Row> whole;
     whole.reserve(extended.size());
-    for (const Row& row : extended) {
+    for (Row& row : extended) {
       whole.push_back({end, input.tokens.empty() ? std::span<const Token>() : row.tokens, row.mask,
-                       fed > 0 ? sequences[whole.size() % fed].get() : nullptr});
+                       fed > 0 ? sequences[whole.size() % fed].get() : nullptr, &row.tiles});
     }
     const bool wants_only_last = input.output == Output::last_logits;
     const ScopedFlag running(is_running);
@@ -105,9 +107,9 @@ Batch::~Batch() = default;
 Array Batch::run(const BatchInput& input) {
   State& state = *state_;
   const std::lock_guard lock(state.shared.backend_mutex);
-  if (state.rows.empty())
-    return state.step(input, state.extended_rows(input, state.shared.info.context), 0, false);
-  const std::vector<State::Row> extended = state.extended_rows(input, state.capacity);
+  std::vector<State::Row> extended =
+      state.extended_rows(input, state.rows.empty() ? state.shared.info.context : state.capacity);
+  if (state.rows.empty()) return state.step(input, extended, 0, false);
   if (!state.model.traits().can_branch)
     fail("the sequences of a {} model cannot branch", state.shared.spec.family);
   return state.step(input, extended, state.rows.size(), true);
@@ -131,11 +133,13 @@ void Batch::truncate(int64_t length) {
   state_->check_idle();
   if (length < 0 || length > state_->length())
     fail("cannot cut sequences of {} tokens to {}", state_->length(), length);
-  if (length == 0) state_->rows.clear();
-  for (State::Row& row : state_->rows) {
+  std::vector<State::Row> rows = length > 0 ? state_->rows : std::vector<State::Row>();
+  for (State::Row& row : rows) {
+    cut_tiles(row.tiles, length);
     row.tokens.resize(length);
     row.mask.resize(length);
   }
+  state_->rows = std::move(rows);
 }
 
 int64_t Batch::length() const { return state_->length(); }

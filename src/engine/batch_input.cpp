@@ -40,6 +40,8 @@ int64_t check_batch_input(const BatchInput& input, const ModelSpec& spec,
   }
   if (!input.mask.empty() && std::ssize(input.mask) != tokens)
     fail("expected a mask of {} tokens, found {}", tokens, input.mask.size());
+  if (!input.tiles.empty() && std::ssize(input.tiles) != input.sequences)
+    fail("expected the tiles of {} sequences, found {}", input.sequences, input.tiles.size());
   check_layers(input, spec, inventory);
   return tokens / input.sequences;
 }

@@ -98,6 +98,29 @@ LoadedModel::LoadedModel(std::string source, const ModelSpec& described,
   room_for_caches_ = memory - std::min(memory, info.weight_bytes);
 }
 
+void LoadedModel::find_tower(const Checkpoint& checkpoint, const LoadOptions& options) {
+  try {
+    tower_ = std::make_unique<LoadedTower>(checkpoint, spec, options);
+  } catch (const Error& error) {
+    if (!options.mmproj.empty()) throw;
+    why_no_tower_ = error.what();
+    return;
+  }
+  info.can_see = true;
+  info.can_rewind =
+      SequenceCache::forgets_nothing(inventory(), {info.kv_dtype, info.context, longest_step()});
+}
+
+LoadedTower& LoadedModel::tower() const {
+  if (!tower_) fail("{}", why_no_tower_);
+  return *tower_;
+}
+
+int64_t LoadedModel::longest_step() const {
+  const bool runs_tiles_whole = tower_ && spec.sees_tiles_both_ways;
+  return std::max(info.batch_size, runs_tiles_whole ? tower_->spec().most_tile_tokens : 0);
+}
+
 void LoadedModel::check_cache_room(uint64_t bytes, int64_t tokens) const {
   if (bytes <= room_for_caches_) return;
   fail("the cache for {} tokens takes {} MB, and the weights leave {} MB", tokens,

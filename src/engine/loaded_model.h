@@ -3,6 +3,7 @@
 #include "base/os/fork.h"
 #include "base/recycler.h"
 #include "bitlens/model.h"
+#include "engine/images/loaded_tower.h"
 #include "model/module_index.h"
 #include "model/site_index.h"
 #include "model/weights.h"
@@ -33,6 +34,16 @@ struct LoadedModel {
   const SiteIndex& sites() { return index_in(site_index_); }
   const ModuleIndex& modules() { return index_in(module_index_); }
 
+  /// Describes the checkpoint's vision tower. That it has none, or an unknown one, is an error only
+  /// in tower(), unless `options` names an mmproj.
+  void find_tower(const Checkpoint& checkpoint, const LoadOptions& options);
+
+  /// Throws, saying why, if the model cannot see.
+  LoadedTower& tower() const;
+
+  /// The most tokens of a sequence's step: the batch size, or a tile that must run whole.
+  int64_t longest_step() const;
+
   /// Throws unless there is room for `bytes`, which the keys and values of `tokens` tokens take.
   void check_cache_room(uint64_t bytes, int64_t tokens) const;
 
@@ -46,6 +57,8 @@ struct LoadedModel {
     return index ? *index : index.emplace(spec);
   }
 
+  std::unique_ptr<LoadedTower> tower_;
+  std::string why_no_tower_ = "this model takes only text";
   uint64_t room_for_caches_ = 0;  ///< What the weights leave of the device's memory, and any swap.
   BriefMutex index_mutex_;        ///< Guards the indexes, each of which is made on first use.
   std::optional<SiteIndex> site_index_;

@@ -52,8 +52,14 @@ Model Model::load_beside(const LoadedModel* host, const std::filesystem::path& m
                          const LoadOptions& options) {
   if (options.batch_size < 1)
     fail("expected a batch size of 1 or more, found {}", options.batch_size);
+  if (options.image_tokens < 0)
+    fail("expected a picture to have 1 token or more, found {}", options.image_tokens);
   const Checkpoint checkpoint = open_checkpoint(model);
   auto spec = std::make_unique<const ModelSpec>(describe_model(checkpoint));
+  if (spec->encoder) {
+    fail("{}: a {} model writes no text; use `bitlens embed`, or an Embedder", checkpoint.path,
+         spec->family);
+  }
   StoredWeights stored = bind_weights(*spec, checkpoint);
   LoadOptions settled = options;
   settled.dtype = options.dtype.value_or(inferred_dtype(*spec, stored));
@@ -62,6 +68,7 @@ Model Model::load_beside(const LoadedModel* host, const std::filesystem::path& m
 
   auto state = std::make_shared<State>(checkpoint.path, std::move(spec), stored, settled,
                                        TextFiles(checkpoint.path), host);
+  if (host == nullptr) state->find_tower(checkpoint, settled);
   if (options.draft_head && has_draft_head(state->spec, checkpoint))
     load_draft_head(*state, checkpoint, settled);
   if (options.device != "cpu") state->backend_mutex.forbid_in_children(state);
@@ -89,7 +96,7 @@ std::vector<std::string> Model::hook_names(const HookOptions& options) const {
 }
 
 void Model::check_hook_name(std::string_view name, const HookOptions& options) const {
-  state_->sites().find(name, options);
+  (name.starts_with(kTowerPrefix) ? state_->tower().sites() : state_->sites()).find(name, options);
 }
 
 }  // namespace bitlens

@@ -1,5 +1,7 @@
 #include "bitlens/session.h"
 
+#include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "base/error.h"
@@ -29,17 +31,22 @@ struct Session::State {
 
   /// Feeds all of `more` or, on an exception, none of it, and returns the last token's logits.
   /// Without a handler, no other token's are computed.
-  std::span<const float> feed(std::span<const Token> more, const LogitsHandler* on_logits) {
+  std::span<const float> feed(std::span<const Token> more, std::span<const ImageTile> tiles,
+                              const LogitsHandler* on_logits) {
     check_idle();
     check_fits(more);
     std::vector<Token>& tokens = sequence->tokens;
     const std::vector<Token> copy(more.begin(), more.end());  // `more` may be a view of `tokens`.
-    const bool may_guess =
-        speculator && on_logits == nullptr && copy.size() == 1 && !driver.has_hooks();
+    SeenTiles added;
+    adopt_tiles(loaded_part(model), tiles, std::ssize(tokens),
+                std::ssize(tokens) + std::ssize(copy), added);
+    const bool may_guess = speculator && on_logits == nullptr && copy.size() == 1 &&
+                           added.empty() && !driver.has_hooks();
     if (may_guess && speculator->judge(guesses, copy[0])) return take_guessed(copy[0]);
     drop_guesses();
     const int64_t first = sequence->done = std::ssize(tokens);
     tokens.insert(tokens.end(), copy.begin(), copy.end());
+    sequence->tiles.insert(sequence->tiles.end(), added.begin(), added.end());
 
     const bool wants_all = on_logits != nullptr || driver.hooks_watch_logits();
     Driver::Share share{sequence.get(), wants_all ? first : std::ssize(tokens) - 1,
@@ -60,6 +67,7 @@ struct Session::State {
       }
     } catch (...) {
       tokens.resize(first);
+      cut_tiles(sequence->tiles, first);
       drop_guesses();
       throw;
     }
@@ -124,11 +132,25 @@ Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
 std::span<const float> Session::feed(std::span<const Token> tokens) {
-  return state_->feed(tokens, nullptr);
+  return state_->feed(tokens, {}, nullptr);
+}
+
+std::span<const float> Session::feed_with_images(std::span<const Token> tokens,
+                                                 std::span<const ImageTile> tiles,
+                                                 const LogitsHandler& on_logits) {
+  return state_->feed(tokens, tiles, on_logits ? &on_logits : nullptr);
+}
+
+int64_t Session::shared_length(std::span<const Token> prompt,
+                               std::span<const ImageTile> tiles) const {
+  SeenTiles wanted;
+  adopt_tiles(loaded_part(state_->model), tiles, 0, std::numeric_limits<int64_t>::max(), wanted);
+  return length_with_same_tiles(state_->sequence->tiles, wanted,
+                                std::ranges::mismatch(prompt, tokens()).in1 - prompt.begin());
 }
 
 void Session::feed(std::span<const Token> tokens, const LogitsHandler& on_logits) {
-  state_->feed(tokens, &on_logits);
+  state_->feed(tokens, {}, &on_logits);
 }
 
 void Session::truncate(int64_t length) {
@@ -136,6 +158,7 @@ void Session::truncate(int64_t length) {
   if (length < 0 || length > std::ssize(state_->sequence->tokens)) {
     fail("cannot cut a sequence of {} tokens to {}", state_->sequence->tokens.size(), length);
   }
+  cut_tiles(state_->sequence->tiles, length);
   state_->sequence->tokens.resize(length);
   state_->drop_guesses();
 }

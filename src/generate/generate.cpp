@@ -40,19 +40,20 @@ class Generator {
   /// Returns the last token's logits, or none if cancelled.
   std::span<const float> feed_prompt(std::span<const Token> prompt) {
     // The last token is always fed again, because a session does not keep logits.
-    const std::span<const Token> reusable = prompt.first(prompt.size() - 1);
-    const auto first_new = std::ranges::mismatch(reusable, session_.tokens()).in1;
-    result_.reused_tokens = first_new - reusable.begin();
+    result_.reused_tokens = session_.shared_length(prompt.first(prompt.size() - 1), options_.tiles);
     session_.truncate(result_.reused_tokens);
     session_.plan_snapshots(options_.boundaries);
 
-    std::span<const Token> rest = prompt.subspan(static_cast<size_t>(result_.reused_tokens));
     std::span<const float> logits;
-    while (!rest.empty()) {
+    for (int64_t first = result_.reused_tokens; first < std::ssize(prompt);) {
       if (is_cancelled()) return {};
-      const size_t count = std::min(rest.size(), static_cast<size_t>(info_.batch_size));
-      logits = session_.feed(rest.first(count));
-      rest = rest.subspan(count);
+      int64_t end = std::min<int64_t>(std::ssize(prompt), first + info_.batch_size);
+      for (const ImageTile& tile : options_.tiles) {
+        if (tile.first < end && end < tile.end())
+          end = tile.first > first ? tile.first : tile.end();
+      }
+      logits = session_.feed_with_images(prompt.subspan(first, end - first), options_.tiles);
+      first = end;
     }
     return logits;
   }
@@ -102,6 +103,7 @@ int64_t shared_length(const Tokenizer& tokenizer, std::span<const Token> prompt,
 Generation generate(Session& session, std::span<const Token> prompt,
                     const GenerateOptions& options) {
   check_prompt(prompt, session.model().info().context);
+  check_tiles_within(options.tiles, std::ssize(prompt));
   // The prompt may be a view of the session's own tokens, which are about to change.
   const std::vector<Token> copy(prompt.begin(), prompt.end());
   return Generator(session, options, std::ssize(copy)).run(copy);

@@ -80,4 +80,11 @@ void check_prompt(std::span<const Token> prompt, int64_t context) {
     fail("the prompt has {} tokens, but the context holds {}", prompt.size(), context);
 }
 
+void check_tiles_within(std::span<const ImageTile> tiles, int64_t length) {
+  for (const ImageTile& tile : tiles) {
+    if (tile.first < 0 || tile.first >= length || tile.end() > length)
+      fail("a picture at token {} does not fit a prompt of {}", tile.first, length);
+  }
+}
+
 }  // namespace bitlens

@@ -45,4 +45,7 @@ class ReplyWriter {
 /// Throws for a prompt that is empty or longer than the context.
 void check_prompt(std::span<const Token> prompt, int64_t context);
 
+/// Throws for a tile that is not among a prompt's `length` tokens.
+void check_tiles_within(std::span<const ImageTile> tiles, int64_t length);
+
 }  // namespace bitlens

@@ -138,4 +138,17 @@ void Recipe::apply(const ModelSpec& spec, StoredWeights& weights) const {
       preset_.name);
 }
 
+void Recipe::apply_to_tower(const Inventory& inventory, StoredWeights& weights) const {
+  if (preset_.scheme != Scheme::gguf) return;
+  for (const ProjectionSpec& projection : inventory.projections) {
+    for (const RoleSpec& plane : projection.planes) {
+      StoredMatrixPtr& matrix = weights.linears.at(plane.linear).weight;
+      if (plane.role == "patches" || plane.role == "positions" || plane.linear->is_conv1d ||
+          matrix->is_quantized())
+        continue;
+      matrix = quantize(matrix, Quantization::ggml("Q8_0").fitted_to(matrix->columns()));
+    }
+  }
+}
+
 }  // namespace bitlens

@@ -30,6 +30,10 @@ class Recipe {
   /// Replaces each matrix by a view that quantizes it as it is read.
   void apply(const ModelSpec& spec, StoredWeights& weights) const;
 
+  /// The same for a vision tower. As their own tools do, GGUF's recipes give its blocks and its
+  /// projector Q8_0, and the others leave it as it is.
+  void apply_to_tower(const Inventory& inventory, StoredWeights& weights) const;
+
  private:
   struct Override {
     std::string pattern;

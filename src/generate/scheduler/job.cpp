@@ -18,6 +18,8 @@ Job::Job(Request request, size_t index, std::shared_ptr<Mailbox> mailbox, const 
       first_output_(request_.scores_prompt ? 0 : prompt_tokens() - 1) {
   check_prompt(tokens, context);
   check_tokens(tokens, model.info().shape.vocabulary);
+  check_tiles_within(request_.options.tiles, prompt_tokens());
+  adopt_tiles(loaded_part(model), request_.options.tiles, 0, prompt_tokens(), tiles);
   if (request_.steering) request_.steering->check(model.info().shape);
   if (request_.alternatives.value_or(0) < 0)
     fail("expected 0 or more alternatives, found {}", *request_.alternatives);

@@ -41,6 +41,7 @@ class Job {
   void report();
 
   std::vector<Token> tokens;           ///< The prompt, and the reply so far.
+  SeenTiles tiles;                     ///< Of the prompt.
   std::unique_ptr<Sequence> sequence;  ///< Null while it waits, and after a failure.
   std::optional<int64_t> reused_tokens;
   Guesses guesses;

@@ -17,12 +17,16 @@ PrefixCache::PrefixCache(Driver& driver, int64_t most_sequences)
 
 void PrefixCache::keep(std::unique_ptr<Sequence> sequence) {
   sequence->tokens.resize(sequence->done);
+  std::erase_if(sequence->tiles,
+                [&](const SeenTile& tile) { return tile.first >= sequence->done; });
+  for (SeenTile& tile : sequence->tiles) tile.features = nullptr;
   driver_.plan_snapshots(*sequence, {});
   sequence->cache.forget_undo();
   if (sequence->draft) sequence->draft->states = std::vector<float>();
   if (sequence->tokens.empty()) return;
   const auto twin = std::ranges::find_if(kept_, [&](const std::unique_ptr<Sequence>& other) {
-    return other->tokens == sequence->tokens && is_steered_as(*other, sequence->steering);
+    return other->tokens == sequence->tokens && is_steered_as(*other, sequence->steering) &&
+           length_with_same_tiles(other->tiles, sequence->tiles, sequence->done) == sequence->done;
   });
   if (twin != kept_.end()) remove(twin);
   kept_.push_front(std::move(sequence));
@@ -44,7 +48,7 @@ void PrefixCache::shrink_to(uint64_t bytes) {
 PrefixCache::Match PrefixCache::best_match(const Job& job, const Jobs& running) const {
   Match best;
   const auto consider = [&](const Sequence& sequence) {
-    const int64_t length = driver_.reusable(sequence, job.tokens, job.first_output());
+    const int64_t length = driver_.reusable(sequence, job.tokens, job.tiles, job.first_output());
     if (length > best.length && is_steered_as(sequence, job.steering())) best = {&sequence, length};
   };
   for (const std::unique_ptr<Sequence>& sequence : kept_) consider(*sequence);
@@ -57,7 +61,8 @@ bool PrefixCache::should_wait(const Job& job, const Jobs& running) const {
   const auto wanted = std::span(job.tokens).first(job.first_output());
   int64_t coming = 0;
   for (const std::unique_ptr<Job>& other : running) {
-    const int64_t common = std::ranges::mismatch(wanted, other->tokens).in1 - wanted.begin();
+    const int64_t common = length_with_same_tiles(
+        job.tiles, other->tiles, std::ranges::mismatch(wanted, other->tokens).in1 - wanted.begin());
     if (common > other->sequence->done && is_steered_as(*other->sequence, job.steering()))
       coming = std::max(coming, common);
   }
@@ -82,6 +87,7 @@ std::unique_ptr<Sequence> PrefixCache::sequence_for(const Job& job, const Jobs& 
     sequence = source != nullptr ? driver_.fork(*source, length) : driver_.start(job.steering());
   }
   sequence->tokens = job.tokens;
+  sequence->tiles = job.tiles;
   driver_.rewind(*sequence, length);
   driver_.plan_snapshots(*sequence, job.boundaries());
   while (sequence->bytes() > room && sequence->shed_snapshot()) {
