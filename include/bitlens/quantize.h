@@ -21,6 +21,7 @@ struct QuantizeResult {
   std::string format;  ///< "GGUF", "MLX" or "bitsandbytes".
   uint64_t tensor_bytes = 0;
   int64_t weights = 0;
+  std::filesystem::path mmproj;  ///< The second GGUF file, with the vision tower. Empty: none.
 };
 
 /// Quantizes an unquantized checkpoint, a few rows at a time, into a GGUF file or a folder that the

@@ -5,6 +5,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "encodings/bit_stream.h"
+#include "encodings/ggml_types.h"
 
 namespace bitlens {
 namespace {
@@ -39,6 +40,16 @@ Piece Piece::dense(std::string name, std::vector<int64_t> shape, StoredMatrixPtr
     std::memcpy(bytes, row.codes, size);
   };
   return {matrix, {{std::move(name), matrix->encoding(), std::move(shape), size, copy}}};
+}
+
+Piece Piece::ggml_blocks(const std::string& name, const std::vector<int64_t>& shape,
+                         const StoredMatrixPtr& matrix) {
+  const GgmlType& type = *find_ggml_type_named(matrix->encoding());
+  const int64_t blocks = matrix->columns() / type.block_columns;
+  const auto pack = [&type, blocks](const Fields& row, std::byte* bytes) {
+    type.join_blocks(row, blocks, bytes);
+  };
+  return {matrix, {{name, matrix->encoding(), shape, blocks * type.block_bytes, pack}}};
 }
 
 Piece Piece::constant(std::string name, std::string type, std::vector<int64_t> shape,

@@ -23,6 +23,9 @@ struct OutputTensor {
 struct Piece {
   /// A tensor that is `matrix` as it is stored, which must be unquantized.
   static Piece dense(std::string name, std::vector<int64_t> shape, StoredMatrixPtr matrix);
+  /// A tensor of a matrix in one of ggml's quantized types.
+  static Piece ggml_blocks(const std::string& name, const std::vector<int64_t>& shape,
+                           const StoredMatrixPtr& matrix);
   static Piece constant(std::string name, std::string type, std::vector<int64_t> shape,
                         std::string bytes);
   static Piece floats(std::string name, std::vector<int64_t> shape, std::span<const float> values);

@@ -1,8 +1,11 @@
 #include "bitlens/quantize.h"
 
 #include "base/error.h"
+#include "base/files.h"
+#include "base/log.h"
 #include "base/os/staging.h"
 #include "checkpoint/containers/gguf_parts.h"
+#include "quantize/gguf/mmproj.h"
 #include "quantize/writers.h"
 
 namespace bitlens {
@@ -46,13 +49,22 @@ void check_recipe(std::string_view recipe) { const Recipe checked(recipe); }
 QuantizeResult quantize_checkpoint(const fs::path& model, std::string_view recipe,
                                    const fs::path& output, const QuantizeOptions& options) {
   const Source source(model, recipe);
+  if (is_listed(fs::path(source.checkpoint.path) / "modules.json")) {
+    log(LogLevel::warning,
+        "its pooling and prompts are not kept; `embed --quantize` keeps them, and quantizes as it "
+        "loads");
+  }
   try {
-    check_output(output, source, options.overwrite);
+    const auto check_outputs = [&] {
+      check_output(output, source, options.overwrite);
+      if (writes_mmproj(source)) check_output(mmproj_beside(output), source, options.overwrite);
+    };
+    check_outputs();
     // What was free at the start may not be at the end, when the last weight is reported.
     QuantizeOptions watched = options;
     watched.on_progress = [&](int64_t done, int64_t total, std::string_view tensor) {
       if (options.on_progress) options.on_progress(done, total, tensor);
-      if (done == total) check_output(output, source, options.overwrite);
+      if (done == total) check_outputs();
     };
     const bool is_gguf = source.recipe.preset().scheme == Scheme::gguf;
     return (is_gguf ? write_gguf : write_model_folder)(source, output, watched);

@@ -1,7 +1,9 @@
 #include "quantize/source.h"
 
 #include "base/error.h"
+#include "base/log.h"
 #include "families/registry.h"
+#include "families/towers/towers.h"
 
 namespace bitlens {
 
@@ -17,6 +19,25 @@ Source::Source(const std::filesystem::path& model, std::string_view recipe_text)
          checkpoint.path, spec.family);
   }
   with_context(checkpoint.path, [&] { recipe.check(spec, groups, weights); });
+  if (is_gguf()) {
+    if (const std::filesystem::path mmproj = find_mmproj_beside(checkpoint.path); !mmproj.empty())
+      log(LogLevel::warning, "{} is not copied; name it with --mmproj", mmproj.string());
+    return;
+  }
+  const auto is_encoder = [&](const auto& entry) {
+    return checkpoint.encoder_prefixes.contains(
+        std::string_view(entry.first).substr(0, entry.first.find('.')));
+  };
+  if (std::ranges::none_of(checkpoint.tensors, is_encoder)) return;
+  try {
+    const TowerSource tower = open_tower(checkpoint, {});
+    VisionSpec described = describe_tower(tower, spec, 0);
+    bind_weights(take_inventory(described.tower), described.tower, tower.checkpoint);
+    tower_checkpoint = tower.checkpoint;
+    vision = std::move(described);
+  } catch (const Error& error) {
+    log(LogLevel::warning, "bitlens will run the result as text only: {}", error.what());
+  }
 }
 
 Quantization Source::quantization_of(const MatrixGroup& group) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "families/towers/vision_spec.h"
 #include "model/tensor_pool.h"
 #include "recipes/recipes.h"
 
@@ -40,6 +41,8 @@ struct Source {
   StoredWeights weights;
   TensorPool pool;
   std::vector<MatrixGroup> groups;
+  Checkpoint tower_checkpoint;
+  std::optional<VisionSpec> vision;  ///< Of safetensors whose tower is of a known kind.
 };
 
 }  // namespace bitlens

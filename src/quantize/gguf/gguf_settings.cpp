@@ -21,9 +21,13 @@ struct KeySetter {
 
 }  // namespace
 
+void set_gguf_value(const std::string& key, const GgufValue& value, GgufHeader& header) {
+  std::visit(KeySetter{header, key}, value);
+}
+
 std::vector<Piece> write_gguf_settings(const ModelSpec& spec, GgufHeader& header) {
   const GgufDescription description = describe_in_gguf(spec);
-  for (const auto& [key, value] : description.metadata) std::visit(KeySetter{header, key}, value);
+  for (const auto& [key, value] : description.metadata) set_gguf_value(key, value, header);
   std::vector<Piece> pieces;
   pieces.reserve(description.tensors.size());
   for (const auto& [name, values] : description.tensors)

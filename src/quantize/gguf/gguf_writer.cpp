@@ -2,15 +2,16 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/text/strings.h"
 #include "checkpoint/containers/gguf_file.h"
-#include "encodings/ggml_types.h"
 #include "families/gguf/attention_rows.h"
 #include "families/gguf/reading.h"
 #include "families/gguf/writing.h"
 #include "families/registry.h"
 #include "quantize/gguf/gguf_settings.h"
 #include "quantize/gguf/gguf_vocabulary.h"
+#include "quantize/gguf/mmproj.h"
 #include "quantize/writers.h"
 
 namespace bitlens {
@@ -28,16 +29,6 @@ std::vector<int64_t> gguf_row_order(const ModelSpec& spec, const MatrixGroup& gr
   return order;
 }
 
-Piece block_piece(const std::string& name, const std::vector<int64_t>& shape,
-                  const StoredMatrixPtr& matrix) {
-  const GgmlType& type = *find_ggml_type_named(matrix->encoding());
-  const int64_t blocks = matrix->columns() / type.block_columns;
-  const auto pack = [&type, blocks](const Fields& row, std::byte* bytes) {
-    type.join_blocks(row, blocks, bytes);
-  };
-  return {matrix, {{name, matrix->encoding(), shape, blocks * type.block_bytes, pack}}};
-}
-
 void add_group_pieces(const Source& source, const MatrixGroup& group, std::vector<Piece>& pieces) {
   const StoredMatrixPtr stacked = source.stacked(group);
   const std::vector<int64_t> order = gguf_row_order(source.spec, group, stacked->rows());
@@ -46,7 +37,7 @@ void add_group_pieces(const Source& source, const MatrixGroup& group, std::vecto
   const std::string name = group.gguf_name() + ".weight";
   const std::vector<int64_t> shape = group.shape();
   if (matrix->is_quantized()) {
-    pieces.push_back(block_piece(name, shape, matrix));
+    pieces.push_back(Piece::ggml_blocks(name, shape, matrix));
   } else if (group.role == "router" || group.role == "positions") {  // llama.cpp expects f32.
     pieces.push_back(Piece::floats(name, shape, matrix->decode()));
   } else {
@@ -135,9 +126,26 @@ QuantizeResult write_gguf(const Source& source, const std::filesystem::path& out
   for (const Source::Small& small : source.small_tensors())
     pieces.push_back(small_piece(source, small));
 
+  std::optional<StagedFile> mmproj;
+  std::vector<Piece> tower_pieces;
+  if (writes_mmproj(source)) {
+    const std::string architecture(written_in_gguf_as(source.spec).gguf_architecture());
+    for (const auto& [key, count] : source.vision.value().decoder_counts)
+      header.set_count(fmt::format("{}.{}", architecture, key), count);
+    tower_pieces = start_mmproj(source, mmproj.emplace(mmproj_beside(output)));
+  } else if (source.vision) {
+    log(LogLevel::warning, "the vision tower is left out: llama.cpp has no mmproj of its kind");
+  }
+
   StagedFile file(output);
   header.start_file(pieces, file);
-  PieceWriter writer(pieces, options);
+  std::vector<Piece> all = pieces;
+  all.insert(all.end(), tower_pieces.begin(), tower_pieces.end());
+  PieceWriter writer(all, options);
+  if (mmproj) {
+    for (const Piece& piece : tower_pieces) writer.write(piece, *mmproj);
+    check_mmproj(source, *mmproj);
+  }
   for (const Piece& piece : pieces) {
     if (!piece.matrix) writer.write(piece, file);
   }
@@ -146,8 +154,11 @@ QuantizeResult write_gguf(const Source& source, const std::filesystem::path& out
   for (const Piece& piece : pieces) {
     if (piece.matrix) writer.write(piece, file);
   }
+  if (mmproj) mmproj->commit();
   file.commit();
-  return writer.totals("GGUF");
+  QuantizeResult result = writer.totals("GGUF");
+  if (mmproj) result.mmproj = mmproj_beside(output);
+  return result;
 }
 
 }  // namespace bitlens

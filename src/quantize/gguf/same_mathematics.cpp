@@ -57,8 +57,10 @@ void check_same_mathematics(const ModelSpec& written, const ModelSpec& read) {
   expect_same("the embedding's scale", written.embedding_scale, read.embedding_scale);
   expect_same("the logit scale", written.logit_scale, read.logit_scale);
   expect_same("the logit cap", written.logit_cap, read.logit_cap);
-  const Inventory before = take_inventory(written);
-  const Inventory after = take_inventory(read);
+  check_same_layers(take_inventory(written), take_inventory(read));
+}
+
+void check_same_layers(const Inventory& before, const Inventory& after) {
   for (size_t layer = 0; layer < before.layers.size(); ++layer) {
     with_context(fmt::format("layer {}", layer),
                  [&] { compare_layer(before.layers[layer], after.layers[layer]); });

@@ -4,6 +4,7 @@
 
 #include "base/text/strings.h"
 #include "families/registry.h"
+#include "families/safetensors.h"
 #include "quantize/writers.h"
 
 namespace bitlens {
@@ -36,6 +37,26 @@ Piece affine_piece(const std::string& module, const std::vector<int64_t>& shape,
           {codes, per_group(".scales", &Fields::scales), per_group(".biases", &Fields::offsets)}};
 }
 
+/// As mlx-vlm's converter does, it stays unquantized, and the patches' kernel gets its channels
+/// last.
+void add_tower_pieces(const Source& source, const VisionSpec& vision, std::vector<Piece>& pieces) {
+  const std::string kernel = vision.tower.embedding.projection.name.transformers + ".weight";
+  for (const auto& [own_name, tensor] : source.tower_checkpoint.tensors) {
+    if (!tensor.matrix) continue;
+    const std::string name(without_wrappers(tensor.name));
+    std::vector<int64_t> shape = tensor.shape;
+    if (own_name != kernel || vision.pixels.has_channel_last) {
+      pieces.push_back(Piece::dense(name, shape, tensor.matrix));
+      continue;
+    }
+    std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
+    PixelFormat turned = vision.pixels;
+    turned.has_channel_last = true;
+    pieces.push_back(Piece::floats(
+        name, shape, reorder_kernel(tensor.matrix->decode(), vision.pixels, turned, 0)));
+  }
+}
+
 /// mlx-lm reads some settings only as transformers 4 spelled them, and would take its defaults.
 void add_older_spellings(OrderedJson& config, const MlxTraits& traits) {
   const auto copy = [&](const OrderedJson& from, const char* name, const char* older) {
@@ -60,8 +81,14 @@ void add_older_spellings(OrderedJson& config, const MlxTraits& traits) {
 
 std::vector<Piece> plan_mlx(const Source& source, OrderedJson& config) {
   const MlxTraits& traits = family_named(source.spec.family).mlx;
+  const auto renamed = [&](std::string name) {
+    if (!source.vision) return name;
+    for (const auto& [from, to] : source.vision->mlx_renamings)
+      name = replace_substrings(name, from, to);
+    return name;
+  };
   const auto name_of = [&](const ModuleName& module) {
-    return mlx_name(module, traits, config.contains("text_config"));
+    return renamed(mlx_name(module, traits, config.contains("text_config")));
   };
   const Preset& preset = source.recipe.preset();
   OrderedJson settings = {{"group_size", preset.group}, {"bits", preset.bits}, {"mode", "affine"}};
@@ -86,6 +113,10 @@ std::vector<Piece> plan_mlx(const Source& source, OrderedJson& config) {
     const std::string_view suffix = small.tensor.name.ends_with(small.suffix) ? small.suffix : "";
     pieces.push_back(Piece::dense(name_of(small.name).append(suffix), shape, small.tensor.matrix));
   }
+  const size_t text_pieces = pieces.size();
+  if (source.vision) add_tower_pieces(source, *source.vision, pieces);
+  for (Piece& piece : std::span(pieces).subspan(text_pieces))
+    piece.tensors[0].name = renamed(piece.tensors[0].name);
   const bool is_nested = config.contains("text_config") && config["text_config"].is_object();
   if (traits.reads_older_config)
     add_older_spellings(is_nested ? config["text_config"] : config, traits);
