@@ -8,6 +8,7 @@
 namespace bitlens::cli {
 
 constexpr const char* kLoadGroup = "Loading";
+constexpr const char* kImageGroup = "Pictures";
 constexpr const char* kSamplingGroup = "Sampling";
 constexpr const char* kSpeculationGroup = "Speculation";
 
@@ -69,6 +70,26 @@ inline void add_load_options(CLI::App& app, LoadOptions& load) {
   add_count(app, "--batch-size", load.batch_size, 1, "Tokens per step")
       ->default_str(std::to_string(load.batch_size))
       ->group(kLoadGroup);
+}
+
+inline void add_tower_options(CLI::App& app, LoadOptions& load) {
+  add_text(app, "--mmproj", "A GGUF model's vision tower; by default the one beside it",
+           [&load](const std::string& file) { load.mmproj = file; })
+      ->type_name("FILE")
+      ->group(kImageGroup);
+  add_count(app, "--image-tokens", load.image_tokens, 1,
+            "Most tokens of a picture, which is made smaller to fit")
+      ->group(kImageGroup);
+}
+
+inline CLI::Option* add_image_options(CLI::App& app, std::vector<std::string>& images,
+                                      LoadOptions& load) {
+  CLI::Option* option = app.add_option("--image", images, "A PNG or JPEG; can be repeated")
+                            ->type_name("FILE")
+                            ->allow_extra_args(false)
+                            ->group(kImageGroup);
+  add_tower_options(app, load);
+  return option;
 }
 
 inline CLI::Option* add_draft_options(CLI::App& app, DraftFlags& draft) {

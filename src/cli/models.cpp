@@ -26,18 +26,29 @@ Model load_with_status(const std::filesystem::path& path, const LoadOptions& opt
 
 }  // namespace
 
-std::filesystem::path fetch_model(const std::string& name, bool vocabulary_only) {
+std::filesystem::path fetch_model(const std::string& name, bool vocabulary_only, bool with_mmproj) {
   ProgressBar bar;
   const auto show = [&](const DownloadProgress& progress) {
     bar.update(static_cast<double>(progress.done_bytes), static_cast<double>(progress.total_bytes),
                fmt::format("of {}  {}", format_bytes(progress.total_bytes), progress.file));
   };
-  return resolve_model(
-      name, {.vocabulary_only = vocabulary_only, .on_progress = show, .check = check_family});
+  return resolve_model(name, {.vocabulary_only = vocabulary_only,
+                              .on_progress = show,
+                              .check = check_family,
+                              .with_mmproj = with_mmproj});
 }
 
-Model load_model(const std::string& name, const LoadOptions& options) {
-  return load_with_status(fetch_model(name), options);
+Model load_model(const std::string& name, const LoadOptions& options, bool is_to_see) {
+  return load_with_status(fetch_model(name, false, is_to_see && options.mmproj.empty()), options);
+}
+
+std::vector<PreparedImage> load_images(const Vision& vision, std::span<const std::string> files) {
+  std::vector<PreparedImage> images;
+  for (const std::string& file : files) {
+    const Image image = Image::load(file);
+    images.push_back(with_context(file, [&] { return vision.prepare(image); }));
+  }
+  return images;
 }
 
 LoadOptions with_draft_head(LoadOptions options, const DraftFlags& flags) {

@@ -25,6 +25,7 @@ void describe(CLI::App& app, RunCommand& run) {
       add_optional(app, "--steering", run.steering, "Vectors to add, in GGUF or safetensors")
           ->type_name("FILE");
   add_number(app, "--steering-scale", run.steering_scale, "Multiplies them")->needs(steering);
+  add_image_options(app, run.images, run.load);
   add_sampling_options(app, run.sampling);
   add_draft_options(app, run.draft);
   add_load_options(app, run.load);
@@ -32,6 +33,7 @@ void describe(CLI::App& app, RunCommand& run) {
       "Examples:\n"
       "  bitlens run\n"
       "  bitlens run model.gguf -p \"Why is the sky blue?\"\n"
+      "  bitlens run HuggingFaceTB/SmolVLM-256M-Instruct --image cat.jpg -p \"What is this?\"\n"
       "  bitlens run openai-community/gpt2 --raw -p \"Once upon a time\" -n 50");
 }
 
@@ -54,8 +56,34 @@ void describe(CLI::App& app, LogitsCommand& logits) {
   CLI::Option* tokens = add_optional(app, "--tokens", logits.tokens, "Ids separated by commas");
   add_optional(app, "-p,--prompt", logits.prompt, "A text to tokenize")->excludes(tokens);
   app.add_option("-o,--output", logits.output, "The .npy file: f32 [tokens, vocab]")->required();
+  add_image_options(app, logits.images, logits.load)->excludes(tokens);
   add_load_options(app, logits.load);
   app.footer("Example:\n  bitlens logits model.gguf --tokens 1,2,3 --math exact -o logits.npy");
+}
+
+void describe(CLI::App& app, EmbedCommand& embed) {
+  app.add_option("MODEL", embed.model, kModelHelp)->required();
+  // CLI11 splits a word such as "[a, b]" if it is an extra one, so every word must be expected.
+  CLI::Option* texts = app.add_option("TEXT", embed.texts, "The texts")
+                           ->take_all()
+                           ->expected(1 << 20, -1)
+                           ->allow_extra_args(false)
+                           ->option_text("...");
+  add_optional(app, "--file", embed.file, "A file with a text on each line")->excludes(texts);
+  CLI::Option* query = add_optional(app, "--query", embed.query,
+                                    "Score the texts as answers to this, with a cross-encoder");
+  app.add_option("--prompt", embed.prompt, "One of the model's prompts, such as query")
+      ->type_name("NAME")
+      ->excludes(query);
+  add_optional(app, "-o,--output", embed.output,
+               "A .npy file: f32 [texts, width]; by default JSON is printed")
+      ->type_name("FILE");
+  add_load_options(app, embed.load);
+  app.footer(
+      "Examples:\n"
+      "  bitlens embed sentence-transformers/all-MiniLM-L6-v2 --file lines.txt -o lines.npy\n"
+      "  bitlens embed cross-encoder/ms-marco-MiniLM-L6-v2 --query \"Who wrote Emma?\" --file "
+      "lines.txt");
 }
 
 void describe(CLI::App& app, PerplexityCommand& perplexity) {
@@ -123,6 +151,7 @@ void describe(CLI::App& app, ServeCommand& serve) {
             "Kept for their prefixes")
       ->default_str(std::to_string(serve.scheduling.cached_sequences));
   add_megabytes(app, "--max-body", serve.body_bytes, "The longest request")->default_str("8");
+  add_tower_options(app, serve.load);
   add_draft_options(app, serve.draft);
   add_load_options(app, serve.load);
   app.footer(
@@ -241,6 +270,7 @@ Arguments parse_arguments(int count, const char* const* words) {
   add_command<InspectCommand>(program, arguments, "inspect", "Show sizes and encodings");
   add_command<TokenizeCommand>(program, arguments, "tokenize", "Print a text's token ids");
   add_command<LogitsCommand>(program, arguments, "logits", "Write every position's logits");
+  add_command<EmbedCommand>(program, arguments, "embed", "Embed or rerank texts");
   add_command<PerplexityCommand>(program, arguments, "perplexity", "Score a text");
   add_command<BenchCommand>(program, arguments, "bench", "Measure speed and memory");
   add_command<ServeCommand>(program, arguments, "serve", "Serve the OpenAI API");

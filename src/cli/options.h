@@ -35,6 +35,7 @@ struct RunCommand {
   std::optional<std::string> steering;
   double steering_scale = 1;
   DraftFlags draft;
+  std::vector<std::string> images;
 };
 
 struct InspectCommand {
@@ -55,6 +56,17 @@ struct LogitsCommand {
   std::optional<std::string> tokens;
   std::optional<std::string> prompt;
   std::string output;
+  std::vector<std::string> images;
+};
+
+struct EmbedCommand {
+  std::string model;
+  LoadOptions load;
+  std::vector<std::string> texts;
+  std::optional<std::string> file;
+  std::optional<std::string> query;
+  std::string prompt;
+  std::optional<std::string> output;
 };
 
 struct PerplexityCommand {
@@ -124,7 +136,8 @@ struct PrintCommand {
 
 struct Arguments {
   std::variant<PrintCommand, RunCommand, InspectCommand, TokenizeCommand, LogitsCommand,
-               PerplexityCommand, BenchCommand, ServeCommand, QuantizeCommand, CompareCommand>
+               PerplexityCommand, BenchCommand, ServeCommand, QuantizeCommand, CompareCommand,
+               EmbedCommand>
       command;
   bool verbose = false;
 };

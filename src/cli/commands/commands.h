@@ -9,6 +9,7 @@ void execute(const RunCommand& command);
 void execute(const InspectCommand& command);
 void execute(const TokenizeCommand& command);
 void execute(const LogitsCommand& command);
+void execute(const EmbedCommand& command);
 void execute(const PerplexityCommand& command);
 void execute(const BenchCommand& command);
 void execute(const ServeCommand& command);

@@ -1,12 +1,13 @@
 #include <algorithm>
 #include <charconv>
 
-#include "base/arithmetic.h"
 #include "base/error.h"
 #include "bitlens/session.h"
+#include "bitlens/vision.h"
 #include "cli/commands/commands.h"
 #include "cli/models.h"
 #include "cli/output_file.h"
+#include "cli/reports/npy.h"
 #include "cli/terminal/interrupt.h"
 
 namespace bitlens::cli {
@@ -35,19 +36,6 @@ std::vector<Token> parse_token_list(std::string_view list) {
   return tokens;
 }
 
-/// NumPy's format 1.0: a magic string, a 16-bit length, and a dictionary padded to 64 bytes.
-std::string npy_header(int64_t rows, int64_t columns) {
-  constexpr std::string_view kMagic("\x93NUMPY\x01\x00", 8);
-  constexpr int64_t kPrefix = 10;
-  std::string fields =
-      fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, {}), }}", rows, columns);
-  const int64_t length = round_up(kPrefix + std::ssize(fields) + 1, 64) - kPrefix;
-  fields.resize(static_cast<size_t>(length), ' ');
-  fields.back() = '\n';
-  return std::string(kMagic) + static_cast<char>(length % 256) + static_cast<char>(length / 256) +
-         fields;
-}
-
 }  // namespace
 
 void execute(const LogitsCommand& command) {
@@ -55,16 +43,25 @@ void execute(const LogitsCommand& command) {
   if (command.output.empty()) throw UsageError("--output: expected a file name");
   std::vector<Token> tokens;
   if (command.tokens) tokens = parse_token_list(*command.tokens);
-  const Model model = load_model(command.model, command.load);
-  if (command.prompt) tokens = model.tokenizer().encode(*command.prompt);
+  const Model model = load_model(command.model, command.load, !command.images.empty());
+  std::vector<ImageTile> tiles;
+  if (command.prompt && !command.images.empty()) {
+    const Vision vision(model);
+    const std::vector<PreparedImage> images = load_images(vision, command.images);
+    tokens = model.tokenizer().encode(vision.expand(*command.prompt, images));
+    tiles = vision.place(tokens, images);
+  } else if (command.prompt) {
+    tokens = model.tokenizer().encode(*command.prompt);
+  }
 
   const InterruptGuard guard;  // So that Ctrl-C removes the unfinished file.
   OutputFile output(command.output);
   output.write(npy_header(std::ssize(tokens), model.info().shape.vocabulary));
-  Session(model).feed(tokens, [&](int64_t /*position*/, std::span<const float> logits) {
-    if (is_interrupted()) fail("interrupted");
-    output.write({reinterpret_cast<const char*>(logits.data()), logits.size_bytes()});
-  });
+  Session(model).feed_with_images(
+      tokens, tiles, [&](int64_t /*position*/, std::span<const float> logits) {
+        if (is_interrupted()) fail("interrupted");
+        output.write({reinterpret_cast<const char*>(logits.data()), logits.size_bytes()});
+      });
   output.commit();
 }
 

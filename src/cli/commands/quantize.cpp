@@ -53,6 +53,8 @@ void execute(const QuantizeCommand& command) {
       "wrote {}: {}, {}, {:.2f} bits a weight", command.output, result.format,
       format_bytes(result.tensor_bytes),
       8 * static_cast<double>(result.tensor_bytes) / static_cast<double>(result.weights)));
+  if (!result.mmproj.empty())
+    print_note("of that, the vision tower is in " + result.mmproj.string());
 }
 
 }  // namespace bitlens::cli

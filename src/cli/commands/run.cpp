@@ -57,8 +57,12 @@ void chat(Conversation& conversation, const RunCommand& command) {
 
 void execute(const RunCommand& command) {
   check_sampling_usage(command.sampling);
+  if (!command.images.empty() && !command.model)
+    throw UsageError(
+        "--image needs a MODEL that sees, such as HuggingFaceTB/SmolVLM-256M-Instruct");
   const LoadOptions load = with_draft_head(command.load, command.draft);
-  const Model model = command.model ? load_model(*command.model, load) : load_default_model(load);
+  const Model model = command.model ? load_model(*command.model, load, !command.images.empty())
+                                    : load_default_model(load);
   Conversation conversation(model, command);
 
   std::optional<std::string> prompt = command.prompt;

@@ -55,7 +55,7 @@ void execute(const ServeCommand& command) {
   const server::HttpOptions http{command.host, static_cast<int>(command.port), choose_key(command),
                                  command.body_bytes};
   std::map<std::string, Steering> steering = load_named_steering(command.steering);
-  const Model model = load_model(command.model, with_draft_head(command.load, command.draft));
+  const Model model = load_model(command.model, with_draft_head(command.load, command.draft), true);
   SchedulerOptions scheduling = command.scheduling;
   scheduling.draft = load_draft(model, command.draft);
   server::ServedModel served(model, command.name.value_or(command.model),

@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/text/json.h"
 #include "cli/models.h"
 #include "cli/terminal/console.h"
 #include "cli/terminal/interrupt.h"
@@ -54,6 +56,7 @@ Conversation::Conversation(const Model& model, const RunCommand& command)
     scaled.add(Steering::load(*command.steering), static_cast<float>(command.steering_scale));
     with_context(*command.steering, [&] { session_.steer(scaled); });
   }
+  if (!command.images.empty()) images_ = load_images(vision_.emplace(model), command.images);
   if (command.raw) return;
   template_ = model.chat_template();
   if (!template_) print_note("note: this model has no chat template, so it continues the text");
@@ -62,14 +65,28 @@ Conversation::Conversation(const Model& model, const RunCommand& command)
 std::vector<Token> Conversation::encode(const std::vector<Message>& turns) const {
   const Tokenizer& tokenizer = session_.model().tokenizer();
   if (!template_) {
-    return encode_prompt(tokenizer, (system_ ? *system_ + "\n\n" : "") + turns.back().content);
+    return encode_prompt(tokenizer,
+                         with_images((system_ ? *system_ + "\n\n" : "") + turns.back().content));
   }
   return encode_prompt(tokenizer, render(turns));
 }
 
 std::string Conversation::render(std::vector<Message> turns) const {
   if (system_) turns.insert(turns.begin(), {"system", *system_});
-  return template_.value().render(turns);
+  if (!vision_) return template_.value().render(turns);
+  OrderedJson messages;
+  for (const Message& turn : turns)
+    messages.push_back({{"role", turn.role}, {"content", turn.content}});
+  OrderedJson& first = messages[system_ ? 1 : 0]["content"];
+  OrderedJson parts(images_.size(), OrderedJson{{"type", "image"}});
+  parts.push_back({{"type", "text"}, {"text", first}});
+  first = parts;
+  return with_images(vision_->render(
+      template_.value(), dump_json({{"messages", messages}, {"add_generation_prompt", true}})));
+}
+
+std::string Conversation::with_images(const std::string& text) const {
+  return vision_ ? vision_->expand(text, images_) : text;
 }
 
 /// How much of `prompt` stays in the next turn. A template may rewrite the rest.
@@ -106,13 +123,15 @@ void Conversation::reply(const std::string& text, std::optional<int64_t> max_tok
   std::vector<Message> turns = turns_;
   turns.push_back({"user", text});
   const std::vector<Token> prompt = encode_to_fit(turns);
-  const Generation result = generate(session_, prompt,
-                                     {.sampling = sampling_,
-                                      .max_tokens = max_tokens,
-                                      .starts_text = !is_raw(),
-                                      .on_text = print_result,
-                                      .is_cancelled = is_interrupted,
-                                      .boundaries = boundaries(turns, prompt)});
+  const Generation result =
+      generate(session_, prompt,
+               {.sampling = sampling_,
+                .max_tokens = max_tokens,
+                .starts_text = !is_raw(),
+                .on_text = print_result,
+                .is_cancelled = is_interrupted,
+                .boundaries = boundaries(turns, prompt),
+                .tiles = vision_ ? vision_->place(prompt, images_) : std::vector<ImageTile>()});
   clear_interrupt();
   print_result("\n");
   print_note(describe_generation(result, std::ssize(prompt)));
