@@ -41,7 +41,7 @@ def send(server, method, path, body=None, **options):
         ("messages[0].role", {"messages": [{"role": "narrator", "content": ""}]}),
         (
             "messages[0].content[0].type",
-            {"messages": [{"role": "user", "content": [{"type": "image_url"}]}]},
+            {"messages": [{"role": "user", "content": [{"type": "input_audio"}]}]},
         ),
         ("reasoning_effort", {"messages": USER, "reasoning_effort": "low"}),
         ("modalities[0]", {"messages": USER, "modalities": ["audio"]}),

@@ -98,13 +98,14 @@ void ignore_hints(Parameters& body) {
   }
 }
 
-OrderedJson template_variables(const ServedModel& served, const ToolUse& tools, Parameters& body) {
+OrderedJson template_variables(const ServedModel& served, const ToolUse& tools, Parameters& body,
+                               Pictures& pictures) {
   const Parameter messages = body["messages"];
   if (!served.chat_template) {
     messages.refuse(
         "this model has no chat template; use /v1/completions, or serve it with --chat-template");
   }
-  OrderedJson variables = {{"messages", read_messages(messages)},
+  OrderedJson variables = {{"messages", read_messages(messages, pictures)},
                            {"tools", tools.shown.json()},
                            {"add_generation_prompt", true}};
   for (const auto& [name, value] : body["chat_template_kwargs"].members()) {
@@ -116,18 +117,25 @@ OrderedJson template_variables(const ServedModel& served, const ToolUse& tools, 
 
 /// How much of `prompt` would stay in the next turn, and with another last message.
 std::vector<int64_t> message_boundaries(const ServedModel& served, const OrderedJson& variables,
-                                        std::span<const Token> prompt) {
+                                        const Pictures& pictures, std::span<const Token> prompt) {
   OrderedJson continued = variables;
   for (const char* role : {"assistant", "user"})
     continued["messages"].push_back({{"role", role}, {"content", "."}});
   OrderedJson edited = variables;
-  edited["messages"].back()["content"] = ".";
+  OrderedJson& last = edited["messages"].back()["content"];
+  if (last.is_array()) {  // Its pictures stay, as another question about them is likely.
+    for (OrderedJson& part : last) {
+      if (part.contains("text")) part["text"] = ".";
+    }
+  } else {
+    last = ".";
+  }
 
   std::vector<int64_t> boundaries;
   for (const OrderedJson* other : {&continued, &edited}) {
     try {
       boundaries.push_back(shared_length(served.model.tokenizer(), prompt,
-                                         served.chat_template->render_json(dump_json(*other))));
+                                         pictures.render(*served.chat_template, *other)));
     } catch (const Error&) {
       continue;  // No client can send what the template refuses.
     }
@@ -158,14 +166,16 @@ Exchange read_chat(const ServedModel& served, int64_t context, Parameters& body)
   ignore_hints(body);
 
   const ToolUse tools = ToolUse::read(served, body);
-  const OrderedJson variables = template_variables(served, tools, body);
-  const std::string prompt = body["messages"].blame(
-      [&] { return served.chat_template->render_json(dump_json(variables)); });
+  Pictures pictures(served.model, context);
+  const OrderedJson variables = template_variables(served, tools, body, pictures);
+  const std::string prompt =
+      body["messages"].blame([&] { return pictures.render(*served.chat_template, variables); });
   const ReplySyntax syntax = syntax_after(prompt, served, tools);
   const std::vector<Token> tokens = encode_prompt(served.model.tokenizer(), prompt);
   check_prompt_size(body["messages"], tokens.size(), context);
   if (!served.model.info().can_rewind)
-    like.options.boundaries = message_boundaries(served, variables, tokens);
+    like.options.boundaries = message_boundaries(served, variables, pictures, tokens);
+  like.options.tiles = body["messages"].blame([&] { return pictures.place(tokens); });
   like.options.grammar = reply_grammar(tools, body["response_format"], syntax);
 
   Exchange exchange = list_requests(like, {tokens}, body);

@@ -5,19 +5,28 @@
 namespace bitlens::server {
 namespace {
 
-std::string read_content(const Parameter& content) {
+OrderedJson read_content(const Parameter& content, Pictures& pictures) {
   if (!content.is_array()) return content.string();
   std::string text;
+  OrderedJson parts;
+  bool has_pictures = false;
   for (const Parameter& item : items_of(content)) {
     Parameters part(item);
     const std::string type = part["type"].string();
-    if (type != "text" && type != "refusal")
-      part["type"].expected("\"text\", as only text is read");
-    text += (text.empty() ? "" : "\n") + part[type].string();
+    if (type == "image_url") {
+      pictures.read(part[type]);
+      parts.push_back({{"type", "image"}});
+      has_pictures = true;
+    } else if (type == "text" || type == "refusal") {
+      text += (text.empty() ? "" : "\n") + part[type].string();
+      parts.push_back({{"type", "text"}, {"text", part[type].string()}});
+    } else {
+      part["type"].expected(R"("text" or "image_url", as video, audio and files are not read)");
+    }
     part.ignore({"prompt_cache_breakpoint"});
     refuse_unread(part);
   }
-  return text;
+  return has_pictures ? parts : OrderedJson(text);
 }
 
 /// A past call's arguments as JSON. If the model wrote them wrongly, they stay a string.
@@ -41,7 +50,7 @@ OrderedJson read_past_call(const Parameter& given) {
   return read;
 }
 
-OrderedJson read_message(const Parameter& given) {
+OrderedJson read_message(const Parameter& given, Pictures& pictures) {
   Parameters fields(given);
   std::string role = fields["role"].string();
   if (role == "developer") role = "system";
@@ -52,7 +61,8 @@ OrderedJson read_message(const Parameter& given) {
       role == "assistant" && fields["refusal"].present() && !fields["content"].present();
   const Parameter content = fields[has_refused ? "refusal" : "content"];
   const bool is_silent = role == "assistant" && !content.present();
-  OrderedJson message = {{"role", role}, {"content", is_silent ? "" : read_content(content)}};
+  OrderedJson message = {
+      {"role", role}, {"content", is_silent ? OrderedJson("") : read_content(content, pictures)}};
   for (const char* key : {"name", "tool_call_id", "reasoning_content"}) {
     if (fields[key].present()) message[key] = fields[key].string();
   }
@@ -65,9 +75,10 @@ OrderedJson read_message(const Parameter& given) {
 
 }  // namespace
 
-OrderedJson read_messages(const Parameter& messages) {
+OrderedJson read_messages(const Parameter& messages, Pictures& pictures) {
   OrderedJson read = OrderedJson::array();
-  for (const Parameter& message : items_of(messages)) read.push_back(read_message(message));
+  for (const Parameter& message : items_of(messages))
+    read.push_back(read_message(message, pictures));
   if (read.empty()) messages.expected("at least one message");
   return read;
 }
