@@ -2,34 +2,21 @@
 
 #include <nanobind/stl/map.h>
 
+#include "python_hook.h"
 #include "signal_check.h"
 
 namespace bitlens::python {
 namespace {
 
-/// `callback` takes the activation, and returns None or an array to replace it.
-void add_python_hook(Batch& batch, std::string_view name, nb::callable callback, bool edits) {
-  // A batch drops its hooks only with the GIL held: in clear_hooks(), or when Python frees it.
-  const auto hook = [callback = std::move(callback)](Activation& activation) {
-    const nb::gil_scoped_acquire acquired;
-    const nb::object result =
-        callback(to_numpy({activation.shape, activation.values, activation.storage}));
-    if (result.is_none()) return;
-    const auto replacement = std::make_shared<View<float>>(nb::cast<View<float>>(result));
-    activation.values = std::span(replacement->data(), replacement->size());
-    activation.storage = replacement;
-  };
-  batch.add_hook(name, hook, edits ? Access::edit : Access::read);
-}
-
 template <Array (Batch::*kCall)(const BatchInput&)>
 Floats run_batch(Batch& batch, int64_t sequences, const std::optional<View<const Token>>& tokens,
                  const std::optional<View<const uint8_t>>& mask,
                  const std::optional<View<const float>>& residual, int64_t first_layer,
-                 std::optional<int64_t> stop_layer, Output output) {
+                 std::optional<int64_t> stop_layer, Output output,
+                 const std::vector<std::vector<ImageTile>>& tiles) {
   return compute([&] {
     Array result = (batch.*kCall)({sequences, span_of(tokens), span_of(mask), span_of(residual),
-                                   first_layer, stop_layer, output});
+                                   first_layer, stop_layer, output, tiles});
     if (result.shape.empty()) result.shape = {0};
     return result;
   });
@@ -59,12 +46,12 @@ void bind_batch(nb::module_& module) {
   nb::class_<Batch> batch(module, "Batch");
   batch.def("__init__", construct)
       .def("truncate", &Batch::truncate)
-      .def("add_hook", add_python_hook)
+      .def("add_hook", add_python_hook<Batch>)
       .def("clear_hooks", &Batch::clear_hooks);
   const auto define_call = [&](const char* name, auto call) {
     batch.def(name, call, nb::arg("sequences"), nb::arg("tokens").none(), nb::arg("mask").none(),
               nb::arg("residual").none(), nb::arg("first_layer"), nb::arg("stop_layer").none(),
-              nb::arg("output"));
+              nb::arg("output"), nb::arg("tiles") = nb::list());
   };
   define_call("run", run_batch<&Batch::run>);
   define_call("feed", run_batch<&Batch::feed>);

@@ -53,6 +53,8 @@ Floats compute(const Work& work) {
 
 void bind_model(nb::module_& module);
 void bind_batch(nb::module_& module);
+void bind_vision(nb::module_& module);
+void bind_embedder(nb::module_& module);
 void bind_session(nb::module_& module);
 void bind_matrix(nb::module_& module);
 void bind_stored_bytes(nb::module_& module);

@@ -29,6 +29,7 @@ void bind_descriptions(nb::module_& module) {
       .def_ro("threads", &ModelInfo::threads)
       .def_ro("context", &ModelInfo::context)
       .def_ro("batch_size", &ModelInfo::batch_size)
+      .def_ro("can_see", &ModelInfo::can_see)
       .def_ro("weight_bytes", &ModelInfo::weight_bytes);
   nb::class_<LayerTraits>(module, "LayerTraits")
       .def_ro("heads", &LayerTraits::heads)
@@ -86,8 +87,9 @@ std::filesystem::path resolve(const std::string& name, const nb::callable& on_pr
     on_progress(progress.file, progress.done_bytes, progress.total_bytes);
   };
   const nb::gil_scoped_release released;
-  return resolve_model(name,
-                       {.on_progress = report, .check = checks_family ? check_family : nullptr});
+  return resolve_model(name, {.on_progress = report,
+                              .check = checks_family ? check_family : nullptr,
+                              .with_mmproj = checks_family});
 }
 
 Model load_model(const std::filesystem::path& path, const LoadOptions& options) {
@@ -128,6 +130,8 @@ void bind_model(nb::module_& module) {
       .def_rw("threads", &LoadOptions::threads)
       .def_rw("context", &LoadOptions::context)
       .def_rw("draft_head", &LoadOptions::draft_head)
+      .def_rw("mmproj", &LoadOptions::mmproj)
+      .def_rw("image_tokens", &LoadOptions::image_tokens)
       .def_rw("quantize", &LoadOptions::quantize);
   nb::class_<HookOptions>(module, "HookOptions")
       .def(nb::init())

@@ -4,7 +4,9 @@ from bitlens import _old_paths
 from bitlens._core import Error
 from bitlens._core import version as __version__
 from bitlens.activations.hooks import HookPoint, UnknownHookError
+from bitlens.embedding import Embedder
 from bitlens.harvesting import Harvest, harvest
+from bitlens.images.prompt import ImagePrompt
 from bitlens.loading.config import Config
 from bitlens.matrix import QuantizedMatrix, TensorFile
 from bitlens.model import Model, load
@@ -13,9 +15,11 @@ from bitlens.patching.plots import heat_map
 
 __all__ = [
     "Config",
+    "Embedder",
     "Error",
     "Harvest",
     "HookPoint",
+    "ImagePrompt",
     "Model",
     "QuantizedMatrix",
     "Sweep",

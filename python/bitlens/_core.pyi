@@ -66,6 +66,7 @@ class ModelInfo:
     context: int
     batch_size: int
     weight_bytes: int
+    can_see: bool
 
 class LayerTraits:
     heads: int
@@ -117,6 +118,8 @@ class LoadOptions:
     context: int
     quantize: str
     draft_head: bool
+    mmproj: Path
+    image_tokens: int
 
 class HookOptions:
     split_qkv_input: bool
@@ -153,6 +156,48 @@ class Model:
     def weight(self, name: str, rows: NDArray[np.int32] | None = None) -> _Floats: ...
     def bias(self, name: str, /) -> _Floats: ...
 
+class Image:
+    pixels: NDArray[np.uint8]
+    def __init__(self, pixels: NDArray[np.uint8], /) -> None: ...
+    @staticmethod
+    def load(path: str | PathLike[str], /) -> Image: ...
+
+class ImageTile:
+    rows: int
+    columns: int
+    image: int
+    first: int
+    end: int
+    area: list[float]
+
+class PreparedImage:
+    text: str
+
+class Vision:
+    shape: ModelShape
+    merge_side: int
+    def __init__(self, model: Model, /) -> None: ...
+    def marker(self, index: int, /) -> str: ...
+    def prepare(self, image: Image, /) -> PreparedImage: ...
+    def render(self, model: Model, variables: str, /) -> str: ...
+    def expand(self, text: str, images: Sequence[PreparedImage], /) -> str: ...
+    def place(
+        self, tokens: Sequence[int], images: Sequence[PreparedImage], /
+    ) -> list[ImageTile]: ...
+    def hook_names(self, options: HookOptions, /) -> list[str]: ...
+
+class Embedder:
+    info: ModelInfo
+    @staticmethod
+    def load(path: Path, options: LoadOptions, /) -> Embedder: ...
+    def embed(self, texts: Sequence[str], prompt: str, /) -> _Floats: ...
+    def score(self, query: str, documents: Sequence[str], /) -> _Floats: ...
+    def hook_names(self) -> list[str]: ...
+    def add_hook(
+        self, name: str, callback: Callable[[_Floats], _Floats | None], edits: bool, /
+    ) -> None: ...
+    def clear_hooks(self) -> None: ...
+
 class Batch:
     def __init__(
         self, model: Model, hooks: HookOptions, adjustments: Adjustments, capacity: int, /
@@ -166,6 +211,7 @@ class Batch:
         first_layer: int,
         stop_layer: int | None,
         output: Output,
+        tiles: Sequence[Sequence[ImageTile]] = ...,
     ) -> _Floats: ...
     feed = run
     def truncate(self, length: int, /) -> None: ...

@@ -20,13 +20,16 @@ from bitlens.activations.hooks import (
 )
 from bitlens.activations.model_hooks import ModelHooks
 from bitlens.activations.names import without_alias
+from bitlens.images.pictures import Pictures
+from bitlens.images.prompt import ImagePrompt, tiles_in
+from bitlens.images.vision import Vision
 from bitlens.lens.model_weights import ModelWeights
 from bitlens.lens.weights import Processing, Weights
 from bitlens.loading.config import describe
 from bitlens.loading.fingerprint import Fingerprint, load_with_fingerprint
 from bitlens.loading.options import Math, Source, dtype_name, lasting_name
 from bitlens.text.generation import Generation, Sampling, Step
-from bitlens.text.model_text import ModelText, Side, Text, Tokens, as_batch, texts_in
+from bitlens.text.model_text import Input, ModelText, Side, Tokens, as_batch, texts_in
 from bitlens.text.speculation import NAMED_SOURCES, Speculation
 from bitlens.text.tokenizer import Tokenizer
 
@@ -53,6 +56,8 @@ def load(
     context: int | None = None,
     draft: str | os.PathLike[str] = "none",
     draft_length: int = 0,
+    mmproj: str | os.PathLike[str] | None = None,
+    image_tokens: int | None = None,
 ) -> "Model":
     """Loads a GGUF file, a folder, or a Hugging Face name, `owner/name[:QUANT]`.
 
@@ -73,6 +78,8 @@ def load(
         context=context or 0,
         draft=str(draft) if draft in NAMED_SOURCES else lasting_name(draft),
         draft_length=draft_length,
+        mmproj=None if mmproj is None else os.path.abspath(mmproj),
+        image_tokens=image_tokens or 0,
     )
     return Model(source)
 
@@ -146,24 +153,30 @@ class Model(ModelHooks, ModelText, ModelWeights):
 
     cpu = to
 
+    @property
+    def vision(self) -> Vision:
+        """Makes prompts with pictures. It raises, saying why, if the model cannot see."""
+        return Vision(self.engine, self.cfg, self.tokenizer)
+
     # Running.
 
-    def __call__(self, input: Text | Tokens, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, input: Input, *args: Any, **kwargs: Any) -> Any:
         """See `forward`."""
         return self.forward(input, *args, **kwargs)
 
     def forward(
         self,
-        input: Text | Tokens,
+        input: Input,
         return_type: ReturnType = "logits",
         loss_per_token: bool = False,
         prepend_bos: bool | None = None,
         padding_side: Side | None = None,
         start_at_layer: int | None = None,
-        tokens: Tokens | None = None,
+        tokens: Tokens | ImagePrompt | None = None,
         *,
         attention_mask: Tokens | None = None,
         stop_at_layer: int | None = None,
+        images: Pictures | None = None,
         _hooks: Sequence[Attachment] = (),
     ) -> Any:
         """Runs text or `[batch, pos]` tokens, and returns `[batch, pos, d_vocab]` logits.
@@ -171,17 +184,28 @@ class Model(ModelHooks, ModelText, ModelWeights):
         `return_type` may ask for the loss, both, or nothing. With `start_at_layer`, `input` is the
         residual that enters that layer, and a loss needs `tokens`. With `stop_at_layer`, the result
         is the residual that would enter that layer. Both may count from the end.
+
+        `images` are paths, PIL images or arrays, for each of which a text has a `vision.marker()`.
         """
         if return_type not in ("logits", "loss", "both", None):
             raise ValueError(f'expected "logits", "loss", "both" or None, found {return_type!r}')
         residual = None
         if start_at_layer is None:
+            input = self._with_images(input, images, attention_mask, prepend_bos)
+            tiles = tiles_in(input)
             ids, mask = self.prepare_input(input, attention_mask, prepend_bos, padding_side)
             known: Tensor | None = ids
         else:
             residual = self._as_residual(input)
-            known = None if tokens is None else as_batch(tokens, "tokens")
-            mask = None if attention_mask is None else as_batch(attention_mask, "a mask")
+            if tokens is None and images is not None:
+                raise ValueError("pictures with start_at_layer need tokens=")
+            given = None if tokens is None else self._with_images(tokens, images, attention_mask)
+            tiles = tiles_in(given)
+            if isinstance(given, ImagePrompt):
+                known, mask = self.prepare_input(given, attention_mask)
+            else:
+                known = None if given is None else as_batch(given, "tokens")
+                mask = None if attention_mask is None else as_batch(attention_mask, "a mask")
         layers = range(self.cfg.n_layers)[start_at_layer:stop_at_layer]
         stop_layer = None if stop_at_layer is None else max(layers.start, layers.stop)
         output = _core.Output.logits if return_type else _core.Output.nothing
@@ -192,6 +216,7 @@ class Model(ModelHooks, ModelText, ModelWeights):
             residual=residual,
             first_layer=layers.start,
             stop_layer=stop_layer,
+            tiles=tiles,
         )
         if stop_layer is not None or return_type == "logits":
             return result
@@ -264,7 +289,7 @@ class Model(ModelHooks, ModelText, ModelWeights):
 
     def generate(
         self,
-        input: Text | Tokens = "",
+        input: Input = "",
         max_new_tokens: int = 10,
         stop_at_eos: bool = True,
         eos_token_id: int | Sequence[int] | None = None,
@@ -279,19 +304,23 @@ class Model(ModelHooks, ModelText, ModelWeights):
         return_type: Literal["input", "str", "tokens"] = "input",
         verbose: bool = True,
         attention_mask: Tokens | None = None,
+        images: Pictures | None = None,
     ) -> Any:
         """The input with its continuation, as text or as tokens. Texts are padded on the left.
 
         Attached hooks see the prompt and then one position at a time, or, without
         `use_past_kv_cache`, the whole sequence each time. The final norm and the logits are
         computed for the last position only. A model that was loaded with a `draft` speculates
-        on a single unpadded sequence, unless it has hooks or processed weights.
+        on a single unpadded sequence, unless it has hooks, pictures or processed weights.
         """
         if return_type not in ("input", "str", "tokens"):
             raise ValueError(f'expected "input", "str" or "tokens", found {return_type!r}')
         is_text = texts_in(input) is not None
         side = "left" if is_text else padding_side
+        input = self._with_images(input, images, attention_mask, prepend_bos)
         tokens, mask = self.prepare_input(input, attention_mask, prepend_bos, side)
+        if (tiles := tiles_in(input)) and mask is not None and ((mask != 0).int().diff() < 0).any():
+            raise ValueError("a prompt with pictures must be padded on the left")
         generation = Generation(
             Sampling(temperature if do_sample else 0, top_k, top_p, freq_penalty),
             max_new_tokens,
@@ -308,10 +337,17 @@ class Model(ModelHooks, ModelText, ModelWeights):
             )
         is_plain = use_past_kv_cache and not (self.registry.active() or self.compatibility_mode)
         step: Step
-        if self.source.draft != "none" and is_plain and len(tokens) == 1 and mask.all():
+        if (
+            self.source.draft != "none"
+            and is_plain
+            and len(tokens) == 1
+            and mask.all()
+            and not tiles
+        ):
             step = self._speculation.start()
         else:
-            step = generation.step_of(self.new_batch(capacity=tokens.shape[1] + max_new_tokens))
+            batch = self.new_batch(capacity=tokens.shape[1] + max_new_tokens)
+            step = generation.step_of(batch, tiles)
         tokens = generation.extend(step, tokens, mask)
         if return_type == "tokens" or (return_type == "input" and not is_text):
             return tokens
@@ -361,6 +397,21 @@ class Model(ModelHooks, ModelText, ModelWeights):
         ids = torch.as_tensor(self.to_single_token(tokens) if isinstance(tokens, str) else tokens)
         directions = self.weights.reader("unembed", ids.flatten())
         return directions[0] if ids.numel() == 1 else directions.view(*ids.shape, self.cfg.d_model)
+
+    def _with_images(
+        self,
+        input: Input,
+        images: Pictures | None,
+        mask: Tokens | None,
+        prepend_bos: bool | None = None,
+    ) -> Input:
+        if images is None:
+            return input
+        if isinstance(input, ImagePrompt):
+            raise ValueError("this prompt has its pictures already")
+        if (texts := texts_in(input)) is not None:
+            return self.vision.prompt(texts, images, prepend_bos)
+        return self.vision.prompt_of_tokens(*self.prepare_input(input, mask), images)
 
     def _as_residual(self, input: object) -> Tensor:
         found = list(input.shape) if isinstance(input, Tensor) else type(input).__name__

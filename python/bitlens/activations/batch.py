@@ -1,7 +1,7 @@
 """The engine's batches, in torch tensors and with Python hooks."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -105,6 +105,7 @@ class Batch:
         first_layer: int = 0,
         stop_layer: int | None = None,
         keep: bool = False,
+        tiles: Sequence[Sequence[_core.ImageTile]] = (),
     ) -> Tensor:
         """One step over `[batch, pos]` tokens or their residual. `keep` lets it go on."""
         given = {"residual": residual, "tokens": tokens, "attention_mask": mask}
@@ -121,5 +122,6 @@ class Batch:
             first_layer,
             stop_layer,
             output,
+            tiles,
         )
         return torch.from_numpy(result)

@@ -44,8 +44,9 @@ def recording_hooks(
     """Hooks that put the activations of `points` into `record`."""
 
     def keep(activation: Tensor, hook: HookPoint) -> None:
-        kept = select_positions(activation, hook.name, positions)
-        if remove_batch_dim and names.position_axis(hook.name) is not None:
+        has_tokens = not hook.name.startswith(names.TOWER)  # And not tiles and patches.
+        kept = select_positions(activation, hook.name, positions if has_tokens else None)
+        if remove_batch_dim and has_tokens and names.position_axis(hook.name) is not None:
             if len(kept) != 1:
                 raise ValueError(f"cannot remove the batch axis from a batch of {len(kept)}")
             kept = kept[0]

@@ -144,6 +144,7 @@ class HookRegistry:
         every.split_qkv_input = every.attn_in = every.attn_result = every.mlp_in = True
         self.points = {name: HookPoint(name, self) for name in engine.hook_names(every)}
         self._attached.points.update(self.points)
+        self._tower_points: dict[str, HookPoint] = {}  # Each is made when it is first named.
 
     @property
     def attached(self) -> list[Attachment]:
@@ -158,10 +159,17 @@ class HookRegistry:
         """The point of that name, if the flags allow it."""
         name = names.without_alias(name)
         self._attached.check_name(name, options)
-        return self.points[name]
+        if name in self.points:
+            return self.points[name]
+        point = self._tower_points.setdefault(name, HookPoint(name, self))
+        self._attached.points[name] = point
+        return point
 
     def select(self, wanted: NamesFilter) -> list[HookPoint]:
-        """The points that a name, some names or a predicate picks. None picks all."""
+        """The points that a name, some names or a predicate picks. None picks all.
+
+        A tower's points are picked only by name, as they have other axes and can be very large.
+        """
         if isinstance(wanted, str):
             return [self.find(wanted)]
         if wanted is not None and not callable(wanted):
@@ -190,6 +198,8 @@ class HookRegistry:
         if not self.attached:
             return []
         allowed = set(self._engine.hook_names(self._cfg.hook_options()))
+        if self._tower_points:
+            allowed.update(_core.Vision(self._engine).hook_names(self._cfg.hook_options()))
         return [hook for hook in self.attached if hook.name in allowed]
 
     @contextmanager
@@ -205,5 +215,5 @@ class HookRegistry:
 
     def clear_contexts(self) -> None:
         """Empties every point's `ctx`."""
-        for point in self.points.values():
+        for point in (self.points | self._tower_points).values():
             point.ctx.clear()

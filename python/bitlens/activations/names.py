@@ -2,6 +2,7 @@
 
 import re
 
+TOWER = "vision."  # Starts the names of a vision tower's activations.
 IN_ATTENTION = {"q", "k", "v", "z", "rot_q", "rot_k", "result", "pattern", "attn_scores"}
 IN_MLP = {"pre", "pre_linear", "post", "router_logits", "expert_weights", "expert_indices"}
 SYNONYMS = {
@@ -37,6 +38,8 @@ OUTER_BRIDGE_NAMES = {
 
 def full_name(name: str, layer: int | None = None, part: str | None = None) -> str:
     """Expands ("z", 3), "z3" or ("scale", 3, "ln1") into a name such as "blocks.3.attn.hook_z"."""
+    if name.startswith(TOWER):
+        return TOWER + full_name(name.removeprefix(TOWER), layer, part)
     if layer is None and ("." in name or name.startswith("hook_")):
         return name
     if layer is None and (packed := re.fullmatch(r"([a-z_]+)(\d+)(.*)", name)):
@@ -63,6 +66,7 @@ def without_alias(name: str) -> str:
 
 def layer_of(name: str) -> int | None:
     """The layer in a name, if it has one."""
+    name = name.removeprefix(TOWER)
     return int(name.split(".")[1]) if name.startswith("blocks.") else None
 
 

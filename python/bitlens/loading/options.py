@@ -49,6 +49,8 @@ class Source:
     context: int
     draft: str = "none"
     draft_length: int = 0
+    mmproj: str | None = None
+    image_tokens: int = 0
 
     def load(self) -> _core.Model:
         """Loads the model, which is downloaded first if need be."""
@@ -70,6 +72,9 @@ class Source:
         options.threads = self.threads
         options.context = self.context
         options.draft_head = self.draft == "auto"
+        options.image_tokens = self.image_tokens
+        if self.mmproj:
+            options.mmproj = Path(self.mmproj)
         return options
 
 

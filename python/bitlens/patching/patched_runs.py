@@ -4,7 +4,7 @@ A patch cannot affect earlier layers or earlier positions. So each resumes from 
 residual at its layer, behind that run's keys and values, and those of one layer share a step.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -16,6 +16,8 @@ from bitlens.activations.cache import recording_hooks
 from bitlens.activations.hooks import Attachment, HookPoint
 from bitlens.loading.config import Config
 from bitlens.model import Model
+
+Tiles = Sequence[Sequence[_core.ImageTile]]  # Of each sequence.
 
 HEAD_INPUTS = ("hook_q_input", "hook_k_input", "hook_v_input", "hook_attn_in")
 
@@ -67,29 +69,34 @@ class PatchedRuns:
         tokens: Tensor,
         mask: Tensor | None,
         only_last: bool,
+        tiles: Tiles = (),
     ) -> None:
         self.points = points
         self.clean: dict[int, Tensor] = {}
         self._model, self._cfg = model, cfg
-        self._tokens, self._mask = tokens, mask
+        self._tokens, self._mask, self._tiles = tokens, mask, list(tiles)
         self._output = _core.Output.last_logits if only_last else _core.Output.logits
         self._attached = model.registry.active()
+        self._is_in_tower = any(point.name.startswith(names.TOWER) for point in points.values())
+        self._runs_whole = bool(self._attached) or self._is_in_tower
         traits = model.weights.traits
-        self._skips_layers = traits.can_start_anywhere and not self._attached
-        self._skips_positions = traits.can_branch and not self._attached
+        self._skips_layers = traits.can_start_anywhere and not self._runs_whole
+        self._skips_positions = traits.can_branch and not self._runs_whole
 
         self._corrupted: dict[str, Tensor] = {}
-        residuals = [model.hook_dict[resid_pre(layer)] for layer in points]
+        residuals = [model.hook_dict[resid_pre(layer)] for layer in points if not self._is_in_tower]
         hooks = recording_hooks([*residuals, *self._recorded_points()], self._corrupted)
         self._batch = model.new_batch(hooks, tokens.shape[1], cfg.hook_options())
-        self._baseline = self._batch.run(tokens, mask, self._output, keep=self._skips_positions)
+        self._baseline = self._batch.run(
+            tokens, mask, self._output, keep=self._skips_positions, tiles=tiles
+        )
 
-    def record(self, tokens: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
+    def record(self, tokens: Tensor, mask: Tensor | None, tiles: Tiles = ()) -> dict[str, Tensor]:
         """What a sweep needs of another input."""
         record: dict[str, Tensor] = {}
         hooks = recording_hooks(self._recorded_points(), record)
         batch = self._model.new_batch(hooks, options=self._cfg.hook_options())
-        batch.run(tokens, mask, _core.Output.nothing)
+        batch.run(tokens, mask, _core.Output.nothing, tiles=tiles)
         return record
 
     def take_clean(self, cache: Any) -> None:
@@ -129,7 +136,7 @@ class PatchedRuns:
         """Unless hooks edit them, per-head inputs are the residual, which takes far less room."""
         return [
             self._model.hook_dict[resid_pre(layer)]
-            if point.name.endswith(HEAD_INPUTS) and not self._attached
+            if point.name.endswith(HEAD_INPUTS) and not self._runs_whole
             else point
             for layer, point in self.points.items()
         ]
@@ -138,7 +145,7 @@ class PatchedRuns:
         name, held = self.points[layer].name, cache.keys()
         if name in held:
             return torch.as_tensor(cache[name])
-        if not name.endswith(HEAD_INPUTS) or resid_pre(layer) not in held:
+        if not name.endswith(HEAD_INPUTS) or self._is_in_tower or resid_pre(layer) not in held:
             raise KeyError(f"the clean cache lacks {name}")
         traits = self._model.weights.traits.layers[layer]
         is_grouped = name.endswith(("k_input", "v_input"))
@@ -149,7 +156,7 @@ class PatchedRuns:
 
     def _first_change(self, patch: Patch) -> int | None:
         """Where a patch's run must start. None: it changes nothing."""
-        if self._attached:
+        if self._runs_whole:
             return 0
         name = self.points[patch.layer].name
         clean = patch.part_of(by_position(self.clean[patch.layer], name))
@@ -157,12 +164,17 @@ class PatchedRuns:
         changed = (clean != corrupted).transpose(0, 1).flatten(1).any(dim=1).nonzero()
         if len(changed) == 0:
             return None
-        return (patch.position or 0) + int(changed[0]) if self._skips_positions else 0
+        start = (patch.position or 0) + int(changed[0]) if self._skips_positions else 0
+        # No run can resume inside a tile.
+        every = [tile for tiles in self._tiles for tile in tiles]
+        for tile in sorted(every, key=lambda tile: -tile.first):
+            start = tile.first if tile.first < start < tile.end else start
+        return start
 
     def _plan(self, starts: dict[Patch, int]) -> list[Step]:
         """The latest start comes first, because a step overwrites the keys from its start on."""
         sequences, length = self._tokens.shape
-        most_tokens = 0 if self._attached else self._model.engine.info.batch_size
+        most_tokens = 0 if self._runs_whole else self._model.engine.info.batch_size
         steps: list[Step] = []
         for patch in sorted(starts, key=lambda patch: (patch.layer, starts[patch])):
             last = steps[-1] if steps and steps[-1].patches[0].layer == patch.layer else None
@@ -183,7 +195,7 @@ class PatchedRuns:
         clean = by_position(self.clean[layer], point.name)[:, step.start :]
 
         def apply(activation: Tensor, hook: HookPoint) -> None:
-            variants = by_position(activation, hook.name).split(sequences)
+            variants = by_position(activation, hook.name).chunk(len(step.patches))
             for patch, variant in zip(step.patches, variants, strict=True):
                 patch.part_of(variant, step.start).copy_(patch.part_of(clean, step.start))
 
@@ -202,6 +214,7 @@ class PatchedRuns:
             if self._skips_layers
             else None,
             first_layer=layer if self._skips_layers else 0,
+            tiles=self._tiles * len(step.patches),
         )
         return tuple(logits.split(sequences))
 

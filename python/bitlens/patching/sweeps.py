@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from bitlens.activations import names
+from bitlens.images.prompt import tiles_in
 from bitlens.model import Model
 from bitlens.patching import plots
 from bitlens.patching.patched_runs import Patch, PatchedRuns, by_position
 from bitlens.progress import ProgressBar
-from bitlens.text.model_text import Text, Tokens, texts_in
+from bitlens.text.model_text import Input, Tokens, texts_in
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -76,7 +77,7 @@ class Sweep:
 
 def sweep(
     model: Model,
-    corrupted: Text | Tokens,
+    corrupted: Input,
     clean: Any,
     metric: Metric,
     activation: str = "z",
@@ -93,6 +94,9 @@ def sweep(
     query's. `metric` turns `[batch, pos, d_vocab]` logits into a number, and must not keep them.
     With `logits="last"` they hold the last position only, which is quicker.
 
+    Either input may be a `model.vision.prompt`. "vision.z" and its like then sweep the tower, where
+    a position is a patch of every tile.
+
     A patch runs from its own layer, and from the first position that it changes. That shortcut is
     not taken while hooks are attached to the model, so that they see whole passes.
     """
@@ -103,7 +107,11 @@ def sweep(
         raise ValueError(
             'logits="last" would read padding; set model.tokenizer.padding_side = "left"'
         )
-    sites = {layer: names.full_name(activation, layer) for layer in range(model.cfg.n_layers)}
+    is_in_tower = activation.startswith(names.TOWER)
+    if is_in_tower and not (tiles_in(corrupted) and model.vision.n_layers):
+        raise ValueError(f"a sweep of {activation} needs pictures, and a tower with layers")
+    layers = model.vision.n_layers if is_in_tower else model.cfg.n_layers
+    sites = {layer: names.full_name(activation, layer) for layer in range(layers)}
     cfg = replace(model.cfg)
     vars(cfg).update({flag: True for end, flag in FLAGS.items() if sites[0].endswith(end)})
     sites = {layer: name for layer, name in sites.items() if name in model.hook_dict} or sites
@@ -111,13 +119,13 @@ def sweep(
     if any(names.position_axis(name) is None for name in sites.values()):
         raise ValueError(f"cannot sweep {activation}: it has no axis of positions")
 
-    runs = PatchedRuns(model, cfg, points, tokens, mask, only_last=logits == "last")
+    runs = PatchedRuns(model, cfg, points, tokens, mask, logits == "last", tiles_in(corrupted))
     if not hasattr(clean, "keys"):
-        clean = runs.record(*model.prepare_input(clean, attention_mask))
+        clean = runs.record(*model.prepare_input(clean, attention_mask), tiles_in(clean))
     runs.take_clean(clean)
 
     shape, patches = list_patches(runs, AXES[by], activation)
-    values = torch.full((model.cfg.n_layers, *shape), torch.nan)
+    values = torch.full((layers, *shape), torch.nan)
     baseline = runs.measure_baseline(metric)
     with ProgressBar(total=len(patches), desc=activation, disable=not progress, leave=False) as bar:
         for patch, value in runs.measure(patches, metric, baseline):
@@ -126,7 +134,7 @@ def sweep(
     return Sweep(values, ("layer", *AXES[by]), baseline, activation)
 
 
-def ends_in_padding(model: Model, input: Text | Tokens, mask: Tensor | None) -> bool:
+def ends_in_padding(model: Model, input: Input, mask: Tensor | None) -> bool:
     """Whether the last position of some sequence is known to be padding."""
     if mask is not None:
         return not mask[:, -1].all()

@@ -1,8 +1,9 @@
 """Continuing a batch of sequences, with hooks running at every step."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -60,10 +61,10 @@ class Generation:
     uses_cache: bool
     shows_progress: bool
 
-    def step_of(self, batch: Batch) -> Step:
+    def step_of(self, batch: Batch, tiles: Sequence[Sequence[_core.ImageTile]] = ()) -> Step:
         """Steps that run in `batch`, with its hooks."""
-        output = _core.Output.last_logits
-        return lambda tokens, mask: batch.run(tokens, mask, output, keep=self.uses_cache)[:, -1]
+        run = partial(batch.run, output=_core.Output.last_logits, keep=self.uses_cache, tiles=tiles)
+        return lambda tokens, mask: run(tokens, mask)[:, -1]
 
     def extend(self, step_with: Step, tokens: Tensor, mask: Tensor) -> Tensor:
         """`tokens` and their continuation."""

@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from bitlens import _core
+from bitlens.images.prompt import ImagePrompt
 from bitlens.loading.config import Config
 from bitlens.text.tokenizer import Tokenizer
 
 Text = str | Sequence[str]
 Tokens = Tensor | NDArray[np.integer[Any]] | Sequence[int] | Sequence[Sequence[int]]
+Input = Text | Tokens | ImagePrompt
 Side = Literal["left", "right"]
 
 
@@ -115,14 +117,16 @@ class ModelText:
 
     def prepare_input(
         self,
-        input: Text | Tokens,
+        input: Input,
         attention_mask: Tokens | None = None,
         prepend_bos: bool | None = None,
         padding_side: Side | None = None,
     ) -> tuple[Tensor, Tensor | None]:
         """Tokens and their mask. As in TransformerLens, only left padding is masked unasked."""
         pads_left = (padding_side or self.tokenizer.padding_side) == "left"
-        if (texts := texts_in(input)) is not None:
+        if isinstance(input, ImagePrompt):
+            tokens, mask, pads_left = input.tokens, input.attention_mask, True
+        elif (texts := texts_in(input)) is not None:
             rows = self._encode(texts, prepend_bos)
             if (longest := max(map(len, rows))) > self.cfg.n_ctx:
                 message = f"a text of {longest} tokens is cut to the context of {self.cfg.n_ctx}"

@@ -1,0 +1,1 @@
+"""Pictures in a prompt, and drawings over them."""
