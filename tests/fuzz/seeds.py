@@ -73,6 +73,7 @@ def main(corpus):
         "safetensors": map(safetensors_input, FIXTURES.rglob("model.safetensors")),
         "tokenizer": map(tokenizer_input, tokenizers),
         "template": templates + (FIXTURES / "chat/snippets.txt").read_bytes().splitlines(),
+        "image": [file.read_bytes() for file in FIXTURES.glob("images/*.*g")],
         "request": [json.dumps(request).encode() for request in REQUESTS],
     }
     for target, seeds in inputs.items():

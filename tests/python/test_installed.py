@@ -6,7 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import bitlens
+from bitlens.loading.options import resolve
 from cases import ROOT, path_of
 
 
@@ -28,3 +31,14 @@ def test_the_tutorial_finds_the_name_movers(gpt2_folder, tmp_path):
     assert set(findings.negative_name_movers) == {(10, 7), (11, 10)}
     assert findings.query_patching[9, 9] > 0.1 > -0.1 > findings.query_patching[10, 7]
     assert len(list(tmp_path.glob("*.png"))) == 4
+
+
+def test_the_picture_tutorial_looks_at_each_shape(tmp_path):
+    try:
+        resolve("HuggingFaceTB/SmolVLM-256M-Instruct")
+    except bitlens.Error as error:
+        pytest.skip(f"SmolVLM cannot be fetched: {error}")
+    findings = runpy.run_path(ROOT / "examples/where_it_looks.py")["investigate"](tmp_path)
+    assert [finding.answer for finding in findings.values()] == ["red", "blue"]
+    assert (findings["circle"].centre < 0.5).all() and (findings["square"].centre > 0.5).all()
+    assert len(list(tmp_path.glob("*.png"))) == 2
