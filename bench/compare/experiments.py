@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import engines, replies, serving
+from . import encoders, engines, replies, serving
 from .engines import Contender, Work
 
 PEERS = ("ik", "ik -rtr", "llama.cpp")
@@ -123,6 +123,26 @@ def caches(setup: Setup) -> dict[str, Experiment]:
     return {"depth": speed, "perplexity": quality}
 
 
+def towers_and_encoders(setup: Setup) -> dict[str, Experiment]:
+    """SmolVLM and MiniLM, each in Q8_0 and unquantized."""
+    names = ("SmolVLM-256M-Q8_0", "SmolVLM-256M", "MiniLM-Q8_0", "MiniLM")
+    small_seer, seer, small_embedder, embedder = (setup.work(f"encoders/{name}") for name in names)
+    return {
+        "picture": {
+            "bitlens": encoders.bitlens_sees(setup.bitlens, small_seer),
+            "llama.cpp": encoders.mtmd_sees(setup.llama_cpp, small_seer),
+            "bitlens f32": encoders.bitlens_sees(setup.bitlens, seer, "--dtype", "f32"),
+            "Python": encoders.transformers_sees(seer),
+        },
+        "embedding": {
+            "bitlens": encoders.bitlens_embeds(setup.bitlens, small_embedder),
+            "llama.cpp": encoders.llama_cpp_embeds(setup.llama_cpp, small_embedder),
+            "bitlens f32": encoders.bitlens_embeds(setup.bitlens, embedder),
+            "Python": encoders.sentence_transformers_embeds(embedder),
+        },
+    }
+
+
 def beside_baseline(setup: Setup, baseline: Path) -> dict[str, Experiment]:
     """Each model of the folder beside another build of bitlens, which shows a slip anywhere."""
     builds = {"bitlens": setup.bitlens, "baseline": baseline}
@@ -146,4 +166,5 @@ def all_experiments(setup: Setup) -> dict[str, Experiment]:
         "steps": steps(setup),
         "serve": clients(setup),
         **caches(setup),
+        **towers_and_encoders(setup),
     }

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from statistics import median
 
+from .encoders import SENTENCES
 from .experiments import DEPTH, FILES, PACKED_FORMATS, PEERS, REPLY_TYPES, STEPS
 from .replies import DRAFT_SETTINGS
 from .results import Results, Rounds
@@ -126,6 +127,21 @@ def other_rows(results: Results) -> Iterator[Row]:
     yield ["Perplexity, q8_0 cache", loss.speed(), "f16 cache", loss.cell(most=1.005, digits=4)]
 
 
+def encoder_rows(results: Results) -> Iterator[Row]:
+    """A picture, and sentences to embed."""
+    yield ["Work", "Seconds, Q8_0", "Over the faster peer", "Seconds, f32", "Over the Python peer"]
+    titles = {
+        "picture": "A picture to the first token",
+        "embedding": f"Embedding {SENTENCES:,} sentences",
+    }
+    for name, title in titles.items():
+        if rounds := results.experiments.get(name):
+            small = over(rounds, "bitlens", ["llama.cpp", "Python"], "runs")
+            wide = over(rounds, "bitlens f32", ["Python"], "runs")
+            cells = [(f"{1 / median(ratio.ours):.3g}", ratio.cell(1.4)) for ratio in (small, wide)]
+            yield [title, *cells[0], *cells[1]]
+
+
 def baseline_rows(results: Results) -> Iterator[Row]:
     """Beside an earlier build."""
     yield ["File", "Prompt of 64 over the baseline", "Generation over the baseline"]
@@ -138,7 +154,7 @@ def baseline_rows(results: Results) -> Iterator[Row]:
 def markdown(results: Results) -> str:
     """The tables, with the rows that have been measured."""
     tables = []
-    for make_rows in (reply_rows, file_rows, other_rows, baseline_rows):
+    for make_rows in (reply_rows, file_rows, other_rows, encoder_rows, baseline_rows):
         heading, *rows = make_rows(results)
         if measured := [row for row in rows if any(cell.startswith("**") for cell in row)]:
             lines = [heading, ["---"] * len(heading), *measured]
