@@ -14,13 +14,15 @@ struct Runner {
         ops({weights, backend, *host_memory, sizes.dtype, spec.stack.residual_dtype(sizes.dtype)},
             options) {}
 
-  /// Runs a segment, which is given this cache, and returns the logits of its outputs.
+  /// Runs a segment, which is given this cache, and returns its outputs' logits, or an
+  /// encoder's final states.
   Array run(Segment segment) {
     segment.cache = &cache;
     ops.begin_step({&segment, 1});
     const Value residual = run_decoder(ops, spec);
     ops.end_step();
-    return ops.fetch(run_head(ops, spec, ops.select_outputs(residual, 0, segment.outputs)));
+    const auto finish = spec.encoder ? run_final_states : run_head;
+    return ops.fetch(finish(ops, spec, ops.select_outputs(residual, 0, segment.outputs)));
   }
 
   /// The logits of every token, of which the first is at `first`.
