@@ -165,7 +165,7 @@ TEST_P(Operations, TransposedProductsMatchThePlainTwin) {
       const int64_t heads = draw(1, 3);
       const int64_t inputs = draw(1, 140 / heads);
       const int64_t outputs = draw_columns(layout);
-      const int64_t tokens = draw(0, 7) > 0 ? draw(1, 5) : draw(60, 70);
+      const int64_t tokens = draw(0, 7) > 0 ? draw(1, 5) : draw(50, 290);
       const auto stored = std::make_shared<RandomMatrix>(layout, heads * inputs, outputs, random());
       const OwnedTensor input(*device, draw_dtype(), tokens, heads * inputs,
                               random_values(random, tokens * heads * inputs));
@@ -184,6 +184,57 @@ TEST_P(Operations, TransposedProductsMatchThePlainTwin) {
                      plain::product(own_rows(input.values(), inputs), weights, inputs, 0));
     });
   }
+}
+
+TEST_P(Operations, ATransposedProductSumsManyRows) {
+  const auto device = backend(Math::exact);
+  check_property(1, [&] {
+    std::mt19937 random = draw_generator();
+    constexpr int64_t kRows = 2100;
+    const auto stored =
+        std::make_shared<RandomMatrix>(Layout{.kind = Layout::Kind::dense}, kRows, 70, random());
+    const OwnedTensor input(*device, DType::f32, 3, kRows, random_values(random, 3 * kRows));
+    const OwnedTensor output(*device, DType::f32, 3, 70);
+    device->project_transposed(input, *device->load(stored), output);
+    require_within(
+        output.values(),
+        plain::product(input.values(), plain::transpose(stored->decode(), 70), kRows, 0));
+  });
+}
+
+TEST_P(Operations, LowRankProductsMatchThePlainTwinInAnyBatch) {
+  const auto device = backend(Math::fast, 3);
+  check_property(8, [&] {
+    std::mt19937 random = draw_generator();
+    const int64_t rank = draw(0, 3) > 0 ? draw(1, 20) : draw(60, 70);
+    const int64_t columns = draw(1, 1100);
+    const int64_t rows = draw(1, 600);
+    const int64_t tokens = draw(0, 3) > 0 ? draw(1, 7) : draw(45, 55);
+    const Values down = random_values(random, rank * columns);
+    const Values up = random_values(random, rows * rank);
+    const auto factors = device->load_low_rank({rank, down, up});
+    const OwnedTensor input(*device, draw_dtype(), tokens, columns,
+                            random_values(random, tokens * columns));
+    const Values before = random_values(random, tokens * rows);
+    const auto adapted = [&](int64_t count) {
+      const OwnedTensor output(*device, DType::f32, count, rows,
+                               Values(before.begin(), before.begin() + count * rows));
+      device->add_low_rank(input.slice(0, count), *factors, output);
+      return output.values();
+    };
+    const std::vector<double> narrow = plain::product(input.values(), down, columns, 0).values;
+    const std::vector<double> update =
+        plain::product(Values(narrow.begin(), narrow.end()), up, rank, 0).values;
+    Values expected = before;
+    double largest = 0;
+    for (size_t i = 0; i < expected.size(); ++i) {
+      expected[i] += static_cast<float>(update[i]);
+      largest = std::max({largest, std::abs(update[i]), std::abs(double{before[i]})});
+    }
+    const Values together = adapted(tokens);
+    require_close(together, expected, 0, 1e-5 * largest);
+    require_same(adapted(1), Values(together.begin(), together.begin() + rows));
+  });
 }
 
 TEST_P(Operations, Bf16ProductsMatchThePlainTwinInAnyBatch) {

@@ -14,7 +14,7 @@ int64_t prepared_bytes_per_token(InputForm form, int64_t columns) {
 }  // namespace
 
 InputForm ProjectionInputs::form_for(const PackedMatrix& matrix) const {
-  if (math_ == Math::exact) return InputForm::floats;
+  if (math_ == Math::exact || projection_->is_exact) return InputForm::floats;
   const Layout& layout = matrix.format().layout;
   const bool has_whole_blocks = layout.sub_group % kBlockColumns == 0;
   if (layout.kind == Layout::Kind::dense) {

@@ -1,93 +1,175 @@
-// A decoded panel is `[column][row]`, so it takes the place of a FloatProduct's input, and the
-// tokens that of its weights: a vector lane is a token, and each sum runs in the order of the rows.
-
 #include "backends/cpu/transposed_product.h"
+
+#include <utility>
 
 #include "backends/shape_checks.h"
 
 namespace bitlens::cpu {
 namespace {
 
-/// The input as f32 `[group][column][lanes]`, in groups of `lanes` tokens that zeros fill up.
-std::vector<float> tokens_in_lanes(const Tensor& input, int64_t lanes, Workers& workers) {
-  std::vector<float> groups(round_up(input.rows, lanes) * input.columns);
-  workers.pool.run(divide_up(input.rows, lanes), [&](int64_t group, int /*thread*/) {
-    std::vector<float> row(input.columns);
-    for (int64_t lane = 0; lane < std::min(lanes, input.rows - group * lanes); ++lane) {
-      workers.kernels.copy(row_of(input, group * lanes + lane), row_of(row.data(), input.columns));
-      for (int64_t i = 0; i < input.columns; ++i)
-        groups[(group * input.columns + i) * lanes + lane] = row[i];
+/// They share each decoding of the weights, and their sums stay in the L2 cache.
+constexpr int64_t kTokensPerPass = 4 * kPanelRows;
+constexpr int64_t kLaneStep = 16;
+/// One chain of additions over a whole vocabulary would lose a softmax's many small terms.
+constexpr int64_t kRowsPerSum = 16 * kPanelRows;
+
+/// The lanes of the group that starts at the token `first`. Zeros fill up the last group.
+int64_t lanes_from(int64_t first, int64_t tokens) {
+  return std::min(kPanelRows, round_up(tokens - first, kLaneStep));
+}
+
+/// How many columns can be decoded alone.
+int64_t columns_per_task(const PackedMatrix& matrix) {
+  const Layout::Kind kind = matrix.format().layout.kind;
+  if (kind == Layout::Kind::opaque) return matrix.columns();
+  return kind == Layout::Kind::dense ? kSlabColumns : kChunkColumns;
+}
+
+/// Where a panel holds the columns of a task.
+Upcoming stored_columns(const PackedMatrix& matrix, int64_t panel, int64_t first, int64_t count) {
+  const PanelFormat& format = matrix.format();
+  if (format.layout.kind == Layout::Kind::opaque || panel == matrix.panels()) return {};
+  if (format.layout.kind == Layout::Kind::dense) {
+    const int64_t column_bytes = kPanelRows * size_of(format.layout.dtype);
+    return {matrix.panel(panel) + first * column_bytes, count * column_bytes};
+  }
+  const int64_t chunk = first / kChunkColumns;
+  return {matrix.panel(panel) + chunk * format.full_chunk.bytes, format.shape_of(chunk).bytes};
+}
+
+/// Those columns as f32 `[column][kPanelRows]`, in `scratch` unless they are stored so.
+const float* decode_columns(const PackedMatrix& matrix, int64_t panel, int64_t first, int64_t count,
+                            const Kernels& kernels, Scratch& scratch) {
+  const Layout& layout = matrix.format().layout;
+  const std::byte* stored = stored_columns(matrix, panel, first, count).start;
+  if (layout.kind == Layout::Kind::dense && layout.dtype == DType::f32)
+    return reinterpret_cast<const float*>(stored);
+  auto* values = scratch.take<float>(count * kPanelRows);
+  if (layout.kind == Layout::Kind::opaque) {
+    matrix.decode_panel(panel, values);
+  } else if (layout.kind == Layout::Kind::dense) {
+    kernels.copy({const_cast<std::byte*>(stored), layout.dtype, count * kPanelRows},
+                 row_of(values, count * kPanelRows));
+  } else {
+    kernels.decode_chunk(matrix.format(), matrix.panel(panel), first / kChunkColumns, values);
+  }
+  return values;
+}
+
+}  // namespace
+
+const float* TransposedProjector::put_tokens_in_lanes(const Tensor& input) {
+  constexpr int64_t kColumns = 256;
+  auto* groups = inputs_.take<float>(round_up(input.rows, kLaneStep) * input.columns);
+  workers_.pool.run(divide_up(input.columns, kColumns), [&](int64_t task, int /*thread*/) {
+    const int64_t column = task * kColumns;
+    const int64_t count = std::min(kColumns, input.columns - column);
+    alignas(64) float rows[kLaneStep][kColumns];
+    for (int64_t token = 0; token < input.rows; token += kLaneStep) {
+      for (int64_t lane = 0; lane < kLaneStep; ++lane) {
+        if (token + lane < input.rows) {
+          workers_.kernels.copy({input.at(token + lane, column), input.dtype, count},
+                                row_of(rows[lane], count));
+        } else {
+          std::fill_n(rows[lane], count, 0);
+        }
+      }
+      const int64_t first = token / kPanelRows * kPanelRows;
+      const int64_t lanes = lanes_from(first, input.rows);
+      float* to = groups + first * input.columns + column * lanes + token - first;
+      for (int64_t i = 0; i < count; ++i, to += lanes) {
+#pragma GCC unroll 16
+        for (int64_t lane = 0; lane < kLaneStep; ++lane) to[lane] = rows[lane][i];
+      }
     }
   });
   return groups;
 }
 
-/// Writes `count` columns of a panel from `first` on, which are a chunk unless it is opaque.
-void decode_columns(const PackedMatrix& matrix, int64_t panel, int64_t first, int64_t count,
-                    const Kernels& kernels, float* values) {
-  const Layout& layout = matrix.format().layout;
-  if (layout.kind == Layout::Kind::opaque) return matrix.decode_panel(panel, values);
-  if (layout.kind != Layout::Kind::dense)
-    return kernels.decode_chunk(matrix.format(), matrix.panel(panel), first / kChunkColumns,
-                                values);
-  const std::byte* stored = matrix.panel(panel) + first * kPanelRows * size_of(layout.dtype);
-  kernels.copy({const_cast<std::byte*>(stored), layout.dtype, count * kPanelRows},
-               row_of(values, count * kPanelRows));
+const float* TransposedProjector::multiply(const float* inputs, const PackedMatrix& matrix,
+                                           const Task& task, ThreadState& own) const {
+  const int64_t size = round_up(task.tokens, kLaneStep) * task.columns;
+  auto* total = own.sums.take<float>(2 * size);
+  Task part = task;
+  for (; part.first_row < task.end_row; part.first_row += kRowsPerSum) {
+    part.end_row = std::min(task.end_row, part.first_row + kRowsPerSum);
+    float* sums = part.first_row == task.first_row ? total : total + size;
+    sum_rows(inputs, matrix, part, own.decoded, sums);
+    if (sums != total) workers_.kernels.add(row_of(sums, size), 1, row_of(total, size));
+  }
+  return total;
 }
 
-}  // namespace
+void TransposedProjector::sum_rows(const float* inputs, const PackedMatrix& matrix,
+                                   const Task& task, Scratch& decoded, float* sums) const {
+  for (int64_t row = task.first_row; row < task.end_row;) {
+    const int64_t panel = row / kPanelRows;
+    const int64_t rows = std::min(task.end_row - row, kPanelRows - row % kPanelRows);
+    const float* weights =
+        decode_columns(matrix, panel, task.first_column, task.columns, workers_.kernels, decoded);
+    Upcoming upcoming = stored_columns(matrix, panel + 1, task.first_column, task.columns);
+    for (int64_t token = 0; token < task.tokens; token += kPanelRows) {
+      const int64_t lanes = lanes_from(token, task.tokens);
+      const float* group = inputs + token * matrix.rows() + row * lanes;
+      workers_.kernels.multiply_floats({.weights = reinterpret_cast<const std::byte*>(group),
+                                        .weight_stride = lanes,
+                                        .rows = lanes,
+                                        .columns = rows,
+                                        .input = weights + row % kPanelRows,
+                                        .input_stride = kPanelRows,
+                                        .tokens = task.columns,
+                                        .sums = sums + token * task.columns,
+                                        .sums_stride = lanes,
+                                        .from_zero = row == task.first_row,
+                                        .upcoming = std::exchange(upcoming, {})});
+    }
+    row += rows;
+  }
+}
 
-void multiply_transposed(const Tensor& input, const PackedMatrix& matrix, const Tensor& output,
-                         Workers& workers) {
-  check_transposed_shape(input, matrix, output);
-  const int64_t tokens = input.rows;
-  if (tokens == 0) return;
-  const int64_t heads = output.rows / tokens;
+void TransposedProjector::run_pass(const Tensor& input, const PackedMatrix& matrix,
+                                   const Tensor& output) {
+  const int64_t heads = output.rows / input.rows;
   const int64_t width = input.columns / heads;
-  const int64_t lanes = std::min(kPanelRows, round_up(tokens, 16));
-  const int64_t groups = divide_up(tokens, lanes);
-  const bool is_opaque = matrix.format().layout.kind == Layout::Kind::opaque;
-  const int64_t span = is_opaque ? output.columns : std::min(kChunkColumns, output.columns);
+  const int64_t span = columns_per_task(matrix);
   const int64_t spans = divide_up(output.columns, span);
-  const std::vector<float> inputs = tokens_in_lanes(input, lanes, workers);
+  const float* inputs = put_tokens_in_lanes(input);
   const std::vector<int32_t>& order = matrix.column_order();
+  workers_.pool.run(heads * spans, [&](int64_t index, int thread) {
+    const int64_t head = index / spans;
+    const int64_t first = index % spans * span;
+    const Task task{input.rows, head * width, (head + 1) * width, first,
+                    std::min(span, output.columns - first)};
+    const float* sums = multiply(inputs, matrix, task, threads_[thread]);
+    for (int64_t token = 0; token < input.rows; ++token) {
+      const int64_t group = token / kPanelRows * kPanelRows;
+      const int64_t lanes = lanes_from(group, input.rows);
+      const float* own = sums + group * task.columns + token - group;
+      float* result = floats_at(output, token * heads + head);
+      for (int64_t i = 0; i < task.columns; ++i)
+        result[order.empty() ? first + i : order[first + i]] = own[i * lanes];
+    }
+  });
+}
 
-  std::vector<float> results(output.size());
-  std::vector<std::vector<float>> scratch(workers.pool.size());
-  workers.pool.run(heads * spans * groups, [&](int64_t task, int thread) {
-    const int64_t group = task % groups;
-    const int64_t first = task / groups % spans * span;
-    const int64_t head = task / groups / spans;
-    const int64_t count = std::min(span, output.columns - first);
-    scratch[thread].resize(span * (kPanelRows + lanes));
-    float* decoded = scratch[thread].data();
-    float* sums = decoded + span * kPanelRows;
-    for (int64_t row = head * width; row < (head + 1) * width;) {
-      const int64_t rows = std::min((head + 1) * width - row, kPanelRows - row % kPanelRows);
-      decode_columns(matrix, row / kPanelRows, first, count, workers.kernels, decoded);
-      workers.kernels.multiply_floats({.weights = reinterpret_cast<const std::byte*>(
-                                           &inputs[(group * input.columns + row) * lanes]),
-                                       .weight_stride = lanes,
-                                       .rows = lanes,
-                                       .columns = rows,
-                                       .input = decoded + row % kPanelRows,
-                                       .input_stride = kPanelRows,
-                                       .tokens = count,
-                                       .sums = sums,
-                                       .sums_stride = lanes,
-                                       .from_zero = row == head * width});
-      row += rows;
+void TransposedProjector::run(const Tensor& input, const PackedMatrix& matrix,
+                              const Tensor& output) {
+  check_transposed_shape(input, matrix, output);
+  for (int64_t first = 0; first < input.rows; first += kTokensPerPass) {
+    const int64_t heads = output.rows / input.rows;
+    const int64_t tokens = std::min(kTokensPerPass, input.rows - first);
+    const Tensor part = output.slice(first * heads, tokens * heads);
+    if (output.dtype == DType::f32) {
+      run_pass(input.slice(first, tokens), matrix, part);
+      continue;
     }
-    for (int64_t lane = 0; lane < std::min(lanes, tokens - group * lanes); ++lane) {
-      float* result = &results[((group * lanes + lane) * heads + head) * output.columns];
-      for (int64_t i = 0; i < count; ++i)
-        result[order.empty() ? first + i : order[first + i]] = sums[i * lanes + lane];
-    }
-  });
-  workers.for_each_row(output.rows, output.columns, [&](int64_t row, int /*thread*/) {
-    workers.kernels.copy(row_of(&results[row * output.columns], output.columns),
-                         row_of(output, row));
-  });
+    const Tensor wide{reinterpret_cast<std::byte*>(results_.take<float>(part.size())), DType::f32,
+                      part.rows, part.columns};
+    run_pass(input.slice(first, tokens), matrix, wide);
+    workers_.for_each_row(part.rows, part.columns, [&](int64_t row, int /*thread*/) {
+      workers_.kernels.copy(row_of(wide, row), row_of(part, row));
+    });
+  }
 }
 
 }  // namespace bitlens::cpu
