@@ -134,6 +134,12 @@ class Backend {
   /// columns; `output` is `[tokens · heads, rows]`. The math is always exact.
   virtual void project_each_head(const Tensor& input, const Matrix& matrix, const Tensor& output);
 
+  /// Makes factors resident, for add_low_rank() alone.
+  virtual std::unique_ptr<Matrix> load_low_rank(const LowRankFactors& factors);
+
+  /// output += input × downᵀ × upᵀ. The math is always exact.
+  virtual void add_low_rank(const Tensor& input, const Matrix& factors, const Tensor& output);
+
   /// score_keys(), softmax() and mix_values() in one. On the CPU it gives their bits.
   virtual void attend(const Attention& attention);
 

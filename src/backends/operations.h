@@ -78,6 +78,17 @@ struct Projection {
   /// head's rows only. Outputs are `[tokens, heads · head width]`. A plane with the rows of fewer
   /// heads serves a group of neighbouring heads with each.
   int64_t heads = 1;
+  bool is_exact = false;  ///< Its input is not quantized, even under fast math.
+};
+
+/// A matrix as the product up × down. Both are f32, on the host.
+struct LowRankFactors {
+  int64_t rank = 0;
+  std::span<const float> down;  ///< `[rank, columns]`
+  std::span<const float> up;    ///< `[rows, rank]`
+
+  int64_t rows() const { return std::ssize(up) / rank; }
+  int64_t columns() const { return std::ssize(down) / rank; }
 };
 
 /// The elements of a head that share a scale in a quantized cache.

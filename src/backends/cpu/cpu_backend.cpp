@@ -4,6 +4,7 @@
 #include "backends/cpu/expert_mixer.h"
 #include "backends/cpu/head_products.h"
 #include "backends/cpu/kv_pages.h"
+#include "backends/cpu/low_rank.h"
 #include "backends/cpu/packed_matrix.h"
 #include "backends/cpu/projector.h"
 #include "backends/cpu/transposed_product.h"
@@ -17,6 +18,7 @@ class CpuBackend final : public Backend {
       : kernels_(kernels),
         workers_{kernels, ThreadPool(threads)},
         projector_(workers_, math),
+        transposed_(workers_),
         attender_(workers_),
         mixer_(workers_, projector_) {}
 
@@ -102,11 +104,19 @@ class CpuBackend final : public Backend {
 
   void project_transposed(const Tensor& input, const Matrix& matrix,
                           const Tensor& output) override {
-    multiply_transposed(input, static_cast<const PackedMatrix&>(matrix), output, workers_);
+    transposed_.run(input, static_cast<const PackedMatrix&>(matrix), output);
   }
 
   void project_each_head(const Tensor& input, const Matrix& matrix, const Tensor& output) override {
     multiply_each_head(input, static_cast<const PackedMatrix&>(matrix), output, workers_);
+  }
+
+  std::unique_ptr<Matrix> load_low_rank(const LowRankFactors& factors) override {
+    return std::make_unique<LowRankMatrix>(factors);
+  }
+
+  void add_low_rank(const Tensor& input, const Matrix& factors, const Tensor& output) override {
+    static_cast<const LowRankMatrix&>(factors).add_product(input, output, workers_);
   }
 
   void score_experts(const Routing& routing) override { mixer_.score(routing); }
@@ -200,6 +210,7 @@ class CpuBackend final : public Backend {
   Workers workers_;
   Arena weights_;
   Projector projector_;
+  TransposedProjector transposed_;
   Attender attender_;
   ExpertMixer mixer_;
 };
