@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/os/openmp.h"
 #include "base/os/system.h"
 
 namespace bitlens {
@@ -32,6 +33,28 @@ bool spin_until(const Condition& condition) {
   }
   return false;
 }
+
+/// A job for threads that are not the pool's own. Each takes a number as it arrives.
+struct LentJob {
+  static void take_tasks(void* context) {
+    LentJob& job = *static_cast<LentJob*>(context);
+    const int thread = job.next_thread++;
+    try {
+      for (int64_t task = job.next_task++; task < job.tasks; task = job.next_task++)
+        job.call(job.work, task, thread);
+    } catch (...) {
+      if (!job.has_failed.exchange(true)) job.failure = std::current_exception();
+    }
+  }
+
+  int64_t tasks;
+  const void* work;
+  void (*call)(const void* work, int64_t task, int thread);
+  std::atomic<int> next_thread = 0;
+  std::atomic<int64_t> next_task = 0;
+  std::atomic<bool> has_failed = false;
+  std::exception_ptr failure;
+};
 
 }  // namespace
 
@@ -70,6 +93,10 @@ void ThreadPool::forget_threads() {
 void ThreadPool::run_erased(int64_t tasks, const void* work, Call call) {
   if (tasks <= 1 || size() == 1) {
     for (int64_t task = 0; task < tasks; ++task) call(work, task, 0);
+    return;
+  }
+  if (LentJob job{tasks, work, call}; OpenMpLoan::run(size(), LentJob::take_tasks, &job)) {
+    if (job.failure) std::rethrow_exception(job.failure);
     return;
   }
   if (threads_.empty()) [[unlikely]]
