@@ -11,16 +11,6 @@
 namespace bitlens {
 namespace {
 
-/// The rows of a fused module that belong to one plane, if the planes take `turns` turns.
-std::vector<int64_t> rows_of_plane(const LinearSpec& linear, int64_t turns) {
-  const int64_t run = linear.rows / turns;
-  std::vector<int64_t> rows(linear.rows);
-  for (int64_t row = 0; row < linear.rows; ++row) {
-    rows[row] = (row / run * linear.fused_rows + linear.first_row) / turns + row % run;
-  }
-  return rows;
-}
-
 class Binder {
  public:
   Binder(const TensorRules& rules, const Checkpoint& checkpoint)
@@ -67,8 +57,7 @@ class Binder {
     if (linear.has_bias) whole.bias = pool_.take(linear.name, ".bias", {rows})->decode();
     if (linear.fused_rows == 0) return whole;
 
-    const std::vector<int64_t> order =
-        rows_of_plane(linear, is_gguf_ && !linear.gguf_keeps_turns ? 1 : linear.fused_heads);
+    const std::vector<int64_t> order = rows_of_plane(linear, is_gguf_);
     StoredModule plane{select_rows(whole.weight, order)};
     if (linear.has_bias) {
       for (const int64_t row : order) plane.bias.push_back(whole.bias[row]);
@@ -146,6 +135,16 @@ StoredWeights bind_inventory(const Inventory& inventory, const TensorRules& rule
 }
 
 }  // namespace
+
+std::vector<int64_t> rows_of_plane(const LinearSpec& linear, bool is_gguf) {
+  const int64_t turns = is_gguf && !linear.gguf_keeps_turns ? 1 : linear.fused_heads;
+  const int64_t run = linear.rows / turns;
+  std::vector<int64_t> rows(linear.rows);
+  for (int64_t row = 0; row < linear.rows; ++row) {
+    rows[row] = (row / run * linear.fused_rows + linear.first_row) / turns + row % run;
+  }
+  return rows;
+}
 
 StoredWeights bind_weights(const ModelSpec& spec, const Checkpoint& checkpoint) {
   TensorRules rules = spec;

@@ -27,6 +27,9 @@ struct StoredWeights {
   std::unordered_map<const ArraySpec*, SmallModule> arrays;
 };
 
+/// The rows of its stored module that a plane has, which are all unless that is fused.
+std::vector<int64_t> rows_of_plane(const LinearSpec& linear, bool is_gguf);
+
 /// Matches a spec with a checkpoint, reading no matrix. Throws for a tensor that is missing, of
 /// the wrong shape, or left over.
 StoredWeights bind_weights(const ModelSpec& spec, const Checkpoint& checkpoint);

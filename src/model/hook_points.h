@@ -20,7 +20,8 @@ struct HookPoint {
   std::string_view name;
   /// Its shape has one axis for all its rows, in place of those for sequences, tokens and heads.
   bool is_flat = false;
-  HookFlag needs;  ///< The option without which it does not exist, if any.
+  HookFlag needs;         ///< The option without which it does not exist, if any.
+  bool is_listed = true;  ///< If not, only its name reaches it, and a cache of everything lacks it.
 };
 
 struct NormPoints {
@@ -54,8 +55,11 @@ struct BranchNames {
 
 /// Around a block that mixes tokens, as attention does.
 inline constexpr BranchNames kMixerBranch{
+    .input = {.name = "ln1.hook_in", .is_listed = false},
     .norm = "ln1",
-    .norm_points = {{"ln1.hook_scale"}, {"ln1.hook_normalized"}},
+    .norm_points = {{"ln1.hook_scale"},
+                    {"ln1.hook_normalized"},
+                    {.name = "ln1.hook_out", .is_listed = false}},
     .post_norm = "ln1_post",
     .post_norm_points = {{"ln1_post.hook_scale"}, {"ln1_post.hook_normalized"}},
     .output = {"hook_attn_out"}};
@@ -65,7 +69,9 @@ inline constexpr BranchNames kFeedForwardBranch{
     .residual = {"hook_resid_mid"},
     .input = {.name = "hook_mlp_in", .needs = {"use_hook_mlp_in", &HookOptions::mlp_in}},
     .norm = "ln2",
-    .norm_points = {{"ln2.hook_scale"}, {"ln2.hook_normalized"}},
+    .norm_points = {{"ln2.hook_scale"},
+                    {"ln2.hook_normalized"},
+                    {.name = "ln2.hook_out", .is_listed = false}},
     .post_norm = "ln2_post",
     .post_norm_points = {{"ln2_post.hook_scale"}, {"ln2_post.hook_normalized"}},
     .output = {"hook_mlp_out"}};

@@ -1,6 +1,7 @@
 #include "model/inventory.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "model/walk.h"
 
@@ -10,6 +11,14 @@ bool Inventory::shares_keys() const {
   return std::ranges::any_of(layers, [](const LayerInventory& layer) {
     return layer.kv_cache && layer.kv_cache->source_layer;
   });
+}
+
+int64_t Inventory::longest_short_rope() const {
+  for (const LayerInventory& layer : layers) {
+    if (layer.rope != nullptr && !layer.rope->long_frequencies.empty())
+      return layer.rope->original_context;
+  }
+  return std::numeric_limits<int64_t>::max();
 }
 
 Inventory take_inventory(const ModelSpec& spec) {

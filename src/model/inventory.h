@@ -112,6 +112,9 @@ struct Inventory {
 
   /// Whether some layer attends to the keys and values of another.
   bool shares_keys() const;
+
+  /// The most tokens that LongRoPE counts as a short sequence.
+  int64_t longest_short_rope() const;
 };
 
 Inventory take_inventory(const ModelSpec& spec);

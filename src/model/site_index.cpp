@@ -17,8 +17,8 @@ SiteIndex::SiteIndex(const Inventory& inventory, std::string family, std::string
                                    ? std::string(start)
                                    : fmt::format("{}blocks.{}.", start, placed.layer);
     for (int64_t expert = 0; expert < std::max<int64_t>(placed.experts, 1); ++expert) {
-      const std::string& name =
-          names_.emplace_back(prefix + fmt::format(fmt::runtime(placed.point.name), expert));
+      const std::string name = prefix + fmt::format(fmt::runtime(placed.point.name), expert);
+      if (placed.point.is_listed) names_.push_back(name);
       const Entry entry{{placed.layer, placed.point.name, expert}, placed.point.needs};
       if (!entries_.emplace(name, entry).second)
         fail(

@@ -10,15 +10,6 @@
 namespace bitlens {
 namespace {
 
-std::string replace_synonyms(std::string_view name, const TensorRules& spec) {
-  const size_t dot = name.find('.');
-  const auto synonym = spec.synonyms.find(name.substr(0, dot));
-  const std::string first =
-      synonym != spec.synonyms.end() ? synonym->second : std::string(name.substr(0, dot));
-  return dot == std::string_view::npos ? first
-                                       : first + "." + replace_synonyms(name.substr(dot + 1), spec);
-}
-
 std::vector<int64_t> without_ones(std::vector<int64_t> shape) {
   std::erase(shape, 1);
   return shape;
@@ -31,6 +22,16 @@ bool is_empty_bias(const StoredTensor& tensor) {
 }
 
 }  // namespace
+
+std::string replace_synonyms(std::string_view name, const TensorRules& rules) {
+  const size_t dot = name.find('.');
+  const auto synonym = rules.synonyms.find(name.substr(0, dot));
+  const std::string first =
+      synonym != rules.synonyms.end() ? synonym->second : std::string(name.substr(0, dot));
+  return dot == std::string_view::npos
+             ? first
+             : first + "." + replace_synonyms(name.substr(dot + 1), rules);
+}
 
 TensorPool::TensorPool(TensorRules rules, const Checkpoint& checkpoint)
     : rules_(std::move(rules)), is_gguf_(checkpoint.naming == Checkpoint::Naming::gguf) {

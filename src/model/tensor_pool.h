@@ -7,6 +7,9 @@
 
 namespace bitlens {
 
+/// A tensor's name in the words of a spec: see TensorRules::synonyms.
+std::string replace_synonyms(std::string_view name, const TensorRules& rules);
+
 /// A checkpoint's tensors, under the names that a spec has for them, and which have been taken.
 class TensorPool {
  public:

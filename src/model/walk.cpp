@@ -110,22 +110,21 @@ void Walk::recurrent_state(std::string_view name, int64_t rows, int64_t columns)
   add_state(name);
 }
 
-void Walk::nonlinearity(Nonlinearity f) {
-  const auto name = [f] {
-    switch (f) {
-      case Nonlinearity::silu: return "silu";
-      case Nonlinearity::gelu_tanh: return "gelu_tanh";
-      case Nonlinearity::gelu_erf: return "gelu_erf";
-      case Nonlinearity::sigmoid: return "sigmoid";
-      case Nonlinearity::identity: return "identity";
-      case Nonlinearity::clamped_silu: return "clamped_silu";
-      case Nonlinearity::relu_squared: return "relu_squared";
-      case Nonlinearity::relu: break;
-    }
-    return "relu";
-  };
-  layer().traits.nonlinearity = name();
+std::string_view to_string(Nonlinearity f) {
+  switch (f) {
+    case Nonlinearity::silu: return "silu";
+    case Nonlinearity::gelu_tanh: return "gelu_tanh";
+    case Nonlinearity::gelu_erf: return "gelu_erf";
+    case Nonlinearity::sigmoid: return "sigmoid";
+    case Nonlinearity::identity: return "identity";
+    case Nonlinearity::clamped_silu: return "clamped_silu";
+    case Nonlinearity::relu_squared: return "relu_squared";
+    case Nonlinearity::relu: break;
+  }
+  return "relu";
 }
+
+void Walk::nonlinearity(Nonlinearity f) { layer().traits.nonlinearity = to_string(f); }
 
 void Walk::branch(const Branch& branch) {
   const BranchNames& names = branch.block.names();

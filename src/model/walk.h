@@ -7,6 +7,9 @@
 
 namespace bitlens {
 
+/// As LayerTraits::nonlinearity spells it.
+std::string_view to_string(Nonlinearity f);
+
 /// What a block tells of itself, in the order in which it runs. The loader, the caches, the hook
 /// names, the module names, the costs and `compare` all follow from this.
 class Walk {

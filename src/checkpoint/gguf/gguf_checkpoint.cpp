@@ -104,7 +104,8 @@ void warn_of_later_quantization(const GgufFile& file) {
 std::string why_not_a_model(const Json& metadata) {
   const Json type = metadata.value("general.type", Json());
   const Json architecture = metadata.value("general.architecture", Json());
-  if (type == "adapter") return "it is a LoRA adapter; merge it into its base model first";
+  if (type == "adapter")
+    return "it is a LoRA adapter; name its base model, and give this as --lora";
   if (type == "imatrix") return "it is an importance matrix";
   if (architecture == "clip") return "it is the vision or audio part (mmproj) of a model";
   if (!architecture.is_string()) return "general.architecture is missing";

@@ -158,8 +158,7 @@ RawCheckpoint read_safetensors_checkpoint(const std::filesystem::path& folder,
   if (std::filesystem::exists(folder / "adapter_config.json") &&
       std::filesystem::exists(folder / "config.json")) {
     fail(
-        "{} describes an adapter, which cannot be applied; merge it into the weights, or move the "
-        "adapter's files away to run the base model",
+        "{} describes an adapter; move its files to a folder of their own, and give that as --lora",
         (folder / "adapter_config.json").string());
   }
   const bool is_shard = named_file.filename().string().find("-of-") != std::string::npos;
