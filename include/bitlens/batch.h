@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "bitlens/adapter.h"
 #include "bitlens/array.h"
 #include "bitlens/hooks.h"
 #include "bitlens/image.h"
@@ -35,6 +36,7 @@ struct BatchOptions {
   Adjustments adjustments;
   /// The most tokens that feed() can bring a sequence to. 0: the model's context.
   int64_t capacity = 0;
+  std::optional<Adapter> adapter;  ///< Unset: that of LoadOptions::lora.
 };
 
 enum class Output : uint8_t {

@@ -51,6 +51,8 @@ struct LoadOptions {
   std::filesystem::path mmproj;
   /// The most tokens of a picture, which is made smaller to fit. 0: as many as the model gives it.
   int64_t image_tokens = 0;
+  /// An adapter, as read_adapter() takes it, for every sequence that names no other. Empty: none.
+  std::filesystem::path lora;
 };
 
 /// A loaded model's sizes, and its options with every default filled in.

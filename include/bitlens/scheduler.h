@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "bitlens/adapter.h"
 #include "bitlens/error.h"
 #include "bitlens/generate.h"
 #include "bitlens/steering.h"
@@ -32,7 +33,8 @@ struct Request {
   std::shared_ptr<const Steering> steering;
   /// If it is set, tokens are scored, each beside this many of the likeliest.
   std::optional<int64_t> alternatives;
-  bool scores_prompt = false;  ///< All but its first token.
+  bool scores_prompt = false;      ///< All but its first token.
+  std::optional<Adapter> adapter;  ///< Unset: that of LoadOptions::lora.
 };
 
 /// A token, and its natural log-probability by the model alone, before any penalty or temperature.

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "bitlens/adapter.h"
 #include "bitlens/draft.h"
 #include "bitlens/hooks.h"
 #include "bitlens/image.h"
@@ -70,6 +71,9 @@ class Session {
 
   /// Steers every later step by these vectors, in place of any before. Throws unless they fit.
   void steer(const Steering& steering);
+
+  /// Runs every later step with this adapter, in place of any before.
+  void adapt(const Adapter& adapter);
 
   /// Makes feed() of a single token run guesses after it, and return at once when it is next given
   /// one of them. It is off while there are hooks. Throws for a draft with another vocabulary.

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/scoped_flag.h"
+#include "engine/adapters/adapters.h"
 #include "engine/batch_input.h"
 #include "engine/driver.h"
 #include "engine/tokens.h"
@@ -23,7 +24,9 @@ struct Batch::State {
         shared(loaded_part(model)),
         capacity(options.capacity > 0 ? std::min(options.capacity, shared.info.context)
                                       : shared.info.context),
-        driver(shared, {options.hooks, adjustments_of(options), capacity}) {}
+        driver(shared, {options.hooks, adjustments_of(options), capacity}) {
+    driver.adapter = resident_part(options.adapter, model);
+  }
 
   ResidentAdjustments adjustments_of(const BatchOptions& options) {
     const std::lock_guard lock(shared.backend_mutex);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <deque>
-#include <limits>
 #include <numeric>
 #include <set>
 
@@ -25,15 +24,7 @@ SequenceCache::Sizes cache_sizes(const LoadedModel& model, const DriverOptions& 
           .is_quantized = info.kv_quantization != KvQuantization::none};
 }
 
-int64_t longest_short_sequence(const Inventory& inventory) {
-  for (const LayerInventory& layer : inventory.layers) {
-    if (layer.rope != nullptr && !layer.rope->long_frequencies.empty())
-      return layer.rope->original_context;
-  }
-  return std::numeric_limits<int64_t>::max();
-}
-
-ResidentModel resident_part(const LoadedModel& model) {
+ResidentModel resident_decoder(const LoadedModel& model) {
   const DType dtype = model.info.dtype;
   return {model.weights, *model.backend, *model.host_memory, dtype,
           model.spec.stack.residual_dtype(dtype)};
@@ -57,10 +48,11 @@ void append_states(const Sequence& draft, int64_t first, int64_t end, int64_t wi
 }  // namespace
 
 Driver::Driver(LoadedModel& model, DriverOptions options)
-    : model_(model),
+    : adapter(model.adapter),
+      model_(model),
       sizes_(cache_sizes(model, options)),
-      longest_short_rope_(longest_short_sequence(model.inventory())),
-      ops_(resident_part(model), options.hooks, std::move(options.adjustments)) {}
+      longest_short_rope_(model.inventory().longest_short_rope()),
+      ops_(resident_decoder(model), options.hooks, std::move(options.adjustments)) {}
 
 void Driver::set_draft(LoadedModel* draft) {
   draft_ = draft != nullptr ? std::make_unique<Driver>(*draft, DriverOptions{.caches_grow = true})
@@ -77,6 +69,7 @@ std::unique_ptr<Sequence> Driver::start(std::shared_ptr<const Steering> steering
   auto sequence =
       std::make_unique<Sequence>(Sequence{{model_.inventory(), *model_.backend, sizes_}});
   steer(*sequence, std::move(steering));
+  sequence->adapter = adapter;
   if (draft_) sequence->draft = draft_->start();
   return sequence;
 }
@@ -93,6 +86,7 @@ std::unique_ptr<Sequence> Driver::fork(const Sequence& sequence, int64_t length)
   for (const SeenTile& tile : sequence.tiles) {
     if (tile.first < length) copy->tiles.push_back(tile);
   }
+  copy->adapter = sequence.adapter;
   copy->cache.copy_from(sequence.cache, length);
   if (sequence.draft) {
     const Sequence& draft = *sequence.draft;
@@ -238,7 +232,8 @@ int64_t Driver::advance(std::span<const Share> shares, const Receiver& receiver)
          .outputs = std::clamp<int64_t>(end - (feeds_head ? 0 : first_output), 0, end - first),
          .ids = std::span(sequence->tokens).subspan(first, end - first),
          .steering = &sequence->resident_steering,
-         .has_long_rope = sequence->has_long_rope});
+         .has_long_rope = sequence->has_long_rope,
+         .adapter = sequence->adapter.get()});
     if (takes_states()) append_states(*sequence, first, end, info().shape.width, states);
     sequence->done = end;
     tokens += end - first;
@@ -325,7 +320,8 @@ void Driver::run_whole(const WholeStep& step) {
     tiles.push_back(row.tiles);
     // A row is long or short as a whole, as in transformers.
     const int64_t padding = std::ranges::count(row.mask, 0);
-    Segment segment{.has_long_rope = row.length - padding > longest_short_rope_};
+    Segment segment{.has_long_rope = row.length - padding > longest_short_rope_,
+                    .adapter = adapter.get()};
     if (padding > 0) segment.mask = row.mask;
     if (row.past != nullptr) {
       first = std::min(first, resume(*row.past, row.tiles != nullptr ? *row.tiles : no_tiles,

@@ -26,6 +26,7 @@ struct Sequence {
   std::vector<float> states;
   int64_t first_state = 0;
   std::unique_ptr<Sequence> draft;  ///< That of the driver's draft model or head, if it has one.
+  std::shared_ptr<const ResidentAdapter> adapter;  ///< Null: none.
 
   /// Of the pictures, and of the caches once they have all the tokens.
   uint64_t bytes() const {
@@ -93,6 +94,9 @@ class Driver {
   explicit Driver(LoadedModel& model, DriverOptions options = {});
 
   const ModelInfo& info() const { return model_.info; }
+
+  /// For run_whole() and for new sequences. At first it is the model's own.
+  std::shared_ptr<const ResidentAdapter> adapter;
 
   // Drafts.
 

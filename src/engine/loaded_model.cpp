@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/os/system.h"
+#include "engine/adapters/adapters.h"
 #include "forward/state/sequence_cache.h"
 
 namespace bitlens {
@@ -96,6 +97,7 @@ LoadedModel::LoadedModel(std::string source, const ModelSpec& described,
       SequenceCache::forgets_nothing(inventory(), {info.kv_dtype, info.context, info.batch_size});
   const uint64_t memory = backend->memory_bytes().value_or(memory_with_swap());
   room_for_caches_ = memory - std::min(memory, info.weight_bytes);
+  if (!options.lora.empty()) adapter = make_resident(*this, read_adapter(*this, options.lora));
 }
 
 void LoadedModel::find_tower(const Checkpoint& checkpoint, const LoadOptions& options) {

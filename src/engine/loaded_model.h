@@ -4,6 +4,7 @@
 #include "base/recycler.h"
 #include "bitlens/model.h"
 #include "engine/images/loaded_tower.h"
+#include "forward/runtime/resident_adapter.h"
 #include "model/module_index.h"
 #include "model/site_index.h"
 #include "model/weights.h"
@@ -28,7 +29,8 @@ struct LoadedModel {
   /// Held during a step. It is recursive so that a hook may feed another session of the model.
   std::shared_ptr<LongMutex> shared_mutex;
   LongMutex& backend_mutex = *shared_mutex;
-  std::unique_ptr<LoadedModel> draft_head;  ///< Null unless it was asked for, and is there.
+  std::unique_ptr<LoadedModel> draft_head;         ///< Null unless it was asked for, and is there.
+  std::shared_ptr<const ResidentAdapter> adapter;  ///< That of LoadOptions::lora, or null.
 
   const Inventory& inventory() const { return weights.inventory(); }
   const SiteIndex& sites() { return index_in(site_index_); }

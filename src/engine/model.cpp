@@ -13,6 +13,7 @@ namespace {
 void load_draft_head(LoadedModel& model, const Checkpoint& checkpoint, LoadOptions options) {
   const ModelSpec& spec = *model.spec.draft_head;
   options.context = std::min(options.context, spec.trained_context);
+  options.lora.clear();
   try {
     StoredWeights stored = bind_weights(spec, checkpoint);
     if (!options.quantize.empty())

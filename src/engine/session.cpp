@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/scoped_flag.h"
 #include "base/stopwatch.h"
+#include "engine/adapters/adapters.h"
 #include "engine/speculation/speculator.h"
 #include "engine/tokens.h"
 
@@ -196,6 +197,12 @@ void Session::steer(const Steering& steering) {
   steering.check(state_->model.info().shape);
   state_->drop_guesses();
   state_->driver.steer(*state_->sequence, std::make_shared<const Steering>(steering));
+}
+
+void Session::adapt(const Adapter& adapter) {
+  state_->check_idle();
+  state_->drop_guesses();
+  state_->sequence->adapter = resident_part(adapter, state_->model);
 }
 
 void Session::speculate(const DraftOptions& options) {

@@ -22,6 +22,12 @@ struct Target {
   Target(const LinearSpec& matrix, Precision held_as = Precision::activation, int64_t width = 0)
       : linear(&matrix), precision(held_as), head_width(width) {}
 
+  /// The shape of the result for the input `x`, with no storage.
+  Value shape_for(const Value& x) const {
+    if (head_width == 0) return {nullptr, linear->rows};
+    return {nullptr, head_width, x.heads > 0 ? x.heads : linear->rows / head_width};
+  }
+
   const LinearSpec* linear;
   Precision precision;
   int64_t head_width;  ///< Above 0, the result has an axis for heads of this width.

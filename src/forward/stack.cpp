@@ -43,6 +43,7 @@ Value run_layer(Ops& ops, const LayerSpec& layer, Value residual, const Value& s
       shared =
           read_branch_input(ops, branch, branch, {.residual = residual, .side_input = side_input});
       output = branch.block.run(ops, shared);
+      shared.residual = residual;  // An edit of the leader's own copy goes no further.
     }
     // With no other copy of the residual left, the sum can take its memory.
     if (index + 1 == branches.size() || !branches[index + 1].is_parallel) shared = {};

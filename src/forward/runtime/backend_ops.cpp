@@ -6,7 +6,6 @@
 #include "forward/runtime/image_operations.h"
 #include "forward/runtime/sequence_operations.h"
 #include "forward/runtime/split_operations.h"
-#include "model/rotations.h"
 
 namespace bitlens {
 
@@ -35,7 +34,9 @@ void BackendOps::begin_step(std::span<const Segment> segments, bool has_sequence
   step_.port.first_position = segments.front().first;
   step_.port.has_sequence_axis = has_sequence_axis;
   may_drop_rows_ = !hooks().any_from(std::max<int64_t>(weights_.inventory().last_state.layer, 0));
-  for (const Segment& segment : segments) segment.cache->begin_step(segment.first, segment.tokens);
+  for (const Segment& segment : segments) {
+    if (segment.cache != nullptr) segment.cache->begin_step(segment.first, segment.tokens);
+  }
 }
 
 void BackendOps::end_step() {
@@ -66,6 +67,7 @@ Value BackendOps::select_outputs(const Value& x, int64_t first, int64_t count) {
   if (check_interrupt) check_interrupt();
   step_.profiler.skip();
   step_.port.first_position = step_.rows.live().front().first + first;
+  step_.rows.first_selected = first;
   return values_.view(x, first, count);
 }
 
@@ -127,6 +129,7 @@ Value BackendOps::multiply_heads(const Value& x, const LinearSpec& linear,
 }
 
 Value BackendOps::unembed(const Value& x, const LinearSpec& head) {
+  if (values_.adapters.adapts(head)) values_.read(x);  // Its factors take no fused norm.
   const ValueStore::Operand input = values_.operand(x);
   Value logits = values_.make_shareable(DType::f32, input.tensor.rows, head.rows);
   const Plane plane = values_.plane(head, values_.read(logits));
@@ -137,6 +140,7 @@ Value BackendOps::unembed(const Value& x, const LinearSpec& head) {
                     .planes = {&plane, 1},
                     .dtype = step_.model.dtype,
                     .needs_fine_input = true});
+  values_.adapters.add(input.tensor, head, plane.output);
   if (step_.adjustments.centre_logits) values_.centre(plane.output);
   step_.profiler.charge("head");
   return logits;
@@ -252,13 +256,7 @@ const BackendOps::RotationTables& BackendOps::rotation_tables(const RopeSpec& ro
   for (const auto& [known, tables] : rotation_tables_) {
     if (*known == rope) return tables;
   }
-  std::vector<float> all;
-  for (const PlacedSegment& segment : step_.rows.live()) {
-    const std::vector<float> own =
-        tabulate_rotations(rope, segment.token_positions(), segment.has_long_rope, segment.cells);
-    all.insert(all.end(), own.begin(), own.end());
-  }
-  Value whole = load(all, Precision::f32);
+  Value whole = load(step_.rows.rotations(rope), Precision::f32);
   if (rope.parts == 1) return rotation_tables_.emplace_back(&rope, RotationTables{whole}).second;
   RotationTables tables;
   const int64_t pairs = std::ssize(rope.frequencies) / rope.parts;

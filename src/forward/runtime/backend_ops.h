@@ -30,6 +30,7 @@ class BackendOps final : public Ops {
 
   HookSet& hooks() { return step_.port.hooks; }
   const HookSet& hooks() const { return step_.port.hooks; }
+  const StepRows& rows() const { return step_.rows; }
   Profiler& profiler() { return step_.profiler; }
 
   /// Called before each layer and the head, if it is set. What it throws ends the step.

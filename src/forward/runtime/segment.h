@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "bitlens/array.h"
+#include "forward/runtime/resident_adapter.h"
 #include "forward/runtime/resident_steering.h"
 #include "forward/state/sequence_cache.h"
 
@@ -22,7 +23,7 @@ struct GivenEmbeddings {
 /// Segments may share a cache if they start at the same index: each then finds the same past there,
 /// and the last one leaves its own tokens.
 struct Segment {
-  SequenceCache* cache = nullptr;
+  SequenceCache* cache = nullptr;  ///< Null in a step that only looks up tables.
   int64_t first = 0;  ///< The index of its first token in the sequence, counting padding.
   int64_t tokens = 0;
   int64_t outputs = 0;  ///< How many of the last tokens go all the way.
@@ -42,6 +43,7 @@ struct Segment {
 
   const ResidentSteering* steering = nullptr;
   bool has_long_rope = false;  ///< It takes LongRoPE's frequencies for long sequences.
+  const ResidentAdapter* adapter = nullptr;
 };
 
 }  // namespace bitlens

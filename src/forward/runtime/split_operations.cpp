@@ -93,6 +93,7 @@ void offer_head_shares(StepContext& step, const Value& x, const LinearSpec& line
   Value shares = step.values.make_shareable(DType::f32, input.rows, width, x.heads);
   const Tensor rows = step.values.read(shares).with_columns(width);
   backend.project_each_head(input, step.model.weights.matrix(linear), rows);
+  step.values.adapters.add_head_shares(input, linear, rows);
   step.values.centre_write(rows);
   // Hooks see what the residual is given, though the stack applies this factor only later.
   const float factor = step.model.weights.inventory().layers[step.port.layer].traits.residual_scale;

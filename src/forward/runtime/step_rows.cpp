@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "model/rotations.h"
+
 namespace bitlens {
 namespace {
 
@@ -41,6 +43,7 @@ std::vector<PlacedSegment::Range> PlacedSegment::ranges(bool is_real) const {
 
 void StepRows::begin(std::span<const Segment> segments) {
   has_dropped_ = false;
+  first_selected = 0;
   whole_.clear();
   std::vector<float> values;
   for (const Segment& segment : segments) {
@@ -77,6 +80,16 @@ void StepRows::drop_all_but_outputs() {
     if (segment.resident_last_visible != nullptr) segment.resident_last_visible += dropped;
   }
   number_rows(outputs_);
+}
+
+std::vector<float> StepRows::rotations(const RopeSpec& rope) const {
+  std::vector<float> all;
+  for (const PlacedSegment& segment : live()) {
+    const std::vector<float> own =
+        tabulate_rotations(rope, segment.token_positions(), segment.has_long_rope, segment.cells);
+    all.insert(all.end(), own.begin(), own.end());
+  }
+  return all;
 }
 
 void StepRows::gather(const Tensor& all, const Tensor& live_rows) const {

@@ -49,6 +49,11 @@ class StepRows {
   /// Copies the live rows of a tensor that has all the step's.
   void gather(const Tensor& all, const Tensor& live_rows) const;
 
+  /// tabulate_rotations() for the live rows.
+  std::vector<float> rotations(const RopeSpec& rope) const;
+
+  int64_t first_selected = 0;  ///< The live row at which values start, if they hold only some.
+
  private:
   Backend& backend_;
   BufferPool& pool_;

@@ -12,13 +12,6 @@ struct StoredValue::Products {
 
 namespace {
 
-/// The shape of a target's result, with no storage.
-Value shape_of_product(const Value& x, const Target& target) {
-  if (target.head_width == 0) return {nullptr, target.linear->rows};
-  return {nullptr, target.head_width,
-          x.heads > 0 ? x.heads : target.linear->rows / target.head_width};
-}
-
 /// The projection that `x` is a result of, if that has not run yet.
 const StoredValue::Products* deferred_products(const Value& x) {
   const StoredValue::Products* products = ValueStore::stored(x).products.get();
@@ -142,7 +135,7 @@ void ValueStore::defer_products(const Value& x, std::span<const Target> targets,
   const auto products = std::make_shared<StoredValue::Products>(
       StoredValue::Products{x, {targets.begin(), targets.end()}});
   for (size_t index = 0; index < targets.size(); ++index) {
-    Value result = shape_of_product(x, targets[index]);
+    Value result = targets[index].shape_for(x);
     result.storage = std::make_shared<StoredValue>();
     StoredValue& value = stored(result);
     value.tensor.dtype = dtype_of(targets[index].precision);
@@ -152,20 +145,31 @@ void ValueStore::defer_products(const Value& x, std::span<const Target> targets,
   }
 }
 
+bool ValueStore::is_adapted(const StoredValue::Products& products) const {
+  return std::ranges::any_of(products.targets,
+                             [&](const Target& target) { return adapters.adapts(*target.linear); });
+}
+
 void ValueStore::compute_products(StoredValue::Products& products) {
   const Value& x = products.input;
+  if (is_adapted(products)) read(x);  // Factors take no fused norm.
   const int64_t tokens = operand(x).tensor.size() / x.columns();
   std::vector<Plane> planes;
   for (const Target& target : products.targets) {
-    const int64_t columns = shape_of_product(x, target).columns();
+    const int64_t columns = target.shape_for(x).columns();
     const Value& result =
         products.results.emplace_back(make(dtype_of(target.precision), tokens, columns));
     planes.push_back(plane(*target.linear, read(result)));
   }
   project(products, planes, Finish::store);
   for (size_t index = 0; index < planes.size(); ++index) {
-    if (products.targets[index].precision == Precision::residual)
-      centre_write(planes[index].output);
+    const Target& target = products.targets[index];
+    if (x.heads > 1) {
+      adapters.add_by_head(operand(x).tensor, *target.linear, planes[index].output);
+    } else {
+      adapters.add(operand(x).tensor, *target.linear, planes[index].output);
+    }
+    if (target.precision == Precision::residual) centre_write(planes[index].output);
   }
   products.input = {};
 }
@@ -190,7 +194,7 @@ void ValueStore::project(const StoredValue::Products& products, std::span<const 
 Value ValueStore::fuse_activation(Nonlinearity f, const Value& gate, const Value& up) {
   const StoredValue::Products* products = deferred_products(gate);
   if (products == nullptr || products->targets.size() != (up ? 2 : 1) || stored(gate).plane != 0 ||
-      products->input.heads > 0)
+      products->input.heads > 0 || is_adapted(*products))
     return {};
   if (up && (deferred_products(up) != products || stored(up).plane != 1)) return {};
   const auto is_plain = [](const Target& target) {
@@ -208,8 +212,8 @@ Value ValueStore::fuse_activation(Nonlinearity f, const Value& gate, const Value
 bool ValueStore::fuse_sum(Value& sum, const Value& addend) {
   const StoredValue::Products* products = deferred_products(addend);
   if (products == nullptr || products->targets.size() != 1 || products->input.heads > 0 ||
-      adjustments_.centre_writes || stored(addend).tensor.dtype != model_.dtype ||
-      stored(sum).tensor.dtype != model_.dtype) {
+      adjustments_.centre_writes || is_adapted(*products) ||
+      stored(addend).tensor.dtype != model_.dtype || stored(sum).tensor.dtype != model_.dtype) {
     return false;
   }
   const Plane only = plane(*products->targets[0].linear, overwrite(sum));

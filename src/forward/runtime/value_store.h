@@ -2,6 +2,7 @@
 
 #include "base/recycler.h"
 #include "forward/ops.h"
+#include "forward/runtime/adapter_products.h"
 #include "forward/runtime/adjustments.h"
 #include "forward/runtime/profiler.h"
 #include "forward/runtime/step_rows.h"
@@ -43,7 +44,7 @@ struct StoredValue : Value::Storage {
 ///
 /// A norm or a projection is deferred until something reads it. So a norm can be fused into the
 /// projection after it, and a projection into the gate or the residual sum after it, unless a hook
-/// has read what lies between them.
+/// has read what lies between them, or an adapter adds to it.
 class ValueStore {
  public:
   /// A value as a projection reads it: a tensor, and the norm that is still to be applied to it.
@@ -54,7 +55,12 @@ class ValueStore {
 
   ValueStore(const ResidentModel& model, const ResidentAdjustments& adjustments, BufferPool& pool,
              const StepRows& rows, Profiler& profiler)
-      : model_(model), adjustments_(adjustments), pool_(pool), rows_(rows), profiler_(profiler) {}
+      : adapters(model.backend, pool, rows),
+        model_(model),
+        adjustments_(adjustments),
+        pool_(pool),
+        rows_(rows),
+        profiler_(profiler) {}
 
   static StoredValue& stored(const Value& x) { return static_cast<StoredValue&>(*x.storage); }
 
@@ -96,7 +102,10 @@ class ValueStore {
   /// Centres what a weight writes to the residual, if the adjustments ask for that.
   void centre_write(const Tensor& tensor);
 
+  AdapterProducts adapters;
+
  private:
+  bool is_adapted(const StoredValue::Products& products) const;
   static bool is_writable(const Value& x);
   static void take_memory(StoredValue& to, StoredValue& from);
   void compute_norm(StoredValue& value);

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "engine/adapters/adapters.h"
 #include "engine/tokens.h"
 #include "generate/scores.h"
 
@@ -20,6 +21,7 @@ Job::Job(Request request, size_t index, std::shared_ptr<Mailbox> mailbox, const 
   check_tokens(tokens, model.info().shape.vocabulary);
   check_tiles_within(request_.options.tiles, prompt_tokens());
   adopt_tiles(loaded_part(model), request_.options.tiles, 0, prompt_tokens(), tiles);
+  adapter_ = resident_part(request_.adapter, model);
   if (request_.steering) request_.steering->check(model.info().shape);
   if (request_.alternatives.value_or(0) < 0)
     fail("expected 0 or more alternatives, found {}", *request_.alternatives);

@@ -15,6 +15,7 @@ class Job {
       int64_t context);
 
   const std::shared_ptr<const Steering>& steering() const { return request_.steering; }
+  const std::shared_ptr<const ResidentAdapter>& adapter() const { return adapter_; }
   int64_t prompt_tokens() const { return std::ssize(request_.prompt); }
 
   /// Where later prompts may part from this one. The last lets the same prompt be answered again.
@@ -54,6 +55,7 @@ class Job {
   void write_update(std::optional<ScoredToken> token);
 
   Request request_;
+  std::shared_ptr<const ResidentAdapter> adapter_;
   size_t index_;
   std::shared_ptr<Mailbox> mailbox_;
   ReplyWriter writer_;

@@ -5,7 +5,10 @@
 namespace bitlens {
 namespace {
 
-bool is_steered_as(const Sequence& sequence, const std::shared_ptr<const Steering>& steering) {
+/// Whether the same tokens would leave the same cache.
+bool runs_alike(const Sequence& sequence, const std::shared_ptr<const Steering>& steering,
+                const std::shared_ptr<const ResidentAdapter>& adapter) {
+  if (sequence.adapter != adapter) return false;
   return sequence.steering && steering ? *sequence.steering == *steering
                                        : sequence.steering == steering;
 }
@@ -25,7 +28,8 @@ void PrefixCache::keep(std::unique_ptr<Sequence> sequence) {
   if (sequence->draft) sequence->draft->states = std::vector<float>();
   if (sequence->tokens.empty()) return;
   const auto twin = std::ranges::find_if(kept_, [&](const std::unique_ptr<Sequence>& other) {
-    return other->tokens == sequence->tokens && is_steered_as(*other, sequence->steering) &&
+    return other->tokens == sequence->tokens &&
+           runs_alike(*other, sequence->steering, sequence->adapter) &&
            length_with_same_tiles(other->tiles, sequence->tiles, sequence->done) == sequence->done;
   });
   if (twin != kept_.end()) remove(twin);
@@ -49,7 +53,8 @@ PrefixCache::Match PrefixCache::best_match(const Job& job, const Jobs& running) 
   Match best;
   const auto consider = [&](const Sequence& sequence) {
     const int64_t length = driver_.reusable(sequence, job.tokens, job.tiles, job.first_output());
-    if (length > best.length && is_steered_as(sequence, job.steering())) best = {&sequence, length};
+    if (length > best.length && runs_alike(sequence, job.steering(), job.adapter()))
+      best = {&sequence, length};
   };
   for (const std::unique_ptr<Sequence>& sequence : kept_) consider(*sequence);
   for (const std::unique_ptr<Job>& other : running) consider(*other->sequence);
@@ -63,7 +68,8 @@ bool PrefixCache::should_wait(const Job& job, const Jobs& running) const {
   for (const std::unique_ptr<Job>& other : running) {
     const int64_t common = length_with_same_tiles(
         job.tiles, other->tiles, std::ranges::mismatch(wanted, other->tokens).in1 - wanted.begin());
-    if (common > other->sequence->done && is_steered_as(*other->sequence, job.steering()))
+    if (common > other->sequence->done &&
+        runs_alike(*other->sequence, job.steering(), job.adapter()))
       coming = std::max(coming, common);
   }
   return coming >= kWorthAStep && coming - best_match(job, running).length >= kWorthAStep;
@@ -86,6 +92,7 @@ std::unique_ptr<Sequence> PrefixCache::sequence_for(const Job& job, const Jobs& 
     shrink_to(room - needed);
     sequence = source != nullptr ? driver_.fork(*source, length) : driver_.start(job.steering());
   }
+  sequence->adapter = job.adapter();
   sequence->tokens = job.tokens;
   sequence->tiles = job.tiles;
   driver_.rewind(*sequence, length);
