@@ -2,6 +2,7 @@
 
 // The whole public API.
 
+#include "bitlens/adapter.h"
 #include "bitlens/array.h"
 #include "bitlens/batch.h"
 #include "bitlens/chat.h"
@@ -26,5 +27,6 @@
 #include "bitlens/steering.h"
 #include "bitlens/text.h"
 #include "bitlens/tokenizer.h"
+#include "bitlens/trace.h"
 #include "bitlens/types.h"
 #include "bitlens/vision.h"
