@@ -26,6 +26,12 @@ inline const std::string& checked_recipe(const std::string& recipe) {
   return recipe;
 }
 
+/// An unset shell variable must not run the base model in silence.
+inline const std::string& checked_adapter(const std::string& path) {
+  if (path.empty()) throw UsageError("--lora: expected a path, found nothing");
+  return path;
+}
+
 inline void add_load_choice(CLI::App& app, const std::string& name,
                             const std::vector<std::string>& choices, const std::string& help,
                             const TextHandler& store) {
@@ -63,6 +69,12 @@ inline void add_load_options(CLI::App& app, LoadOptions& load) {
            [&load](const std::string& recipe) { load.quantize = checked_recipe(recipe); })
       ->type_name("RECIPE")
       ->group(kLoadGroup);
+  if (app.get_option_no_throw("--lora") == nullptr) {
+    add_text(app, "--lora", "A PEFT, MLX or GGUF adapter, which is applied unmerged",
+             [&load](const std::string& path) { load.lora = checked_adapter(path); })
+        ->type_name("PATH")
+        ->group(kLoadGroup);
+  }
   add_count(app, "-t,--threads", load.threads, 0, "By default, every CPU that may be used")
       ->group(kLoadGroup);
   add_count(app, "-c,--context", load.context, 0, "Most tokens held; by default, as trained")

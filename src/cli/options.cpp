@@ -141,6 +141,11 @@ void describe(CLI::App& app, ServeCommand& serve) {
   app.add_option("--steering", serve.steering, "Vectors that requests may name; can be repeated")
       ->type_name("[NAME=]FILE")
       ->allow_extra_args(false);
+  app.add_option(
+         "--lora", serve.adapters,
+         "An adapter for every request, or with NAME for those that name it; can be repeated")
+      ->type_name("[NAME=]PATH")
+      ->allow_extra_args(false);
   add_count(app, "--parallel", serve.scheduling.parallel, 1, "Replies that are computed together")
       ->default_str(std::to_string(serve.scheduling.parallel));
   add_count(app, "--queue", serve.scheduling.queue, 0, "Further replies that may wait")

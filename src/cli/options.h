@@ -100,6 +100,7 @@ struct ServeCommand {
   std::optional<std::string> name;
   std::optional<std::string> chat_template;
   std::vector<std::string> steering;  ///< Each [NAME=]FILE.
+  std::vector<std::string> adapters;  ///< Each [NAME=]PATH.
   uint64_t body_bytes = 8'000'000;
   SchedulerOptions scheduling;
   DraftFlags draft;

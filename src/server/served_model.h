@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "bitlens/adapter.h"
 #include "bitlens/model.h"
 #include "bitlens/steering.h"
 
@@ -31,6 +32,7 @@ struct ServedModel {
   std::string name;
   std::optional<ChatTemplate> chat_template;
   std::map<std::string, Steering> steering;
+  std::map<std::string, Adapter> adapters;
   CallStyle call_style = CallStyle::unknown;
   bool can_think = false;
 };

@@ -15,17 +15,47 @@ namespace {
 /// only 1,024.
 constexpr int64_t kMostPlaces = 768;
 
+struct NamedPath {
+  /// From `[NAME=]PATH`.
+  explicit NamedPath(const std::string& argument) {
+    const size_t sign = argument.find('=');
+    const bool is_named = sign < argument.find('/');
+    path = is_named ? argument.substr(sign + 1) : argument;
+    if (is_named) name = argument.substr(0, sign);
+  }
+
+  std::optional<std::string> name;
+  std::filesystem::path path;
+};
+
 std::map<std::string, Steering> load_named_steering(const std::vector<std::string>& arguments) {
   std::map<std::string, Steering> vectors;
   for (const std::string& argument : arguments) {
-    const size_t sign = argument.find('=');
-    const bool is_named = sign < argument.find('/');
-    const std::filesystem::path file = is_named ? argument.substr(sign + 1) : argument;
-    const std::string name = is_named ? argument.substr(0, sign) : file.stem().string();
+    const NamedPath given(argument);
+    const std::string name = given.name.value_or(given.path.stem().string());
     if (vectors.contains(name)) throw UsageError("--steering: two vectors are named " + name);
-    vectors[name] = Steering::load(file);
+    vectors[name] = Steering::load(given.path);
   }
   return vectors;
+}
+
+/// Returns the adapters that have names. The one without goes into `load`.
+std::map<std::string, std::filesystem::path> sort_adapters(const ServeCommand& command,
+                                                           LoadOptions& load) {
+  std::map<std::string, std::filesystem::path> named;
+  for (const std::string& argument : command.adapters) {
+    const NamedPath given(argument);
+    if (given.path.empty() || given.name == "")
+      throw UsageError("--lora: expected [NAME=]PATH, found \"" + argument + "\"");
+    if (!given.name) {
+      if (!load.lora.empty()) throw UsageError("--lora: all adapters but one need a NAME=");
+      load.lora = given.path;
+    } else if (given.name == command.name.value_or(command.model) ||
+               !named.emplace(*given.name, given.path).second) {
+      throw UsageError("--lora: the name " + *given.name + " is taken");
+    }
+  }
+  return named;
 }
 
 std::optional<ChatTemplate> choose_template(const Model& model,
@@ -55,11 +85,14 @@ void execute(const ServeCommand& command) {
   const server::HttpOptions http{command.host, static_cast<int>(command.port), choose_key(command),
                                  command.body_bytes};
   std::map<std::string, Steering> steering = load_named_steering(command.steering);
-  const Model model = load_model(command.model, with_draft_head(command.load, command.draft), true);
+  LoadOptions load = with_draft_head(command.load, command.draft);
+  const std::map<std::string, std::filesystem::path> adapters = sort_adapters(command, load);
+  const Model model = load_model(command.model, load, true);
   SchedulerOptions scheduling = command.scheduling;
   scheduling.draft = load_draft(model, command.draft);
   server::ServedModel served(model, command.name.value_or(command.model),
                              choose_template(model, command.chat_template), std::move(steering));
+  for (const auto& [name, path] : adapters) served.adapters[name] = Adapter::load(model, path);
 
   const InterruptGuard on_interrupt(SIGINT);
   const InterruptGuard on_termination(SIGTERM);

@@ -62,10 +62,10 @@ std::unique_ptr<Completion> Api::complete(std::string_view body, bool is_chat) {
   }
 }
 
-OrderedJson Api::model_object() const {
+OrderedJson Api::model_object(const std::string& name) const {
   OrderedJson vectors = OrderedJson::array();
   for (const auto& entry : served_.steering) vectors.push_back(entry.first);
-  return {{"id", served_.name},
+  return {{"id", name},
           {"object", "model"},
           {"created", created_},
           {"owned_by", "bitlens"},
@@ -74,13 +74,18 @@ OrderedJson Api::model_object() const {
 }
 
 std::string Api::list_models() const {
-  return dump_json({{"object", "list"}, {"data", OrderedJson::array({model_object()})}});
+  OrderedJson models = OrderedJson::array({model_object(served_.name)});
+  for (const auto& entry : served_.adapters) models.push_back(model_object(entry.first));
+  return dump_json({{"object", "list"}, {"data", models}});
 }
 
 std::string Api::describe_model(const std::string& name) const {
-  if (name != served_.name)
-    throw ApiError(404, "the only model here is " + served_.name, "model", "model_not_found");
-  return dump_json(model_object());
+  if (name != served_.name && !served_.adapters.contains(name)) {
+    const char* start = served_.adapters.empty() ? "the only model here is "
+                                                 : "the only model here, adapters aside, is ";
+    throw ApiError(404, start + served_.name, "model", "model_not_found");
+  }
+  return dump_json(model_object(name));
 }
 
 }  // namespace bitlens::server

@@ -42,7 +42,7 @@ class Api {
   const Scheduler& scheduler() const { return scheduler_; }
 
  private:
-  OrderedJson model_object() const;
+  OrderedJson model_object(const std::string& name) const;
 
   ServedModel served_;
   int64_t created_;

@@ -74,6 +74,25 @@ std::shared_ptr<const Steering> read_steering(const ServedModel& served, const P
   return sum.directions.empty() ? nullptr : std::make_shared<const Steering>(std::move(sum));
 }
 
+/// The adapter that `lora` names, or else `model`. With a `lora` of false, there is none.
+std::optional<Adapter> read_adapter_choice(const ServedModel& served, Parameters& body) {
+  const Parameter asked = body["lora"];
+  if (asked.json() == false) return Adapter();
+  const Parameter named = asked.present() ? asked : body["model"];
+  const auto found =
+      named.is_string() ? served.adapters.find(named.string()) : served.adapters.end();
+  if (found != served.adapters.end()) return found->second;
+  // Without adapters any name will do, but a misspelt adapter must not get the base model.
+  if (!asked.present() &&
+      (served.adapters.empty() || !named.present() || named.equals(served.name)))
+    return std::nullopt;
+  std::vector<std::string> names;
+  names.reserve(served.adapters.size());
+  for (const auto& entry : served.adapters) names.push_back(entry.first);
+  named.expected(fmt::format("{}, or one of the adapters [{}]",
+                             asked.present() ? "false" : served.name, fmt::join(names, ", ")));
+}
+
 }  // namespace
 
 Request read_common_options(const ServedModel& served, Parameters& body) {
@@ -84,6 +103,7 @@ Request read_common_options(const ServedModel& served, Parameters& body) {
   request.options.stop_texts = read_stops(body["stop"]);
   if (body["ignore_eos"].boolean_or(false)) request.options.stop_tokens.emplace();
   request.steering = read_steering(served, body["steering"]);
+  request.adapter = read_adapter_choice(served, body);
   return request;
 }
 
