@@ -36,6 +36,9 @@ class Tokenizer {
   /// `size()` up, which a model with a padded vocabulary can produce, stands for none.
   std::string piece(Token token) const;
 
+  /// Each token as its vocabulary spells it, such as "Ġthe" or "▁the".
+  std::vector<std::string> spellings() const;
+
   /// The piece of every token, in order, but nothing for a control token. Made on first use.
   const std::vector<std::string>& text_pieces() const;
 

@@ -114,6 +114,14 @@ std::string Tokenizer::decode(std::span<const Token> tokens, bool show_special) 
   return repair_utf8(bytes);
 }
 
+std::vector<std::string> Tokenizer::spellings() const {
+  std::vector<std::string> all;
+  all.reserve(size());
+  for (Token token = 0; token < size(); ++token)
+    all.push_back(repair_utf8(state_->definition.vocabulary[token].spelling));
+  return all;
+}
+
 std::string Tokenizer::piece(Token token) const {
   if (token < 0) fail("expected a token id of 0 or more, found {}", token);
   if (token >= size()) return {};
