@@ -38,13 +38,16 @@ void bind_batch(nb::module_& module) {
       .value("nothing", Output::nothing);
 
   const auto construct = [](Batch* batch, const Model& model, const HookOptions& hooks,
-                            const Adjustments& adjustments, int64_t capacity) {
+                            const Adjustments& adjustments, int64_t capacity,
+                            const std::optional<Adapter>& adapter) {
     const nb::gil_scoped_release released;
-    new (batch) Batch(model, {hooks, adjustments, capacity});
+    new (batch) Batch(model, {hooks, adjustments, capacity, adapter});
     batch->set_interrupt_check(SignalCheck());
   };
   nb::class_<Batch> batch(module, "Batch");
-  batch.def("__init__", construct)
+  batch
+      .def("__init__", construct, nb::arg("model"), nb::arg("hooks"), nb::arg("adjustments"),
+           nb::arg("capacity"), nb::arg("adapter") = nb::none())
       .def("truncate", &Batch::truncate)
       .def("add_hook", add_python_hook<Batch>)
       .def("clear_hooks", &Batch::clear_hooks);

@@ -40,6 +40,11 @@ inline Floats to_numpy(const Array& array) {
   return {array.values.data(), shape.size(), shape.data(), owner};
 }
 
+inline Array flat_array(std::vector<float> values) {
+  const auto owner = std::make_shared<std::vector<float>>(std::move(values));
+  return {{std::ssize(*owner)}, *owner, owner};
+}
+
 /// Runs `work`, which returns an Array, without the GIL.
 template <class Work>
 Floats compute(const Work& work) {
@@ -52,6 +57,8 @@ Floats compute(const Work& work) {
 }
 
 void bind_model(nb::module_& module);
+void bind_adapter(nb::module_& module);
+void bind_trace(nb::module_& module);
 void bind_batch(nb::module_& module);
 void bind_vision(nb::module_& module);
 void bind_embedder(nb::module_& module);

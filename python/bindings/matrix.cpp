@@ -6,11 +6,6 @@
 namespace bitlens::python {
 namespace {
 
-Array flat_array(std::vector<float> values) {
-  const auto owner = std::make_shared<std::vector<float>>(std::move(values));
-  return {{std::ssize(*owner)}, *owner, owner};
-}
-
 Floats multiply(const QuantizedMatrix& matrix, const View<const uint8_t>& input, DType dtype) {
   const auto bytes = std::as_bytes(std::span(input.data(), input.size()));
   return compute([&] { return flat_array(matrix.multiply(bytes, dtype)); });

@@ -71,6 +71,8 @@ void bind_tokenizer(nb::module_& module) {
   const auto decode = [](const Tokenizer& tokenizer, const std::vector<Token>& tokens,
                          bool show_special) { return tokenizer.decode(tokens, show_special); };
   nb::class_<Tokenizer>(module, "Tokenizer")
+      .def_static("load", &Tokenizer::load, WithoutGil())
+      .def("spellings", &Tokenizer::spellings)
       .def("encode", encode, WithoutGil())
       .def("decode", decode)
       .def_prop_ro("size", &Tokenizer::size)
@@ -78,6 +80,10 @@ void bind_tokenizer(nb::module_& module) {
       .def_prop_ro("eos", &Tokenizer::eos)
       .def_prop_ro("stop_tokens", &Tokenizer::stop_tokens)
       .def_prop_ro("suppressed_tokens", &Tokenizer::suppressed_tokens);
+  nb::class_<ChatTemplate>(module, "ChatTemplate")
+      .def(nb::init<const std::string&, std::string, std::string>())
+      .def_static("load", &ChatTemplate::load, WithoutGil())
+      .def("render_json", &ChatTemplate::render_json);
 }
 
 std::filesystem::path resolve(const std::string& name, const nb::callable& on_progress,
@@ -132,6 +138,7 @@ void bind_model(nb::module_& module) {
       .def_rw("draft_head", &LoadOptions::draft_head)
       .def_rw("mmproj", &LoadOptions::mmproj)
       .def_rw("image_tokens", &LoadOptions::image_tokens)
+      .def_rw("lora", &LoadOptions::lora)
       .def_rw("quantize", &LoadOptions::quantize);
   nb::class_<HookOptions>(module, "HookOptions")
       .def(nb::init())
@@ -145,6 +152,7 @@ void bind_model(nb::module_& module) {
       .def("load_draft", load_draft, WithoutGil())
       .def_prop_ro("info", &Model::info)
       .def("tokenizer", &Model::tokenizer, nb::rv_policy::copy, WithoutGil())
+      .def("chat_template", &Model::chat_template, nb::rv_policy::copy)
       .def("hook_names", nb::overload_cast<const HookOptions&>(&Model::hook_names, nb::const_))
       .def("check_hook_name", &Model::check_hook_name)
       .def("traits", &Model::traits)

@@ -65,7 +65,9 @@ NB_MODULE(_core, module) {
   bind_text(module);
   bitlens::python::bind_model(module);
   bitlens::python::bind_vision(module);
+  bitlens::python::bind_adapter(module);
   bitlens::python::bind_batch(module);
+  bitlens::python::bind_trace(module);
   bitlens::python::bind_embedder(module);
   bitlens::python::bind_session(module);
   bitlens::python::bind_matrix(module);

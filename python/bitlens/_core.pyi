@@ -4,6 +4,7 @@ import enum
 from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -119,6 +120,7 @@ class LoadOptions:
     quantize: str
     draft_head: bool
     mmproj: Path
+    lora: Path
     image_tokens: int
 
 class HookOptions:
@@ -140,8 +142,17 @@ class Tokenizer:
     eos: int | None
     stop_tokens: list[int]
     suppressed_tokens: list[int]
+    @staticmethod
+    def load(path: Path, /) -> Tokenizer: ...
+    def spellings(self) -> list[str]: ...
     def encode(self, text: str, add_special: bool, /) -> list[int]: ...
     def decode(self, tokens: Sequence[int], show_special: bool, /) -> str: ...
+
+class ChatTemplate:
+    def __init__(self, source: str, bos_token: str, eos_token: str, /) -> None: ...
+    @staticmethod
+    def load(path: Path, /) -> ChatTemplate | None: ...
+    def render_json(self, variables: str, /) -> str: ...
 
 class Model:
     info: ModelInfo
@@ -149,6 +160,7 @@ class Model:
     def load(path: Path, options: LoadOptions, /) -> Model: ...
     def load_draft(self, path: Path, /) -> Model: ...
     def tokenizer(self) -> Tokenizer: ...
+    def chat_template(self) -> ChatTemplate | None: ...
     def hook_names(self, options: HookOptions, /) -> list[str]: ...
     def check_hook_name(self, name: str, options: HookOptions, /) -> None: ...
     def traits(self) -> ModelTraits: ...
@@ -198,9 +210,46 @@ class Embedder:
     ) -> None: ...
     def clear_hooks(self) -> None: ...
 
+class LowRankUpdate:
+    rank: int
+    scale: float
+    down: _Floats
+    up: _Floats
+    def __init__(self, scale: float, down: _Floats, up: _Floats, /) -> None: ...
+
+class AdapterTarget:
+    name: str
+    rows: int
+    columns: int
+    modules: dict[str, list[int]]
+
+class Adapter:
+    def __init__(self, model: Model, weights: dict[str, LowRankUpdate], /) -> None: ...
+
+class PackedWeights:
+    name: str
+    rows: int
+    columns: int
+    bias: _Floats | None
+    def multiply(self, input: _Floats, heads: int, threads: int, /) -> _Floats: ...
+    def multiply_transposed(self, input: _Floats, heads: int, threads: int, /) -> _Floats: ...
+    def multiply_each_head(self, input: _Floats, heads: int, threads: int, /) -> _Floats: ...
+    def decode_rows(self, first: int, count: int, /) -> _Floats: ...
+
+class Instruction:
+    operation: str
+    inputs: list[int]
+    settings: dict[str, Any]
+    shape: list[int]
+
 class Batch:
     def __init__(
-        self, model: Model, hooks: HookOptions, adjustments: Adjustments, capacity: int, /
+        self,
+        model: Model,
+        hooks: HookOptions,
+        adjustments: Adjustments,
+        capacity: int,
+        adapter: Adapter | None = None,
     ) -> None: ...
     def run(
         self,
@@ -221,7 +270,14 @@ class Batch:
     def clear_hooks(self) -> None: ...
 
 class SpeculatingSession:
-    def __init__(self, model: Model, uses_head: bool, draft: Model | None, length: int) -> None: ...
+    def __init__(
+        self,
+        model: Model,
+        uses_head: bool,
+        draft: Model | None,
+        length: int,
+        adapter: Adapter | None = None,
+    ) -> None: ...
     def feed(self, tokens: Sequence[int], /) -> _Floats: ...
 
 class QuantizedMatrix:
@@ -239,6 +295,22 @@ class TensorFile:
     def tensors(self) -> list[TensorInfo]: ...
     def matrix(self, name: str, orientation: Orientation, /) -> QuantizedMatrix: ...
 
+def adapter_targets(model: Model, /) -> list[AdapterTarget]: ...
+def read_adapter(model: Model, path: Path, /) -> dict[str, LowRankUpdate]: ...
+def trace_pass(
+    model: Model,
+    hooks: HookOptions,
+    adjustments: Adjustments,
+    hooked: Sequence[str],
+    sequences: int,
+    tokens: NDArray[np.int32] | None,
+    mask: NDArray[np.uint8] | None,
+    residual: _Floats | None,
+    first_layer: int,
+    stop_layer: int | None,
+    output: Output,
+    tiles: Sequence[Sequence[ImageTile]],
+) -> list[Instruction]: ...
 def locate_checkpoint(model: Path, /) -> Path: ...
 def read_stored_weights(model: Path, read: Callable[[memoryview], None], /) -> None: ...
 def resolve_model(
