@@ -1,0 +1,1 @@
+"""Passes that torch's autograd can follow: the engine's blocks, traced and then run in torch."""
