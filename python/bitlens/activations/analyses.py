@@ -8,6 +8,9 @@ from typing import Any
 
 from torch import Tensor
 
+from bitlens.activations.cache import SavedWithoutHooks
+from bitlens.activations.names import without_alias
+
 ActivationCache: Any = importlib.import_module("transformer_lens").ActivationCache
 # It takes every layer for plain attention and an MLP, and calls no private method below.
 IS_VERSION_3 = not hasattr(ActivationCache, "_mixer_stack")
@@ -19,8 +22,15 @@ def refuse_in_version_3(is_beyond_it: bool, layers: str) -> None:
         raise NotImplementedError(f"this analysis of layers {layers} needs transformer-lens 4")
 
 
-class LensCache(ActivationCache):  # type: ignore[misc]
+class LensCache(SavedWithoutHooks, ActivationCache):  # type: ignore[misc]
     """Its decompositions add up whatever the mixers are, and where a layer has one branch."""
+
+    model: Any
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str) and key not in self.cache_dict:
+            key = without_alias(key, self.model.hook_dict)
+        return super().__getitem__(key)
 
     def apply_slice_to_batch_dim(self, batch_slice: Any) -> "LensCache":
         """The cache of some rows of the batch."""

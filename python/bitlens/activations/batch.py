@@ -1,6 +1,5 @@
 """The engine's batches, in torch tensors and with Python hooks."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial
 
@@ -10,7 +9,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from bitlens import _core
-from bitlens.activations.hooks import Attachment, HookPoint
+from bitlens.activations.hooks import Attachment, HookPoint, apply_hooks
+from bitlens.activations.saes import by_point
+from bitlens.activations.watch import GradientWatch
 
 Floats = NDArray[np.float32]
 
@@ -36,35 +37,46 @@ def as_activation(values: Floats, point: HookPoint) -> Tensor:
     return activation.long() if point.name.endswith("hook_expert_indices") else activation
 
 
-def call_readers(hooks: list[Attachment], values: Floats) -> None:
+def call_readers(
+    hooks: list[Attachment], values: Floats, watch: GradientWatch | None = None
+) -> None:
     """Runs the hooks of one point, none of which edits."""
     activation = as_activation(values, hooks[0].point)
     for hook in hooks:
         hook.function(activation, hook=hook.point)
+    if watch is not None:
+        watch.note(hooks[0].name, None)
 
 
-def call_hooks(hooks: list[Attachment], values: Floats) -> Floats | None:
+def call_hooks(
+    hooks: list[Attachment], values: Floats, watch: GradientWatch | None = None
+) -> Floats | None:
     """Runs the hooks of one point, and returns the replacement if they leave one."""
-    point = hooks[0].point
-    activation = as_activation(values, point)
-    for hook in hooks:
-        result = hook.function(activation, hook=point)
-        if result is None:
-            result = activation
-        if not isinstance(result, Tensor):
-            kind = type(result).__name__
-            raise TypeError(f"a hook on {point.name} returned {kind}; expected a tensor or None")
-        if result.shape != values.shape:
-            raise ValueError(
-                f"a hook on {point.name} returned the shape {list(result.shape)}; "
-                f"expected {list(values.shape)}"
-            )
-        activation = result
+    activation = apply_hooks(hooks, as_activation(values, hooks[0].point))
+    if watch is not None:
+        watch.note(hooks[0].name, activation)
     # Even the same tensor may have been pointed elsewhere, by assigning to its `data`.
     is_in_place = activation.data_ptr() == values.ctypes.data and activation.is_contiguous()
     if is_in_place and activation.dtype == torch.float32:
         return None
     return as_floats(activation)
+
+
+def native_input(
+    tokens: Tensor | None, mask: Tensor | None, residual: Tensor | None
+) -> tuple[int, NDArray[np.int32] | None, NDArray[np.uint8] | None, Floats | None]:
+    """The number of sequences, and then the three as the engine takes them."""
+    given = {"residual": residual, "tokens": tokens, "attention_mask": mask}
+    shapes = {name: list(part.shape[:2]) for name, part in given.items() if part is not None}
+    shape = next(iter(shapes.values()))
+    if any(other != shape for other in shapes.values()):
+        raise ValueError(f"expected one batch and length throughout, found {shapes}")
+    return (
+        shape[0],
+        None if tokens is None else as_token_ids(tokens),
+        None if mask is None else (mask != 0).to("cpu", torch.uint8).contiguous().numpy(),
+        None if residual is None else as_floats(residual),
+    )
 
 
 class Batch:
@@ -76,20 +88,20 @@ class Batch:
         options: _core.HookOptions,
         adjustments: _core.Adjustments,
         capacity: int = 0,
+        adapter: _core.Adapter | None = None,
     ) -> None:
-        self._batch = _core.Batch(engine, options, adjustments, capacity)
+        self._batch = _core.Batch(engine, options, adjustments, capacity, adapter)
         self._points: list[HookPoint] = []  # Kept for the hooks, should the model go first.
 
-    def set_hooks(self, hooks: Iterable[Attachment]) -> None:
-        """Replaces the hooks."""
-        by_name = defaultdict(list)
-        for hook in hooks:
-            by_name[hook.name].append(hook)
+    def set_hooks(self, hooks: Iterable[Attachment], watch: GradientWatch | None = None) -> None:
+        """Replaces the hooks, which are all forward ones."""
+        by_name = by_point(hooks)
         self._points = [own[0].point for own in by_name.values()]
         self._batch.clear_hooks()
         for name, own in by_name.items():
             edits = any(hook.edits for hook in own)
-            self._batch.add_hook(name, partial(call_hooks if edits else call_readers, own), edits)
+            call = partial(call_hooks if edits else call_readers, own, watch=watch)
+            self._batch.add_hook(name, call, edits)
 
     def truncate(self, length: int) -> None:
         """Forgets all but the first tokens of each sequence."""
@@ -108,20 +120,6 @@ class Batch:
         tiles: Sequence[Sequence[_core.ImageTile]] = (),
     ) -> Tensor:
         """One step over `[batch, pos]` tokens or their residual. `keep` lets it go on."""
-        given = {"residual": residual, "tokens": tokens, "attention_mask": mask}
-        shapes = {name: list(part.shape[:2]) for name, part in given.items() if part is not None}
-        shape = next(iter(shapes.values()))
-        if any(other != shape for other in shapes.values()):
-            raise ValueError(f"expected one batch and length throughout, found {shapes}")
         step = self._batch.feed if keep else self._batch.run
-        result = step(
-            shape[0],
-            None if tokens is None else as_token_ids(tokens),
-            None if mask is None else (mask != 0).to("cpu", torch.uint8).contiguous().numpy(),
-            None if residual is None else as_floats(residual),
-            first_layer,
-            stop_layer,
-            output,
-            tiles,
-        )
-        return torch.from_numpy(result)
+        given = native_input(tokens, mask, residual)
+        return torch.from_numpy(step(*given, first_layer, stop_layer, output, tiles))

@@ -3,7 +3,8 @@
 import importlib
 import importlib.util
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Protocol
+from functools import partial
+from typing import Any, Protocol, Self
 
 import torch
 from torch import Tensor
@@ -20,6 +21,9 @@ class Configured(Protocol):
     """What a cache needs of its model."""
 
     cfg: Config
+
+    def reduce_without_hooks(self) -> tuple[Any, ...]:
+        """What a pickle holds of it."""
 
 
 def select_positions(activation: Tensor, name: str, positions: Positions) -> Tensor:
@@ -40,22 +44,54 @@ def recording_hooks(
     positions: Positions = None,
     remove_batch_dim: bool = False,
     device: str | torch.device | None = None,
+    with_gradients: bool = False,
 ) -> list[Attachment]:
-    """Hooks that put the activations of `points` into `record`."""
+    """Hooks that put the activations of `points` into `record`. A gradient's name ends in _grad."""
 
-    def keep(activation: Tensor, hook: HookPoint) -> None:
+    def keep(activation: Tensor, hook: HookPoint, ending: str = "") -> None:
+        activation = activation.detach().contiguous()
         has_tokens = not hook.name.startswith(names.TOWER)  # And not tiles and patches.
         kept = select_positions(activation, hook.name, positions if has_tokens else None)
         if remove_batch_dim and has_tokens and names.position_axis(hook.name) is not None:
             if len(kept) != 1:
                 raise ValueError(f"cannot remove the batch axis from a batch of {len(kept)}")
             kept = kept[0]
-        record[hook.name] = kept if device is None else kept.to(device)
+        record[hook.name + ending] = kept if device is None else kept.to(device)
 
-    return [Attachment(point, keep, edits=False) for point in points]
+    hooks = [Attachment(point, keep, edits=False) for point in points]
+    if with_gradients:
+        keep_gradient = partial(keep, ending="_grad")
+        hooks += [
+            Attachment(point, keep_gradient, edits=False, direction="bwd") for point in points
+        ]
+    return hooks
 
 
-class Cache(Mapping[Any, Tensor]):
+class Unhooked:
+    """Unpickles as its model, with no hooks."""
+
+    def __init__(self, model: Configured) -> None:
+        self._model = model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._model.reduce_without_hooks()
+
+
+class SavedWithoutHooks:
+    """Lets a cache be pickled while its model has hooks attached."""
+
+    model: Configured
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"model": Unhooked(self.model)}
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+
+class Cache(SavedWithoutHooks, Mapping[Any, Tensor]):
     """Stands in for ActivationCache where transformer-lens is absent: its keys, but no analyses."""
 
     def __init__(
@@ -67,7 +103,8 @@ class Cache(Mapping[Any, Tensor]):
 
     def __getitem__(self, key: str | tuple[Any, ...]) -> Tensor:
         if isinstance(key, str):
-            return self.cache_dict[names.full_name(key)]
+            own = key if key in self.cache_dict else names.without_alias(key, self.cache_dict)
+            return self.cache_dict[names.full_name(own)]
         name, layer, *part = key
         if layer is not None and layer < 0:
             layer += self.model.cfg.n_layers

@@ -1,7 +1,7 @@
 """Hook points, and the hooks that stay attached to a model between calls."""
 
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +10,7 @@ from torch import Tensor
 from bitlens import _core
 from bitlens.activations import names
 from bitlens.activations.inert_module import InertModule
+from bitlens.lens.read_only import ReadOnly
 from bitlens.loading.config import Config
 
 # Called as `hook(activation, hook=point)`. It may edit in place, or return a replacement.
@@ -27,9 +28,9 @@ class UnknownHookError(_core.Error, KeyError):
 
 
 def refuse_backward(is_wanted: object) -> None:
-    """Raises if anything was asked of a backward pass."""
+    """Raises if anything was asked of a backward pass, for what has none."""
     if is_wanted:
-        raise NotImplementedError("backward hooks are not supported: bitlens has no gradients")
+        raise NotImplementedError("backward hooks are not supported here")
 
 
 class Attachment:
@@ -41,7 +42,13 @@ class Attachment:
         function: HookFunction,
         is_permanent: bool = False,
         edits: bool = True,
+        direction: str = "fwd",
+        level: int | None = None,
     ) -> None:
+        if direction not in ("fwd", "bwd"):
+            raise ValueError(f'expected a direction of "fwd" or "bwd", found {direction!r}')
+        self.direction = direction
+        self.level = level
         self.name = point.name
         self.function = function
         self.is_permanent = is_permanent
@@ -57,17 +64,51 @@ class Attachment:
         return point
 
 
+def apply_hooks(hooks: Sequence[Attachment], values: Tensor) -> Tensor:
+    """Runs the hooks of one point in turn, and returns what they leave."""
+    point, shape = hooks[0].point, values.shape
+    for hook in hooks:
+        result: object = hook.function(values, hook=point)
+        if hook.direction == "bwd" and isinstance(result, tuple) and len(result) == 1:
+            (result,) = result  # As torch's module hooks return a gradient.
+        if result is None:
+            result = values
+        if not isinstance(result, Tensor):
+            kind = type(result).__name__
+            raise TypeError(f"a hook on {point.name} returned {kind}; expected a tensor or None")
+        if result.shape != shape:
+            raise ValueError(
+                f"a hook on {point.name} returned the shape {list(result.shape)}; "
+                f"expected {list(shape)}"
+            )
+        values = result.clone() if isinstance(result, ReadOnly) else result
+    return values
+
+
+def among(hooks: list[Attachment], direction: str, level: int | None = None) -> list[Attachment]:
+    """Those of a direction, or of "both", and of a level if one is given."""
+    if direction not in ("fwd", "bwd", "both"):
+        raise ValueError(f'expected a direction of "fwd", "bwd" or "both", found {direction!r}')
+    return [h for h in hooks if direction in (h.direction, "both") and level in (h.level, None)]
+
+
 class AttachedHooks:
     """A model's attached hooks, in the order in which they are called. Its points share them."""
 
     def __init__(self, engine: _core.Model, cfg: Config) -> None:
         self.hooks: list[Attachment] = []
         self.points: weakref.WeakValueDictionary[str, HookPoint] = weakref.WeakValueDictionary()
+        # Each SAE's own points, by the name of the activation that it replaces.
+        self.sae_points: dict[str, list[str]] = {}
         self._engine = engine
         self._cfg = cfg
 
     def check_name(self, name: str, options: _core.HookOptions | None = None) -> None:
         """Raises unless the model has that point, and the flags allow it."""
+        if names.SAE in name:
+            if name not in self.sae_points.get(names.without_sae(name), []):
+                raise UnknownHookError(f"no attached SAE has an activation named {name}")
+            name = names.without_sae(name)
         try:
             self._engine.check_hook_name(name, options or self._cfg.hook_options())
         except _core.Error as error:
@@ -102,8 +143,13 @@ class HookPoint(InertModule):
 
     @property
     def fwd_hooks(self) -> list[Attachment]:
-        """The hooks attached here."""
-        return [hook for hook in self._attached.hooks if hook.name == self.name]
+        """The forward hooks attached here."""
+        return [hook for hook in among(self._attached.hooks, "fwd") if hook.name == self.name]
+
+    @property
+    def bwd_hooks(self) -> list[Attachment]:
+        """The backward hooks attached here."""
+        return [hook for hook in among(self._attached.hooks, "bwd") if hook.name == self.name]
 
     def layer(self) -> int:
         """The layer that the activation is in."""
@@ -118,19 +164,21 @@ class HookPoint(InertModule):
         dir: str = "fwd",
         is_permanent: bool = False,
         prepend: bool = False,
+        level: int | None = None,
     ) -> None:
         """See `Model.add_hook`."""
-        refuse_backward(dir != "fwd")
         check_callable(hook, self.name)
-        name = names.without_alias(self.name)
+        name = names.without_alias(self.name, self._attached.points)
         self._attached.check_name(name)
         point = self._attached.points.get(name, self)  # The model's own outlives a caller's.
-        self._attached.attach([Attachment(point, hook, is_permanent)], prepend)
+        self._attached.attach([Attachment(point, hook, is_permanent, True, dir, level)], prepend)
 
-    def remove_hooks(self, dir: str = "fwd", including_permanent: bool = False) -> None:
+    def remove_hooks(
+        self, dir: str = "fwd", including_permanent: bool = False, level: int | None = None
+    ) -> None:
         """Detaches the hooks of this point."""
-        if dir != "bwd":
-            self._attached.detach(self.fwd_hooks, including_permanent)
+        own = among(self.fwd_hooks + self.bwd_hooks, dir, level)
+        self._attached.detach(own, including_permanent)
 
 
 class HookRegistry:
@@ -144,7 +192,9 @@ class HookRegistry:
         every.split_qkv_input = every.attn_in = every.attn_result = every.mlp_in = True
         self.points = {name: HookPoint(name, self) for name in engine.hook_names(every)}
         self._attached.points.update(self.points)
-        self._tower_points: dict[str, HookPoint] = {}  # Each is made when it is first named.
+        self.sae_points = self._attached.sae_points
+        # A tower's, an SAE's, and those that only a name reaches. Each is made when first named.
+        self._other_points: dict[str, HookPoint] = {}
 
     @property
     def attached(self) -> list[Attachment]:
@@ -157,11 +207,11 @@ class HookRegistry:
 
     def find(self, name: str, options: _core.HookOptions | None = None) -> HookPoint:
         """The point of that name, if the flags allow it."""
-        name = names.without_alias(name)
+        name = names.without_alias(name, self.points)
         self._attached.check_name(name, options)
         if name in self.points:
             return self.points[name]
-        point = self._tower_points.setdefault(name, HookPoint(name, self))
+        point = self._other_points.setdefault(name, HookPoint(name, self))
         self._attached.points[name] = point
         return point
 
@@ -175,14 +225,25 @@ class HookRegistry:
         if wanted is not None and not callable(wanted):
             return [self.find(name) for name in dict.fromkeys(wanted)]
         active = self._engine.hook_names(self._cfg.hook_options())
-        return [self.points[name] for name in active if wanted is None or wanted(name)]
+        found = [self.points[name] for name in active if wanted is None or wanted(name)]
+        inner = [name for own in self.sae_points.values() for name in own]
+        return found + [self.find(name) for name in inner if wanted is None or wanted(name)]
 
-    def bind(self, hooks: HookList, is_permanent: bool = False) -> list[Attachment]:
+    def bind(
+        self,
+        hooks: HookList,
+        is_permanent: bool = False,
+        direction: str = "fwd",
+        level: int | None = None,
+    ) -> list[Attachment]:
         """Pairs hooks with their points, without attaching them."""
         bound = []
         for selector, function in hooks:
             check_callable(function, selector)
-            bound += [Attachment(point, function, is_permanent) for point in self.select(selector)]
+            bound += [
+                Attachment(point, function, is_permanent, True, direction, level)
+                for point in self.select(selector)
+            ]
         return bound
 
     def attach(self, hooks: list[Attachment], prepend: bool = False) -> None:
@@ -193,14 +254,18 @@ class HookRegistry:
         """Undoes `attach`."""
         self._attached.detach(hooks, including_permanent)
 
-    def active(self) -> list[Attachment]:
-        """The attached hooks, less those whose flag has been turned off since."""
-        if not self.attached:
-            return []
-        allowed = set(self._engine.hook_names(self._cfg.hook_options()))
-        if self._tower_points:
-            allowed.update(_core.Vision(self._engine).hook_names(self._cfg.hook_options()))
-        return [hook for hook in self.attached if hook.name in allowed]
+    def active(self, direction: str = "fwd") -> list[Attachment]:
+        """The attached hooks, less those whose flag has been turned off or SAE removed since."""
+        return [hook for hook in among(self.attached, direction) if self._exists(hook.name)]
+
+    def _exists(self, name: str) -> bool:
+        if not name.endswith(names.BEHIND_FLAGS) and names.SAE not in name:
+            return True
+        try:
+            self._attached.check_name(name)
+        except UnknownHookError:
+            return False
+        return True
 
     @contextmanager
     def ending(self, hooks: list[Attachment], keep: bool, clear_contexts: bool) -> Iterator[None]:
@@ -215,5 +280,5 @@ class HookRegistry:
 
     def clear_contexts(self) -> None:
         """Empties every point's `ctx`."""
-        for point in (self.points | self._tower_points).values():
+        for point in (self.points | self._other_points).values():
             point.ctx.clear()

@@ -16,8 +16,9 @@ from bitlens.activations.hooks import (
     HookRegistry,
     NamesFilter,
     Selector,
-    refuse_backward,
+    among,
 )
+from bitlens.activations.saes import Splice
 from bitlens.loading.config import Config
 
 
@@ -51,13 +52,14 @@ class ModelHooks:
         dir: str = "fwd",
         is_permanent: bool = False,
         prepend: bool = False,
+        level: int | None = None,
     ) -> None:
         """Calls `hook(activation, hook=point)` in every later call, until `reset_hooks`.
 
         A hook may read its float32 tensor, keep it, edit it in place, or return a replacement.
+        With `dir="bwd"`, that tensor is the activation's gradient. `level` is for `reset_hooks`.
         """
-        refuse_backward(dir != "fwd")
-        self.registry.attach(self.registry.bind([(name, hook)], is_permanent), prepend)
+        self.registry.attach(self.registry.bind([(name, hook)], is_permanent, dir, level), prepend)
 
     def add_perma_hook(self, name: Selector, hook: HookFunction, dir: str = "fwd") -> None:
         """Adds a hook that `reset_hooks` leaves unless it is told otherwise."""
@@ -72,17 +74,21 @@ class ModelHooks:
         cache: dict[str, Tensor] | None = None,
         pos_slice: Positions = None,
     ) -> tuple[dict[str, Tensor], list[tuple[str, HookFunction]], list[Any]]:
-        """A dictionary, the `fwd_hooks` that fill it, and no `bwd_hooks`."""
-        refuse_backward(incl_bwd)
+        """A dictionary, and the `fwd_hooks` and `bwd_hooks` that fill it."""
         record = {} if cache is None else cache
         points = self.registry.select(names_filter)
-        hooks = recording_hooks(points, record, pos_slice, remove_batch_dim, device)
-        return record, [(hook.name, hook.function) for hook in hooks], []
+        hooks = recording_hooks(points, record, pos_slice, remove_batch_dim, device, incl_bwd)
+        forward, backward = (
+            [(h.name, h.function) for h in among(hooks, d)] for d in ("fwd", "bwd")
+        )
+        return record, forward, backward
 
     def add_caching_hooks(self, *args: Any, **kwargs: Any) -> dict[str, Tensor]:
         """Attaches the hooks of `get_caching_hooks`, and returns their cache."""
-        record, hooks, _ = self.get_caching_hooks(*args, **kwargs)
-        self.registry.attach(self.registry.bind(hooks))
+        record, forward, backward = self.get_caching_hooks(*args, **kwargs)
+        self.registry.attach(
+            self.registry.bind(forward) + self.registry.bind(backward, direction="bwd")
+        )
         return record
 
     def reset_hooks(
@@ -90,10 +96,12 @@ class ModelHooks:
         clear_contexts: bool = True,
         direction: str = "both",
         including_permanent: bool = False,
+        level: int | None = None,
     ) -> None:
-        """Detaches the hooks."""
-        if direction != "bwd":
-            self.registry.detach(self.registry.attached, including_permanent)
+        """Detaches the hooks, or only those that were added with a `level`. SAEs stay."""
+        hooks = among(self.registry.attached, direction, level)
+        leaving = [hook for hook in hooks if not isinstance(hook.function, Splice)]
+        self.registry.detach(leaving, including_permanent)
         if clear_contexts:
             self.registry.clear_contexts()
 
@@ -106,8 +114,7 @@ class ModelHooks:
         clear_contexts: bool = False,
     ) -> Iterator[Self]:
         """Attaches hooks for the length of a `with` block."""
-        refuse_backward(bwd_hooks)
-        hooks = self.registry.bind(fwd_hooks)
+        hooks = self.registry.bind(fwd_hooks) + self.registry.bind(bwd_hooks, direction="bwd")
         try:
             self.registry.attach(hooks)
             yield self

@@ -1,8 +1,11 @@
 """The spellings of hook names: TransformerLens's short forms, and its Bridge's aliases."""
 
 import re
+from collections.abc import Container
 
 TOWER = "vision."  # Starts the names of a vision tower's activations.
+SAE = ".hook_sae_"  # Follows the name of an activation in those of the SAE that replaces it.
+BEHIND_FLAGS = ("q_input", "k_input", "v_input", "hook_attn_in", "hook_result", "hook_mlp_in")
 IN_ATTENTION = {"q", "k", "v", "z", "rot_q", "rot_k", "result", "pattern", "attn_scores"}
 IN_MLP = {"pre", "pre_linear", "post", "router_logits", "expert_weights", "expert_indices"}
 SYNONYMS = {
@@ -28,10 +31,24 @@ BRIDGE_NAMES = {
     "attn.v.hook_out": "attn.hook_v",
     "attn.o.hook_in": "attn.hook_z",
     "mlp.out.hook_in": "mlp.hook_post",
+    "mlp.gate.hook_out": "mlp.hook_pre",
+    "attn.hook_in": "ln1.hook_out",
+    "mlp.hook_in": "ln2.hook_out",
+    "ln2.hook_in": "hook_resid_mid",
+    "ln1_post.hook_out": "hook_attn_out",
+    "ln2_post.hook_out": "hook_mlp_out",
+}
+# These name a branch's output, unless the layer has the norm after them.
+BRANCH_OUTPUTS = {
+    "attn.hook_out": ("hook_attn_out", "ln1_post"),
+    "attn.o.hook_out": ("hook_attn_out", "ln1_post"),
+    "mlp.hook_out": ("hook_mlp_out", "ln2_post"),
+    "mlp.out.hook_out": ("hook_mlp_out", "ln2_post"),
 }
 OUTER_BRIDGE_NAMES = {
     "embed.hook_out": "hook_embed",
     "pos_embed.hook_out": "hook_pos_embed",
+    "ln_final.hook_out": "unembed.hook_in",
     "hook_unembed": "unembed.hook_out",
 }
 
@@ -57,11 +74,26 @@ def full_name(name: str, layer: int | None = None, part: str | None = None) -> s
     return ".".join(word for word in (block, part, f"hook_{name}") if word)
 
 
-def without_alias(name: str) -> str:
-    """HookedTransformer's name for one of the Bridge's. Any other comes back as it is."""
-    if inner := re.fullmatch(r"(blocks\.\d+\.)(.*)", name):
-        return inner[1] + BRIDGE_NAMES.get(inner[2], inner[2])
-    return OUTER_BRIDGE_NAMES.get(name, name)
+def without_alias(name: str, known: Container[str] = ()) -> str:
+    """HookedTransformer's name for one of the Bridge's. Any other comes back as it is.
+
+    `known` has a model's names, on which some of the Bridge's depend.
+    """
+    if not (inner := re.fullmatch(r"(blocks\.\d+\.)(.*)", name)):
+        return OUTER_BRIDGE_NAMES.get(name, name)
+    block, own = inner.groups()
+    if own == "mlp.in.hook_out":
+        gated = f"{block}mlp.hook_pre_linear"
+        return gated if gated in known else f"{block}mlp.hook_pre"
+    if own in BRANCH_OUTPUTS:
+        output, norm = BRANCH_OUTPUTS[own]
+        return name if f"{block}{norm}.hook_scale" in known else block + output
+    return block + BRIDGE_NAMES.get(own, own)
+
+
+def without_sae(name: str) -> str:
+    """The model's activation that an SAE's belongs to. Any other comes back as it is."""
+    return name.partition(SAE)[0]
 
 
 def layer_of(name: str) -> int | None:

@@ -10,6 +10,7 @@ from bitlens.images.pictures import Pictures, by_sequence
 from bitlens.images.prompt import ImagePrompt
 from bitlens.loading.config import Config
 from bitlens.text.tokenizer import Tokenizer
+from bitlens.text.transformers_tokenizer import Messages
 
 
 class Vision:
@@ -28,10 +29,11 @@ class Vision:
     def chat(self, question: str, images: int = 1) -> str:
         """The model's chat template around a user's pictures and question, up to the reply."""
         parts = [{"type": "image"}] * images + [{"type": "text", "text": question}]
-        variables = {
-            "messages": [{"role": "user", "content": parts}],
-            "add_generation_prompt": True,
-        }
+        return self.render([{"role": "user", "content": parts}])
+
+    def render(self, messages: Messages) -> str:
+        """The chat template around messages whose parts may be pictures, up to the reply."""
+        variables = {"messages": list(messages), "add_generation_prompt": True}
         return self._native.render(self._engine, json.dumps(variables))
 
     def prompt(
