@@ -1,6 +1,6 @@
 """`model.blocks[3].attn.W_O` and the like: views by name, with TransformerLens's shapes.
 
-A weight is decoded each time it is asked for, and editing it does not affect the model.
+A weight is decoded each time it is asked for, and refuses edits.
 """
 
 from collections.abc import Mapping
@@ -13,6 +13,7 @@ from torch import Tensor
 from bitlens import _core
 from bitlens.activations.hooks import HookPoint
 from bitlens.activations.inert_module import InertModule
+from bitlens.lens.read_only import refuse_edit, weight_property
 from bitlens.lens.weights import Weights, centred
 
 
@@ -35,6 +36,15 @@ class Component(InertModule):
 
     def __getattr__(self, name: str) -> Any:
         return super().__getattr__(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_part = name in vars(self).get("_modules", ()) or hasattr(type(self), name)
+        if (is_part and name != "training") or isinstance(value, Tensor | torch.nn.Module):
+            refuse_edit(f"{self.name}.{name}")
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        refuse_edit(f"{self.name}.{name}")
 
     def __getitem__(self, index: int) -> Any:
         return self._modules[str(index)]
@@ -59,12 +69,12 @@ class Component(InertModule):
 class Linear(Component):
     """Any matrix of a model, as the checkpoint has it."""
 
-    @property
+    @weight_property
     def weight(self) -> Tensor:
         """`[outputs, inputs]`"""
         return self._weights.stored(self.name)
 
-    @property
+    @weight_property
     def bias(self) -> Tensor:
         """`[outputs]`, or zeros."""
         return self._weights.stored_bias(self.name)
@@ -73,12 +83,12 @@ class Linear(Component):
 class Norm(Component):
     """A LayerNorm or an RMSNorm. Calling it applies it in torch, without hooks."""
 
-    @property
+    @weight_property
     def w(self) -> Tensor:
         """The gain."""
         return self._weights.norm(self.name)[0]
 
-    @property
+    @weight_property
     def b(self) -> Tensor:
         """The bias."""
         return self._weights.norm(self.name)[1]
@@ -105,52 +115,52 @@ class Norm(Component):
 class Attention(Component):
     """Keys and values are repeated for each head of a group; `_W_K` and its kin are not."""
 
-    @property
+    @weight_property
     def W_Q(self) -> Tensor:
         """`[heads, d_model, d_head]`"""
         return self._by_head(self._weights.reader(self._reader("q"))).mT
 
-    @property
+    @weight_property
     def _W_K(self) -> Tensor:
         """`[kv_heads, d_model, d_head]`"""
         return self._by_head(self._weights.reader(self._reader("k"))).mT
 
-    @property
+    @weight_property
     def _W_V(self) -> Tensor:
         """`[kv_heads, d_model, d_head]`"""
         return self._by_head(self._weights.reader(self._reader("v"))).mT
 
-    @property
+    @weight_property
     def W_K(self) -> Tensor:
         """`[heads, d_model, d_head]`"""
         return self._ungrouped(self._W_K)
 
-    @property
+    @weight_property
     def W_V(self) -> Tensor:
         """`[heads, d_model, d_head]`"""
         return self._ungrouped(self._W_V)
 
-    @property
+    @weight_property
     def W_O(self) -> Tensor:
         """`[heads, d_head, d_model]`"""
         return self._weights.writer(f"{self.name}.o").T.reshape(self._heads, -1, self._d_model)
 
-    @property
+    @weight_property
     def b_Q(self) -> Tensor:
         """`[heads, d_head]`"""
         return self._by_head(self._weights.reader_bias(self._reader("q")))
 
-    @property
+    @weight_property
     def b_K(self) -> Tensor:
         """`[heads, d_head]`"""
         return self._ungrouped(self._by_head(self._weights.reader_bias(self._reader("k"))))
 
-    @property
+    @weight_property
     def b_V(self) -> Tensor:
         """`[heads, d_head]`"""
         return self._ungrouped(self._by_head(self._weights.reader_bias(self._reader("v"))))
 
-    @property
+    @weight_property
     def b_O(self) -> Tensor:
         """`[d_model]`"""
         return self._weights.writer_bias(f"{self.name}.o")
@@ -189,27 +199,27 @@ class Attention(Component):
 class Mlp(Component):
     """The weights are those of a layer's dense MLP; `experts[number]` has an expert's."""
 
-    @property
+    @weight_property
     def W_gate(self) -> Tensor:
         """`[d_model, d_mlp]`"""
         return self._weights.reader(f"{self.name}.gate").T
 
-    @property
+    @weight_property
     def W_in(self) -> Tensor:
         """`[d_model, d_mlp]`"""
         return self._weights.reader(f"{self.name}.in").T
 
-    @property
+    @weight_property
     def W_out(self) -> Tensor:
         """`[d_mlp, d_model]`"""
         return self._weights.writer(f"{self.name}.out").T
 
-    @property
+    @weight_property
     def b_in(self) -> Tensor:
         """`[d_mlp]`"""
         return self._weights.reader_bias(f"{self.name}.in")
 
-    @property
+    @weight_property
     def b_out(self) -> Tensor:
         """`[d_model]`: what every token is given, so without the biases of routed experts."""
         writers = [f"{self.name}.{own}" for own in ("out", "latent_up") if own in self._modules]
@@ -258,7 +268,7 @@ class Block(Component):
 class Embed(Component):
     """The token embedding, with Gemma's scale."""
 
-    @property
+    @weight_property
     def W_E(self) -> Tensor:
         """`[d_vocab, d_model]`"""
         return self._weights.table("embed")
@@ -271,7 +281,7 @@ class Embed(Component):
 class PosEmbed(Component):
     """Learned positions."""
 
-    @property
+    @weight_property
     def W_pos(self) -> Tensor:
         """`[n_ctx, d_model]`"""
         return self._weights.table("pos_embed")
@@ -280,12 +290,12 @@ class PosEmbed(Component):
 class Unembed(Component):
     """The head. Calling it applies it in torch, without hooks and before any scale or cap."""
 
-    @property
+    @weight_property
     def W_U(self) -> Tensor:
         """`[d_model, d_vocab]`"""
         return self._weights.reader("unembed").T
 
-    @property
+    @weight_property
     def b_U(self) -> Tensor:
         """`[d_vocab]`"""
         return self._weights.reader_bias("unembed")

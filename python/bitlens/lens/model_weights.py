@@ -20,8 +20,12 @@ from bitlens.lens.components import (
     build_tree,
 )
 from bitlens.lens.lazy import lazy_property
+from bitlens.lens.lora import Lora
+from bitlens.lens.read_only import FixedList, ReadOnly, refuse_edit, weight_property
 from bitlens.lens.weights import Processing, Weights
 from bitlens.loading.config import Config
+
+FIXED_PARTS = ("blocks", "embed", "pos_embed", "ln_final", "unembed", "W_gate")
 
 
 class OutputTransform(NamedTuple):
@@ -58,7 +62,24 @@ class ModelWeights:
 
     @weights.setter
     def weights(self, weights: Weights) -> None:
+        weights.lora = self.lora
         self._current.weights = weights
+
+    @property
+    def lora(self) -> Lora | None:
+        """The adapter, if there is one. Setting it to None removes it."""
+        return self.weights.lora
+
+    @lora.setter
+    def lora(self, lora: Lora | None) -> None:
+        if not isinstance(lora, Lora | None):
+            raise TypeError(f"expected a Lora or None, found {type(lora).__name__}; see load_lora")
+        self.weights.lora = lora
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in FIXED_PARTS or (name == "cfg" and vars(self).get(name, value) is not value):
+            refuse_edit(f"a model's {name}")
+        super().__setattr__(name, value)
 
     @property
     def adapter(self) -> OutputTransform:
@@ -72,7 +93,7 @@ class ModelWeights:
     @lazy_property
     def blocks(self) -> list[Block]:
         """The layers."""
-        return [self._tree.blocks[layer] for layer in range(self.cfg.n_layers)]
+        return FixedList(self._tree.blocks[layer] for layer in range(self.cfg.n_layers))
 
     @property
     def embed(self) -> Embed:
@@ -94,87 +115,87 @@ class ModelWeights:
         """The head."""
         return cast(Unembed, self._tree.unembed)
 
-    @property
+    @weight_property
     def W_E(self) -> Tensor:
         """`[d_vocab, d_model]`"""
         return self.embed.W_E
 
-    @property
+    @weight_property
     def W_pos(self) -> Tensor:
         """`[n_ctx, d_model]`"""
         return self.pos_embed.W_pos
 
-    @property
+    @weight_property
     def W_E_pos(self) -> Tensor:
         """`W_E`, and then `W_pos`."""
         return torch.cat([self.W_E, self.W_pos])
 
-    @property
+    @weight_property
     def W_U(self) -> Tensor:
         """`[d_model, d_vocab]`"""
         return self.unembed.W_U
 
-    @property
+    @weight_property
     def b_U(self) -> Tensor:
         """`[d_vocab]`"""
         return self.unembed.b_U
 
-    @property
+    @weight_property
     def W_Q(self) -> Tensor:
         """`[layers, heads, d_model, d_head]`"""
         return self._stack("attn", "W_Q")
 
-    @property
+    @weight_property
     def W_K(self) -> Tensor:
         """`[layers, heads, d_model, d_head]`"""
         return self._stack("attn", "W_K")
 
-    @property
+    @weight_property
     def W_V(self) -> Tensor:
         """`[layers, heads, d_model, d_head]`"""
         return self._stack("attn", "W_V")
 
-    @property
+    @weight_property
     def W_O(self) -> Tensor:
         """`[layers, heads, d_head, d_model]`"""
         return self._stack("attn", "W_O")
 
-    @property
+    @weight_property
     def b_Q(self) -> Tensor:
         """`[layers, heads, d_head]`"""
         return self._stack("attn", "b_Q")
 
-    @property
+    @weight_property
     def b_K(self) -> Tensor:
         """`[layers, heads, d_head]`"""
         return self._stack("attn", "b_K")
 
-    @property
+    @weight_property
     def b_V(self) -> Tensor:
         """`[layers, heads, d_head]`"""
         return self._stack("attn", "b_V")
 
-    @property
+    @weight_property
     def b_O(self) -> Tensor:
         """`[layers, d_model]`"""
         return self._stack("attn", "b_O")
 
-    @property
+    @weight_property
     def W_in(self) -> Tensor:
         """`[layers, d_model, d_mlp]`"""
         return self._stack("mlp", "W_in")
 
-    @property
+    @weight_property
     def W_out(self) -> Tensor:
         """`[layers, d_mlp, d_model]`"""
         return self._stack("mlp", "W_out")
 
-    @property
+    @weight_property
     def b_in(self) -> Tensor:
         """`[layers, d_mlp]`"""
         return self._stack("mlp", "b_in")
 
-    @property
+    @weight_property
     def b_out(self) -> Tensor:
         """`[layers, d_model]`"""
         return self._stack("mlp", "b_out")
@@ -182,7 +203,7 @@ class ModelWeights:
     @property
     def W_gate(self) -> Tensor | None:
         """`[layers, d_model, d_mlp]`, or None if the MLPs have no gate."""
-        return self._stack("mlp", "W_gate") if self.cfg.gated_mlp else None
+        return self._stack("mlp", "W_gate").as_subclass(ReadOnly) if self.cfg.gated_mlp else None
 
     @property
     def QK(self) -> Any:

@@ -14,6 +14,7 @@ from torch import Tensor
 from bitlens import _core
 from bitlens.activations.batch import as_token_ids
 from bitlens.lens.lazy import lazy_property
+from bitlens.lens.lora import Factors, Lora
 
 ROWS_AT_ONCE = 4096
 # The norms that `Weights.fingerprint` samples. Stored harvests depend on this very set.
@@ -46,10 +47,11 @@ def centred(tensor: Tensor) -> Tensor:
 
 
 class Weights:
-    """A model's modules as processing leaves them. Matrices are `[outputs, inputs]`."""
+    """A model's modules after any adapter and processing. Matrices are `[outputs, inputs]`."""
 
     def __init__(self, engine: _core.Model, processing: Processing) -> None:
         self._engine = engine
+        self.lora: Lora | None = None
         self.traits = engine.traits()
         self.modules = {module.name: module for module in engine.modules()}
         self._has_layer_norms = self.modules["ln_final"].kind == _core.ModuleKind.layer_norm
@@ -98,9 +100,11 @@ class Weights:
 
     def reader(self, name: str, rows: Tensor | None = None) -> Tensor:
         """A matrix that reads the residual through a norm, or some of its rows."""
-        matrix = self.stored(name, rows)
+        matrix = self._adapted(name, rows)
         if name == "unembed" and self.processing.center_unembed:
             matrix -= self._mean_unembedding
+            if factors := self._factors(name):
+                matrix -= factors.scale * factors.up.mean(dim=0) @ factors.down
         norm = self._folded_norm(name)
         if norm is None:
             return matrix
@@ -110,15 +114,15 @@ class Weights:
     def reader_bias(self, name: str) -> Tensor:
         """The bias of a matrix that reads the residual."""
         bias = self._bias_with_norms(name)
-        if name == "unembed" and self.processing.center_unembed:
-            return centred(bias)
         if name.endswith(".attn.v") and self._folds_values(name.removesuffix(".v")):
-            return torch.zeros_like(bias)
-        return bias
+            bias.zero_()
+        if (factors := self._factors(name)) and (norm := self._folded_norm(name)):
+            bias += factors.scale * factors.up @ (factors.down @ self.stored_bias(norm))
+        return centred(bias) if name == "unembed" and self.processing.center_unembed else bias
 
     def writer(self, name: str) -> Tensor:
         """A matrix that writes to the residual."""
-        matrix = self.stored(name)
+        matrix = self._adapted(name)
         return centred(matrix.T).T if self.processing.center_writing_weights else matrix
 
     def writer_bias(self, name: str) -> Tensor:
@@ -135,6 +139,26 @@ class Weights:
         adjustments.fold_norms = self.processing.fold_ln
         adjustments.biases = {name: bias.tolist() for name, bias in self._moved_biases.items()}
         return adjustments
+
+    def check_lora(self) -> None:
+        """Raises if a value bias has moved past a matrix that the adapter changes."""
+        for name in self._moved_biases if self.lora else ():
+            if name.endswith(".o") and self._factors(name):
+                raise _core.Error(
+                    f"the value biases cannot be folded, as the adapter changes {name}; call "
+                    "enable_compatibility_mode(fold_value_biases=False)"
+                )
+
+    def _factors(self, name: str) -> Factors | None:
+        factors = self.lora.factors_of(name) if self.lora else None
+        return factors and Factors(factors.down.detach(), factors.up.detach(), factors.scale)
+
+    def _adapted(self, name: str, rows: Tensor | None = None) -> Tensor:
+        matrix = self.stored(name, rows)
+        if factors := self._factors(name):
+            up = factors.up if rows is None else factors.up[rows.long()]
+            matrix.addmm_(up, factors.down, alpha=factors.scale)
+        return matrix
 
     def _folded_norm(self, name: str) -> str | None:
         """The norm that is folded into a matrix, if it reads through one and norms are folded."""

@@ -11,14 +11,27 @@ from bitlens.loading.options import TORCH_DTYPES
 
 ACTIVATION_NAMES = {"gelu_tanh": "gelu_new", "gelu_erf": "gelu", "relu_squared": "relu2"}
 # These were trained with no token before the text, and TransformerLens gives them none.
-FAMILIES_WITHOUT_BOS = ("qwen", "locateanything")
+FAMILIES_WITHOUT_BOS = (
+    "qwen",
+    "locateanything",
+    "gpt_neox",
+    "glm4_moe",
+    "granite",
+    "starcoder2",
+    "smollm3",
+)
+SETTINGS = """default_prepend_bos use_split_qkv_input use_attn_in use_attn_result use_hook_mlp_in
+ungroup_grouped_query_attention n_ctx model_name""".split()
+# How the names of TransformerLens's other settings start.
+STARTS_OF_SETTINGS = ("use_", "attn_", "attention_", "rotary_", "scale_", "window_", "n_", "d_")
 
 
 @dataclass
 class Config:
     """Where layers differ, a size is that of the first layer that has it.
 
-    The last six fields may be set, and apply from the next call on. The others only describe.
+    The last six fields may be set, and apply from the next call on. So may `n_ctx`, to which texts
+    are cut, and `model_name`. The others only describe, and refuse a change.
     """
 
     model_name: str
@@ -58,6 +71,18 @@ class Config:
     use_attn_result: bool = False
     use_hook_mlp_in: bool = False
     ungroup_grouped_query_attention: bool = False
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self.__dataclass_fields__:
+            is_ignored = vars(self).get(name, value) != value
+        else:  # It may be a note of the user's own.
+            is_ignored = name.startswith(STARTS_OF_SETTINGS)
+        if is_ignored and name not in SETTINGS:
+            raise AttributeError(
+                f"setting cfg.{name} would not change the model; only {', '.join(SETTINGS)} can be "
+                "set. Pass options to load, edit the checkpoint's config.json, or use a hook"
+            )
+        super().__setattr__(name, value)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields by name."""

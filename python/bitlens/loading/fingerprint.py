@@ -14,7 +14,7 @@ from pathlib import Path
 import xxhash
 
 from bitlens import _core
-from bitlens.loading.options import Source, resolve
+from bitlens.loading.options import Source
 
 CONFIG_FILES = ("config.json", "quantize_config.json")
 TOKENIZER_FILES = (
@@ -44,10 +44,9 @@ class Fingerprint:
         return [part for part, value in asdict(self).items() if getattr(other, part) != value]
 
 
-def load_with_fingerprint(source: Source) -> tuple[_core.Model, Fingerprint]:
-    """Loads a model, and hashes the very files that it was loaded from."""
+def load_with_fingerprint(source: Source, model: Path) -> tuple[_core.Model, Fingerprint]:
+    """Loads a model from its local path, and hashes the very files that it was loaded from."""
     options = source.load_options()
-    model = resolve(source.name)
     checkpoint = _core.locate_checkpoint(model)
     before = file_versions(checkpoint)
     engine = _core.Model.load(model, options)
