@@ -12,7 +12,7 @@ from torch import Tensor
 from bitlens import _core
 from bitlens.images.prompt import ImagePrompt
 from bitlens.loading.config import Config
-from bitlens.text.tokenizer import Tokenizer
+from bitlens.text.transformers_tokenizer import TransformersTokenizer
 
 Text = str | Sequence[str]
 Tokens = Tensor | NDArray[np.integer[Any]] | Sequence[int] | Sequence[Sequence[int]]
@@ -40,9 +40,9 @@ def as_batch(values: Any, what: str) -> Tensor:
 class ModelText:
     """Where `prepend_bos` or `padding_side` is None, `cfg` or the tokenizer decides."""
 
-    def __init__(self, engine: _core.Model, cfg: Config) -> None:
+    def __init__(self, engine: _core.Model, cfg: Config, name: str | None = None) -> None:
         self.cfg = cfg
-        self.tokenizer = Tokenizer(engine)
+        self.tokenizer = TransformersTokenizer(engine, name or cfg.model_name)
 
     def to_tokens(
         self,

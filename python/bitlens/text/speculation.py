@@ -21,12 +21,12 @@ class Speculation:
         if source.draft != "none":
             self.start()  # A draft that does not fit is an error now.
 
-    def start(self) -> "GuessingSequence":
+    def start(self, adapter: _core.Adapter | None = None) -> "GuessingSequence":
         """A new sequence with no tokens."""
         uses_head = self._source.draft == "auto"
         return GuessingSequence(
             _core.SpeculatingSession(
-                self._engine, uses_head, self._draft, self._source.draft_length
+                self._engine, uses_head, self._draft, self._source.draft_length, adapter
             )
         )
 

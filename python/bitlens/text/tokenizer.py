@@ -1,7 +1,7 @@
-"""`model.tokenizer`: the engine's tokenizer, with the commonest parts of a Hugging Face one."""
+"""The engine's tokenizer, with its special tokens and padding."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -9,12 +9,23 @@ from torch import Tensor
 from bitlens import _core
 
 
+class TextFiles(Protocol):
+    """A model, or only its vocabulary."""
+
+    def tokenizer(self) -> _core.Tokenizer:
+        """Raises if there is none."""
+
+    def chat_template(self) -> _core.ChatTemplate | None:
+        """None if there is none."""
+
+
 class Tokenizer:
     """The vocabulary that the model was loaded with. EOS pads, and is BOS if none is."""
 
-    def __init__(self, engine: _core.Model) -> None:
+    def __init__(self, engine: TextFiles) -> None:
         self._engine = engine
         self._found: _core.Tokenizer | None = None
+        self._pad_token_id: int | None = None
         self.padding_side = "right"
 
     @property
@@ -23,6 +34,14 @@ class Tokenizer:
         if self._found is None:
             self._found = self._engine.tokenizer()
         return self._found
+
+    @property
+    def has_vocabulary(self) -> bool:
+        """Tokens can be run without one."""
+        try:
+            return len(self) > 0
+        except _core.Error:
+            return False
 
     def __len__(self) -> int:
         return self._native.size
@@ -40,7 +59,13 @@ class Tokenizer:
     @property
     def pad_token_id(self) -> int:
         """The token that fills a batch."""
-        return self._native.eos or 0
+        return (self._native.eos or 0) if self._pad_token_id is None else self._pad_token_id
+
+    @pad_token_id.setter
+    def pad_token_id(self, token: int) -> None:
+        if token not in range(len(self)):
+            raise ValueError(f"expected a token of the vocabulary to pad with, found {token}")
+        self._pad_token_id = token
 
     @property
     def vocab_size(self) -> int:
@@ -61,6 +86,14 @@ class Tokenizer:
     def pad_token(self) -> str:
         """The spelling of `pad_token_id`."""
         return self.decode(self.pad_token_id)
+
+    @pad_token.setter
+    def pad_token(self, spelling: str) -> None:
+        if len(tokens := self.encode(spelling, add_special_tokens=False)) != 1:
+            raise ValueError(
+                f"expected one token of the vocabulary to pad with, found {spelling!r}"
+            )
+        self.pad_token_id = tokens[0]
 
     @property
     def stop_token_ids(self) -> list[int]:
