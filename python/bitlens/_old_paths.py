@@ -5,7 +5,7 @@ import sys
 
 MODULES_BY_FOLDER = {
     "activations": ["batch", "cache", "hooks", "inert_module", "model_hooks", "names"],
-    "harvesting": ["cluster", "shards"],
+    "harvesting": ["shards"],
     "lens": ["components", "model_weights", "weights"],
     "loading": ["config", "options"],
     "patching": ["patched_runs", "plots"],

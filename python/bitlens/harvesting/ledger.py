@@ -25,6 +25,14 @@ class Harvest:
     reused_shards: int  # Those that an earlier run had written.
 
 
+def recorded_prepend_bos(folder: Path) -> bool | None:
+    """The setting of a folder's harvest, if it has one. `Ledger` reports a damaged manifest."""
+    try:
+        return bool(json.loads((folder / MANIFEST).read_bytes())["settings"]["prepend_bos"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
 class Ledger:
     """Holds what a folder has against what the corpus needs, and writes its manifest.
 

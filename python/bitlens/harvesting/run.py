@@ -10,9 +10,9 @@ import torch
 from bitlens import _core
 from bitlens.activations import names
 from bitlens.activations.hooks import NamesFilter
-from bitlens.harvesting.cluster import compute_on_cluster
+from bitlens.cluster import compute_on_cluster
 from bitlens.harvesting.folder import locked_folder
-from bitlens.harvesting.ledger import Harvest, Ledger
+from bitlens.harvesting.ledger import Harvest, Ledger, recorded_prepend_bos
 from bitlens.harvesting.settings import describe_format_1_settings, describe_settings
 from bitlens.harvesting.shards import Recipe, Shard
 from bitlens.loading.options import choose, dtype_name
@@ -40,13 +40,16 @@ def harvest(
     `window` tokens, by default 1,024 or the context, runs in pieces that each start afresh. Beside
     the activations, a shard has each row's `token`, `text` and `position`, which is -1 for a BOS.
 
-    Calling it again goes on where it stopped. With `ray_address`, `workers` actors on that cluster,
-    by default one for each node, load the model by its name, and this process writes the files.
+    Calling it again goes on where it stopped, by default with the `prepend_bos` that it began with.
+    With `ray_address`, `workers` actors on that cluster, by default one for each node, load the
+    model by its name, and this process writes the files.
     """
     if isinstance(texts, str):
         raise TypeError("expected a list of texts or the Path of a file, found one string")
     if not isinstance(model, Model):
         model = load(model)
+    if prepend_bos is None:
+        prepend_bos = recorded_prepend_bos(Path(folder))
     recipe = Recipe(
         activations=tuple(
             dict.fromkeys(point.name for point in model.registry.select(activations))

@@ -31,6 +31,7 @@ def run_settings(model: Model, recipe: Recipe) -> Settings:
             flag for flag, is_on in vars(model.cfg).items() if is_on is True and "use_" in flag
         ],
         "ungrouped": model.cfg.ungroup_grouped_query_attention,
+        "lora": model.lora.digest() if model.lora else None,
         "hooks": [hook.name for hook in model.registry.active()],
     }
     return dict(json.loads(json.dumps(settings)))  # As it will be read back.

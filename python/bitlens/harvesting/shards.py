@@ -96,7 +96,7 @@ class Recipe:
     def _run(self, model: Model, windows: list[list[int]]) -> list[dict[str, Tensor]]:
         """Each window's `[tokens, ...]` activations. Layers past the last of them do not run."""
         record: dict[str, Tensor] = {}
-        points = [model.hook_dict[name] for name in self.activations]
+        points = [model.registry.find(name) for name in self.activations]
         layers = [names.layer_of(name) for name in self.activations]
         stop_layer: int | None = max(
             (layer + 1 for layer in layers if layer is not None), default=0
