@@ -3,35 +3,36 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, cast
 
 import torch
 from torch import Tensor
 
 from bitlens import _core
-from bitlens.activations.batch import Batch
 from bitlens.activations.cache import Positions, recording_hooks, wrap_cache
 from bitlens.activations.hooks import (
     Attachment,
     HookList,
     HookRegistry,
     NamesFilter,
-    refuse_backward,
 )
 from bitlens.activations.model_hooks import ModelHooks
-from bitlens.activations.names import without_alias
+from bitlens.activations.model_saes import ModelSaes
+from bitlens.gradients.model_parameters import ModelParameters
+from bitlens.gradients.model_passes import Pass
 from bitlens.images.pictures import Pictures
 from bitlens.images.prompt import ImagePrompt, tiles_in
 from bitlens.images.vision import Vision
+from bitlens.lens.lora import Lora
 from bitlens.lens.model_weights import ModelWeights
 from bitlens.lens.weights import Processing, Weights
 from bitlens.loading.config import describe
 from bitlens.loading.fingerprint import Fingerprint, load_with_fingerprint
-from bitlens.loading.options import Math, Source, dtype_name, lasting_name
+from bitlens.loading.options import Math, Source, dtype_name, lasting_name, resolve
 from bitlens.text.generation import Generation, Sampling, Step
 from bitlens.text.model_text import Input, ModelText, Side, Tokens, as_batch, texts_in
 from bitlens.text.speculation import NAMED_SOURCES, Speculation
-from bitlens.text.tokenizer import Tokenizer
+from bitlens.text.transformers_tokenizer import Messages, default_padding_side, is_chat
 
 ReturnType = Literal["logits", "loss", "both"] | None
 
@@ -58,6 +59,7 @@ def load(
     draft_length: int = 0,
     mmproj: str | os.PathLike[str] | None = None,
     image_tokens: int | None = None,
+    lora: str | os.PathLike[str] | None = None,
 ) -> "Model":
     """Loads a GGUF file, a folder, or a Hugging Face name, `owner/name[:QUANT]`.
 
@@ -81,7 +83,10 @@ def load(
         mmproj=None if mmproj is None else os.path.abspath(mmproj),
         image_tokens=image_tokens or 0,
     )
-    return Model(source)
+    loaded = Model(source)
+    if lora is not None:
+        loaded.load_lora(lora)
+    return loaded
 
 
 def _load_again(source: Source, state: dict[str, Any]) -> "Model":
@@ -94,21 +99,31 @@ def _load_again(source: Source, state: dict[str, Any]) -> "Model":
     model.weights = Weights(model.engine, state["processing"])
     model.compatibility_mode = state["compatibility_mode"]
     model.tokenizer.padding_side = state["padding_side"]
+    if state.get("pad_token_id") is not None:
+        model.tokenizer.pad_token_id = state["pad_token_id"]
+    model.recompute_layers = state.get("recompute_layers", False)
+    model.requires_grad_(state.get("requires_grad", False))
+    if factors := state.get("lora"):
+        model.lora = Lora(model.engine, factors)
+        model.lora.enabled = state["lora_enabled"]
     return model
 
 
-class Model(ModelHooks, ModelText, ModelWeights):
+class Model(ModelHooks, ModelSaes, ModelText, ModelParameters):
     """A loaded model; see `load`. Threads may share one, and their calls take turns."""
 
     fingerprint: Fingerprint  # Of the checkpoint as it was loaded.
-    tokenizer: Tokenizer
     registry: HookRegistry
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.engine, self.fingerprint = load_with_fingerprint(source)
+        path = resolve(source.name)
+        self.engine, self.fingerprint = load_with_fingerprint(source, path)
+        checkpoint = _core.locate_checkpoint(path)
         cfg = describe(self.engine, source.name)
-        ModelText.__init__(self, self.engine, cfg)
+        ModelText.__init__(self, self.engine, cfg, source.name)
+        if self.tokenizer.has_vocabulary:
+            self.tokenizer.padding_side = default_padding_side(checkpoint, cfg.family)
         ModelHooks.__init__(self, self.engine, cfg)
         ModelWeights.__init__(self, self.engine, cfg, self.hook_dict)
         self.compatibility_mode = False
@@ -125,33 +140,23 @@ class Model(ModelHooks, ModelText, ModelWeights):
         """A pickle holds the model's name, settings and fingerprint, and loads the files again."""
         if self.registry.attached:
             raise TypeError("a model cannot be pickled or sent to a worker with hooks attached")
+        return self.reduce_without_hooks()
+
+    def reduce_without_hooks(self) -> tuple[Any, ...]:
+        """What a pickle holds, whatever hooks are attached."""
         state = {
             "fingerprint": self.fingerprint,
             "cfg": vars(self.cfg),
             "processing": self.weights.processing,
             "compatibility_mode": self.compatibility_mode,
             "padding_side": self.tokenizer.padding_side,
+            "pad_token_id": self.tokenizer.pad_token_id if self.tokenizer.has_vocabulary else None,
+            "recompute_layers": self.recompute_layers,
+            "requires_grad": self._records_all,
+            "lora": self.lora and self.lora.factors,
+            "lora_enabled": self.lora and self.lora.enabled,
         }
         return _load_again, (self.source, state)
-
-    def eval(self) -> Self:
-        """Does nothing: there is no training mode."""
-        return self
-
-    def requires_grad_(self, requires_grad: bool = True) -> Self:
-        """Accepts only False."""
-        refuse_backward(requires_grad)
-        return self
-
-    def to(self, device: str | torch.device = "cpu") -> Self:
-        """Accepts only the CPU, where tensors are. `load` chooses the engine's device and dtype."""
-        if str(device) != "cpu":
-            raise NotImplementedError(
-                f"cannot move a model to {device}; pass device= or dtype= to load"
-            )
-        return self
-
-    cpu = to
 
     @property
     def vision(self) -> Vision:
@@ -209,15 +214,10 @@ class Model(ModelHooks, ModelText, ModelWeights):
         layers = range(self.cfg.n_layers)[start_at_layer:stop_at_layer]
         stop_layer = None if stop_at_layer is None else max(layers.start, layers.stop)
         output = _core.Output.logits if return_type else _core.Output.nothing
-        result = self.new_batch(_hooks).run(
-            known,
-            mask,
-            output if stop_layer is None else _core.Output.residual,
-            residual=residual,
-            first_layer=layers.start,
-            stop_layer=stop_layer,
-            tiles=tiles,
-        )
+        if stop_layer is not None:
+            output = _core.Output.residual
+        work = Pass(known, mask, output, residual, layers.start, stop_layer, tiles)
+        result = self.run_pass(work, _hooks)
         if stop_layer is not None or return_type == "logits":
             return result
         if return_type is None:
@@ -235,8 +235,9 @@ class Model(ModelHooks, ModelText, ModelWeights):
         per_token: bool = False,
     ) -> Tensor:
         """The cross-entropy of each next token, or its mean, less what the mask rules out."""
-        logits, targets = logits[:, :-1], tokens[:, 1:, None].long()
-        losses = logits.logsumexp(dim=-1) - logits.gather(-1, targets)[..., 0]
+        # The last position's loss is dropped only afterwards, which saves copies of the logits.
+        targets = tokens.roll(-1, dims=1)[..., None].long()
+        losses = -logits.log_softmax(dim=-1).gather(-1, targets)[:, :-1, 0]
         is_real = torch.ones_like(tokens) if attention_mask is None else attention_mask
         counts = (is_real[:, :-1] != 0) & (is_real[:, 1:] != 0)
         return losses.masked_fill(~counts, 0) if per_token else losses[counts].mean()
@@ -251,8 +252,7 @@ class Model(ModelHooks, ModelText, ModelWeights):
         **kwargs: Any,
     ) -> Any:
         """`forward`, with `(name or predicate, hook)` pairs for this call only."""
-        refuse_backward(bwd_hooks)
-        hooks = self.registry.bind(fwd_hooks)
+        hooks = self.registry.bind(fwd_hooks) + self.registry.bind(bwd_hooks, direction="bwd")
         with self.registry.ending(hooks, not reset_hooks_end, clear_contexts):
             return self.forward(*args, _hooks=hooks, **kwargs)
 
@@ -271,17 +271,29 @@ class Model(ModelHooks, ModelText, ModelWeights):
     ) -> tuple[Any, Any]:
         """The result of `forward`, and the activations that `names_filter` picks, or all.
 
-        The cache is TransformerLens's ActivationCache if that is installed.
+        The cache is TransformerLens's ActivationCache if that is installed. With `incl_bwd`, the
+        result must be one number, such as the loss, and "NAME_grad" holds its gradient at NAME.
         """
-        refuse_backward(incl_bwd)
         record: dict[str, Tensor] = {}
         points = self.registry.select(names_filter)
-        hooks = recording_hooks(points, record, pos_slice, remove_batch_dim, device)
-        with self.registry.ending(hooks, not reset_hooks_end, clear_contexts):
+        hooks = recording_hooks(points, record, pos_slice, remove_batch_dim, device, incl_bwd)
+        with (
+            self.registry.ending(hooks, not reset_hooks_end, clear_contexts),
+            torch.set_grad_enabled(incl_bwd or torch.is_grad_enabled()),
+        ):
             result = self.forward(*args, _hooks=hooks, **kwargs)
+            if incl_bwd:
+                loss = result.loss if isinstance(result, Output) else result
+                if loss is None or loss.numel() != 1:
+                    raise ValueError(
+                        'incl_bwd needs return_type="loss"; for another metric, take the hooks of '
+                        "get_caching_hooks(incl_bwd=True), and call backward() on it"
+                    )
+                loss.backward()
         if names_filter is not None and not callable(names_filter):
             asked = [names_filter] if isinstance(names_filter, str) else names_filter
-            aliases = {name: without_alias(name) for name in asked}
+            ends = ("", "_grad")
+            aliases = {n + end: self.registry.find(n).name + end for n in asked for end in ends}
             record |= {name: record[own] for name, own in aliases.items() if own in record}
         if return_cache_object:
             return result, wrap_cache(record, self, has_batch_dim=not remove_batch_dim)
@@ -289,7 +301,7 @@ class Model(ModelHooks, ModelText, ModelWeights):
 
     def generate(
         self,
-        input: Input = "",
+        input: Input | Messages = "",
         max_new_tokens: int = 10,
         stop_at_eos: bool = True,
         eos_token_id: int | Sequence[int] | None = None,
@@ -308,6 +320,8 @@ class Model(ModelHooks, ModelText, ModelWeights):
     ) -> Any:
         """The input with its continuation, as text or as tokens. Texts are padded on the left.
 
+        A list of messages goes through the chat template, and as text gives the reply alone.
+
         Attached hooks see the prompt and then one position at a time, or, without
         `use_past_kv_cache`, the whole sequence each time. The final norm and the logits are
         computed for the last position only. A model that was loaded with a `draft` speculates
@@ -315,6 +329,10 @@ class Model(ModelHooks, ModelText, ModelWeights):
         """
         if return_type not in ("input", "str", "tokens"):
             raise ValueError(f'expected "input", "str" or "tokens", found {return_type!r}')
+        if is_reply := is_chat(input):
+            input = self._render_chat(cast(Messages, input), images)
+            prepend_bos = False if images is None else prepend_bos  # The template writes any.
+        input = cast(Input, input)
         is_text = texts_in(input) is not None
         side = "left" if is_text else padding_side
         input = self._with_images(input, images, attention_mask, prepend_bos)
@@ -326,12 +344,12 @@ class Model(ModelHooks, ModelText, ModelWeights):
             max_new_tokens,
             self.cfg.n_ctx,
             self._stop_tokens(eos_token_id) if stop_at_eos else [],
-            self.tokenizer.suppressed_token_ids if self._has_vocabulary() else [],
+            self.tokenizer.suppressed_token_ids if self.tokenizer.has_vocabulary else [],
             use_past_kv_cache,
             verbose,
         )
         if mask is None:
-            is_padded = len(tokens) > 1 and self._has_vocabulary()
+            is_padded = len(tokens) > 1 and self.tokenizer.has_vocabulary
             mask = (
                 self.tokenizer.right_padding_mask(tokens) if is_padded else torch.ones_like(tokens)
             )
@@ -344,27 +362,16 @@ class Model(ModelHooks, ModelText, ModelWeights):
             and mask.all()
             and not tiles
         ):
-            step = self._speculation.start()
+            step = self._speculation.start(self.lora.resident() if self.lora else None)
         else:
             batch = self.new_batch(capacity=tokens.shape[1] + max_new_tokens)
             step = generation.step_of(batch, tiles)
+        first = tokens.shape[1] if is_reply else 0
         tokens = generation.extend(step, tokens, mask)
         if return_type == "tokens" or (return_type == "input" and not is_text):
             return tokens
-        texts = self.tokenizer.batch_decode(tokens, skip_special_tokens=True)
+        texts = self.tokenizer.batch_decode(tokens[:, first:], skip_special_tokens=True)
         return texts[0] if len(texts) == 1 else texts
-
-    def new_batch(
-        self,
-        hooks: Sequence[Attachment] = (),
-        capacity: int = 0,
-        options: _core.HookOptions | None = None,
-    ) -> Batch:
-        """A batch with the model's settings, its attached hooks, and then `hooks`."""
-        options = options or self.cfg.hook_options()
-        batch = Batch(self.engine, options, self.weights.adjustments, capacity)
-        batch.set_hooks([*self.registry.active(), *hooks])
-        return batch
 
     def set_use_attn_in(self, use_attn_in: bool) -> None:
         """Offers `hook_attn_in`. Grouped queries must be ungrouped first."""
@@ -389,7 +396,7 @@ class Model(ModelHooks, ModelText, ModelWeights):
         steps = Processing(fold_ln, center_writing_weights, center_unembed, fold_value_biases)
         self.weights = Weights(self.engine, Processing() if no_processing else steps)
         kind = self.cfg.normalization_type.removesuffix("Pre")
-        self.cfg.normalization_type = f"{kind}Pre" if self.weights.processing.fold_ln else kind
+        vars(self.cfg)["normalization_type"] = kind + "Pre" * self.weights.processing.fold_ln
         self.compatibility_mode = True
 
     def tokens_to_residual_directions(self, tokens: str | int | Tokens) -> Tensor:
@@ -424,11 +431,10 @@ class Model(ModelHooks, ModelText, ModelWeights):
     def _stop_tokens(self, given: int | Sequence[int] | None) -> list[int]:
         if given is not None:
             return torch.as_tensor(given).flatten().tolist()
-        return self.tokenizer.stop_token_ids if self._has_vocabulary() else []
+        return self.tokenizer.stop_token_ids if self.tokenizer.has_vocabulary else []
 
-    def _has_vocabulary(self) -> bool:
-        """Tokens can be continued without one."""
-        try:
-            return len(self.tokenizer) > 0
-        except _core.Error:
-            return False
+    def _render_chat(self, messages: Messages, images: Pictures | None) -> str:
+        if images is not None:
+            return self.vision.render(messages)
+        render = self.tokenizer.apply_chat_template
+        return str(render(messages, add_generation_prompt=True, tokenize=False))

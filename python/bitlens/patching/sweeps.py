@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 
 from bitlens.activations import names
+from bitlens.activations.hooks import HookPoint
 from bitlens.images.prompt import tiles_in
+from bitlens.loading.config import Config
 from bitlens.model import Model
 from bitlens.patching import plots
 from bitlens.patching.patched_runs import Patch, PatchedRuns, by_position
@@ -107,17 +109,10 @@ def sweep(
         raise ValueError(
             'logits="last" would read padding; set model.tokenizer.padding_side = "left"'
         )
-    is_in_tower = activation.startswith(names.TOWER)
-    if is_in_tower and not (tiles_in(corrupted) and model.vision.n_layers):
-        raise ValueError(f"a sweep of {activation} needs pictures, and a tower with layers")
-    layers = model.vision.n_layers if is_in_tower else model.cfg.n_layers
-    sites = {layer: names.full_name(activation, layer) for layer in range(layers)}
-    cfg = replace(model.cfg)
-    vars(cfg).update({flag: True for end, flag in FLAGS.items() if sites[0].endswith(end)})
-    sites = {layer: name for layer, name in sites.items() if name in model.hook_dict} or sites
-    points = {layer: model.registry.find(name, cfg.hook_options()) for layer, name in sites.items()}
-    if any(names.position_axis(name) is None for name in sites.values()):
-        raise ValueError(f"cannot sweep {activation}: it has no axis of positions")
+    layers, cfg, points = find_points(model, activation, bool(tiles_in(corrupted)))
+    model.warn_once_if_half(
+        "this model runs in {}, whose rounding can change the sign of a small effect"
+    )
 
     runs = PatchedRuns(model, cfg, points, tokens, mask, logits == "last", tiles_in(corrupted))
     if not hasattr(clean, "keys"):
@@ -132,6 +127,24 @@ def sweep(
             values[patch.place] = value
             bar.update()
     return Sweep(values, ("layer", *AXES[by]), baseline, activation)
+
+
+def find_points(
+    model: Model, activation: str, has_pictures: bool
+) -> tuple[int, Config, dict[int, HookPoint]]:
+    """The number of layers, settings with any flag that is needed, and each layer's point."""
+    is_in_tower = activation.startswith(names.TOWER)
+    if is_in_tower and not (has_pictures and model.vision.n_layers):
+        raise ValueError(f"a sweep of {activation} needs pictures, and a tower with layers")
+    layers = model.vision.n_layers if is_in_tower else model.cfg.n_layers
+    sites = {layer: names.full_name(activation, layer) for layer in range(layers)}
+    cfg = replace(model.cfg)
+    vars(cfg).update({flag: True for end, flag in FLAGS.items() if sites[0].endswith(end)})
+    sites = {layer: name for layer, name in sites.items() if name in model.hook_dict} or sites
+    points = {layer: model.registry.find(name, cfg.hook_options()) for layer, name in sites.items()}
+    if any(names.position_axis(name) is None for name in sites.values()):
+        raise ValueError(f"cannot sweep {activation}: it has no axis of positions")
+    return layers, cfg, points
 
 
 def ends_in_padding(model: Model, input: Input, mask: Tensor | None) -> bool:
