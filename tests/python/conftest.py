@@ -17,6 +17,12 @@ def gpt2_folder():
 
 
 @pytest.fixture
+def gradients():
+    with torch.enable_grad():
+        yield
+
+
+@pytest.fixture
 def model():
     """A tiny Llama with grouped queries, mixed widths and a tokenizer."""
     return load_case("models/llama-mlx-mixed-4-8")

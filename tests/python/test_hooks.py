@@ -179,14 +179,10 @@ def test_a_bad_hook_raises_and_leaves_the_model_usable(model, hook, error, messa
     assert torch.equal(model([1, 2, 3]), before)
 
 
-def test_backward_hooks_are_refused(model):
+def test_torchs_module_hooks_are_refused(model):
     for call in (
-        lambda: model.add_hook(Z, double, dir="bwd"),
-        lambda: model.run_with_hooks([1], bwd_hooks=[(Z, double)]),
-        lambda: model.run_with_cache([1], incl_bwd=True),
         lambda: model.hook_embed.register_full_backward_hook(double),
         lambda: model.blocks[0].mlp.register_forward_hook(double),
-        lambda: model.hooks(bwd_hooks=[(Z, double)]).__enter__(),
     ):
         with pytest.raises(NotImplementedError, match="not supported"):
             call()

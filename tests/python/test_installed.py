@@ -42,3 +42,13 @@ def test_the_picture_tutorial_looks_at_each_shape(tmp_path):
     assert [finding.answer for finding in findings.values()] == ["red", "blue"]
     assert (findings["circle"].centre < 0.5).all() and (findings["square"].centre > 0.5).all()
     assert len(list(tmp_path.glob("*.png"))) == 2
+
+
+def test_the_gradient_tutorial_finds_the_greater_than_circuit(gpt2_folder, tmp_path):
+    findings = runpy.run_path(ROOT / "examples/greater_than.py")["investigate"](tmp_path, ["war"])
+    whole, kept, none = findings.scores
+    assert whole > kept > 0.75 * whole and none < 0
+    # The paper's circuit: these heads carry the year, and these MLPs compare.
+    sources = {edge.source for edge in findings.circuit.edges()[:40]}
+    assert {"a9.h1", "a8.h11", "a7.h10", "m8", "m9", "m10", "m11"} <= sources
+    assert (tmp_path / "greater-than.png").exists()

@@ -80,3 +80,18 @@ def test_greedy_generation_matches_under_a_hook(models):
             texts.append(each.generate([PROMPT, "Once upon"], 6, do_sample=False, verbose=False))
     assert texts[0] == texts[1]
     assert texts[0] != models[0].generate([PROMPT, "Once upon"], 6, do_sample=False)
+
+
+@pytest.mark.parametrize(
+    "flags", [(), ("use_split_qkv_input", "use_attn_result", "use_hook_mlp_in")]
+)
+def test_every_gradient_matches(models, flags):
+    set_flags(models, flags)
+    options = {"return_type": "loss", "incl_bwd": True, "padding_side": "left"}
+    with torch.enable_grad():
+        found, expected = (each.run_with_cache(TEXTS[:2], **options)[1] for each in models)
+    names = [name for name in expected if name.endswith("_grad")]
+    assert len(names) >= 17 * 12 + 4 + 12 * len(flags)
+    for name in names:
+        assert_close(found[name], expected[name], name)
+    set_flags(models)
