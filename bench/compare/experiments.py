@@ -101,6 +101,15 @@ def steps(setup: Setup) -> Experiment:
     }
 
 
+def adapted(setup: Setup) -> Experiment:
+    """Generation with and without an adapter of rank 16 on every projection."""
+    work = setup.work("SmolLM2-1.7B-Q4_0", generated=32)
+    return {
+        "base": engines.bitlens(setup.bitlens, work),
+        "adapted": engines.bitlens(setup.bitlens, work, "--lora", setup.models / "adapter"),
+    }
+
+
 def clients(setup: Setup) -> Experiment:
     """Several short replies at once."""
     work = setup.work("Q4_K_M", prompt=4, generated=16)
@@ -164,6 +173,7 @@ def all_experiments(setup: Setup) -> dict[str, Experiment]:
         "formats": formats(setup, "Q4_0", *PACKED_FORMATS),
         **{f"replies-{kind}": chat(setup, kind) for kind in REPLY_TYPES},
         "steps": steps(setup),
+        "adapter": adapted(setup),
         "serve": clients(setup),
         **caches(setup),
         **towers_and_encoders(setup),

@@ -119,6 +119,8 @@ def other_rows(results: Results) -> Iterator[Row]:
         speeds = over(found.get("steps", {}), f"step {size}", ["step 1"], "generation")
         cost = Ratio([1e3 * size / x for x in speeds.ours], [1e3 / x for x in speeds.theirs])
         yield [f"A step of {size} tokens (ms)", cost.speed(), "one token", cost.cell(most=most)]
+    adapted = over(found.get("adapter", {}), "adapted", ["base"], "generation")
+    yield ["Generation with an adapter of rank 16", adapted.speed(), "none", adapted.cell(0.9)]
     served = over(found.get("serve", {}), "bitlens", PEERS, "generation")
     yield [f"Serving {CLIENTS} clients", served.speed(), "the peers' batches", served.cell(1.8)]
     deep = over(found.get("depth", {}), "q8_0", ["f16"], "generation")

@@ -1,4 +1,4 @@
-"""Times `run_with_cache` and a head-by-layer patching sweep on GPT-2, beside transformer-lens.
+"""Times `run_with_cache`, gradients and a patching sweep on GPT-2, beside transformer-lens.
 
 Usage: python -m bench.lens [--rounds N] [--threads N]
 
@@ -24,6 +24,7 @@ import bitlens
 
 GPT2 = "openai-community/gpt2"
 CACHE_SHAPES = [(1, 16), (8, 16), (1, 128), (4, 256)]
+GRADIENT_SHAPES = [(1, 16), (8, 16), (2, 256)]
 PROMPT = "When John and Mary went to the shops,{} gave the bag to"
 Calls = dict[str, Callable[[], Any]]
 
@@ -62,12 +63,12 @@ def compare(label: str, calls: Calls, rounds: int) -> dict[str, Any]:
             seconds[name].append(time.perf_counter() - start)
             results[name] = result if isinstance(result, Tensor) else None
             del result
-    peer, *others = seconds.values()
+    first, *others = seconds.values()
     cells = []
     for own in others:
-        ratios = [theirs / ours for theirs, ours in zip(peer, own, strict=True)]
+        ratios = [one / other for one, other in zip(first, own, strict=True)]
         cells.append(f"{statistics.median(ratios):.2f}× ({min(ratios):.2f}–{max(ratios):.2f})")
-    print(f"| {label} | {statistics.median(peer):.3f} s | {' | '.join(cells)} |", flush=True)
+    print(f"| {label} | {statistics.median(first):.3f} s | {' | '.join(cells)} |", flush=True)
     return results
 
 
@@ -83,6 +84,34 @@ def compare_caches(models: dict[str, Any], rounds: int) -> None:
         for call in calls.values():
             call()
         compare(f"`run_with_cache`, {shape[0]} × {shape[1]} tokens", calls, rounds)
+
+
+def gradient_of_loss(model: Any, tokens: Tensor, is_frozen: bool = False) -> Tensor:
+    """At the embedding. Unless it is frozen, the peer also computes its weights' gradients."""
+    if not isinstance(model, bitlens.Model):
+        model.requires_grad_(not is_frozen)
+    with torch.enable_grad():
+        shift = torch.zeros(*tokens.shape, model.cfg.d_model, requires_grad=True)
+        hooks = [("hook_embed", lambda embedding, hook: embedding + shift)]
+        model.run_with_hooks(tokens, return_type="loss", fwd_hooks=hooks).backward()
+    assert shift.grad is not None
+    return shift.grad
+
+
+def compare_gradients(models: dict[str, Any], rounds: int) -> None:
+    """A loss and its gradient, beside the peer as it loads, the peer frozen, and our loss alone."""
+    peer, ours = models["peer"], models["f32 exact"]
+    for shape in GRADIENT_SHAPES:
+        tokens = torch.randint(50000, shape, generator=torch.Generator().manual_seed(0))
+        calls: Calls = {
+            "ours": partial(gradient_of_loss, ours, tokens),
+            "peer": partial(gradient_of_loss, peer, tokens),
+            "frozen": partial(gradient_of_loss, peer, tokens, is_frozen=True),
+            "forward": partial(ours, tokens, return_type="loss"),
+        }
+        results = compare(f"{shape[0]} × {shape[1]} tokens", calls, rounds)
+        limit = 1e-3 * float(results["peer"].abs().max())
+        torch.testing.assert_close(results["ours"], results["peer"], rtol=0, atol=limit)
 
 
 def compare_sweeps(models: dict[str, Any], rounds: int) -> None:
@@ -115,21 +144,25 @@ def compare_sweeps(models: dict[str, Any], rounds: int) -> None:
 
 
 def main() -> None:
-    """Prints two Markdown tables."""
+    """Prints Markdown tables."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--only", choices=["cache", "sweep"])
+    parser.add_argument("--only", choices=["cache", "gradient", "sweep"])
     arguments = parser.parse_args()
     torch.set_grad_enabled(False)
     torch.set_num_threads(arguments.threads)
     models = {"peer": load_peer(), **load_ours(arguments.threads)}
     version = importlib.metadata.version("transformer-lens")
     print(f"transformer-lens {version}, {models['f32 exact'].engine.info.device}")
-    if arguments.only != "sweep":
+    if arguments.only in (None, "gradient"):
+        print("\n| Time over | Ours | The peer | The frozen peer | Our forward pass |")
+        print("|---|--:|--:|--:|--:|")
+        compare_gradients(models, arguments.rounds)
+    if arguments.only in (None, "cache"):
         print("\n| | Peer | f32 exact | q4_0 fast |\n|---|--:|--:|--:|")
         compare_caches(models, 3 * arguments.rounds)
-    if arguments.only != "cache":
+    if arguments.only in (None, "sweep"):
         print("\n| | Peer | f32 exact | q4_0 fast | f32 exact, last | q4_0 fast, last |")
         print("|---|--:|--:|--:|--:|--:|")
         compare_sweeps(models, arguments.rounds)
