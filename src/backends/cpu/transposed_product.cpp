@@ -1,5 +1,6 @@
 #include "backends/cpu/transposed_product.h"
 
+#include <bit>
 #include <utility>
 
 #include "backends/shape_checks.h"
@@ -11,7 +12,7 @@ namespace {
 constexpr int64_t kTokensPerPass = 4 * kPanelRows;
 constexpr int64_t kLaneStep = 16;
 /// One chain of additions over a whole vocabulary would lose a softmax's many small terms.
-constexpr int64_t kRowsPerSum = 16 * kPanelRows;
+constexpr int64_t kRowsPerSum = 2 * kPanelRows;
 
 /// The lanes of the group that starts at the token `first`. Zeros fill up the last group.
 int64_t lanes_from(int64_t first, int64_t tokens) {
@@ -89,13 +90,17 @@ const float* TransposedProjector::put_tokens_in_lanes(const Tensor& input) {
 const float* TransposedProjector::multiply(const float* inputs, const PackedMatrix& matrix,
                                            const Task& task, ThreadState& own) const {
   const int64_t size = round_up(task.tokens, kLaneStep) * task.columns;
-  auto* total = own.sums.take<float>(2 * size);
+  const auto runs = static_cast<uint64_t>(divide_up(task.end_row - task.first_row, kRowsPerSum));
+  // Pairwise summation: a stack holds one sum for each set bit in the count of finished runs.
+  auto* total = own.sums.take<float>((static_cast<int64_t>(std::bit_width(runs)) + 1) * size);
+  float* top = total;
   Task part = task;
-  for (; part.first_row < task.end_row; part.first_row += kRowsPerSum) {
+  for (uint64_t run = 1; run <= runs; ++run, part.first_row += kRowsPerSum, top += size) {
     part.end_row = std::min(task.end_row, part.first_row + kRowsPerSum);
-    float* sums = part.first_row == task.first_row ? total : total + size;
-    sum_rows(inputs, matrix, part, own.decoded, sums);
-    if (sums != total) workers_.kernels.add(row_of(sums, size), 1, row_of(total, size));
+    sum_rows(inputs, matrix, part, own.decoded, top);
+    const int64_t merges = run == runs ? (top - total) / size : std::countr_zero(run);
+    for (int64_t i = 0; i < merges; ++i, top -= size)
+      workers_.kernels.add(row_of(top, size), 1, row_of(top - size, size));
   }
   return total;
 }

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.nn import functional
 from transformer_lens import HookedTransformer
 
 import bitlens
@@ -9,6 +10,7 @@ from cases import GPT2, PROMPT, assert_close
 from dense_twin import assert_same_run, set_flags
 
 TEXTS = [PROMPT, "Naïve café, 3 € — 你好", " x"]
+PADDING = 50256
 
 
 @pytest.fixture(scope="module", params=["unprocessed", "processed"])
@@ -82,16 +84,41 @@ def test_greedy_generation_matches_under_a_hook(models):
     assert texts[0] != models[0].generate([PROMPT, "Once upon"], 6, do_sample=False)
 
 
+def gradients(model, tokens):
+    """Each point's sum over its calls, as the twin runs ln1 once for each of q, k and v."""
+    sums = {}
+
+    def add_up(gradient, hook):
+        sums[hook.name] = sums.get(hook.name, 0) + gradient
+
+    with torch.enable_grad(), model.hooks(bwd_hooks=[(lambda name: True, add_up)]):
+        # In f32, torch's log-softmax alone moves some of the twin's gradients by 1e-3.
+        logits = model(tokens, padding_side="left").double()
+        is_text = tokens[:, 1:] != PADDING
+        functional.cross_entropy(logits[:, :-1][is_text], tokens[:, 1:][is_text]).backward()
+    return sums
+
+
 @pytest.mark.parametrize(
     "flags", [(), ("use_split_qkv_input", "use_attn_result", "use_hook_mlp_in")]
 )
 def test_every_gradient_matches(models, flags):
     set_flags(models, flags)
-    options = {"return_type": "loss", "incl_bwd": True, "padding_side": "left"}
-    with torch.enable_grad():
-        found, expected = (each.run_with_cache(TEXTS[:2], **options)[1] for each in models)
-    names = [name for name in expected if name.endswith("_grad")]
-    assert len(names) >= 17 * 12 + 4 + 12 * len(flags)
-    for name in names:
-        assert_close(found[name], expected[name], name)
+    tokens = models[1].to_tokens(TEXTS[:2], padding_side="left")
+    found, expected = (gradients(each, tokens) for each in models)
     set_flags(models)
+    assert len(expected) >= 17 * 12 + 4 + 12 * len(flags)
+    is_padding = (tokens == PADDING) & (tokens.roll(-1, dims=1) == PADDING)  # The BOS follows.
+    for name, reference in expected.items():
+        if "attn_scores" in name:  # The twin's softmax gives NaN for a query that sees no key.
+            reference = reference.masked_fill(is_padding[:, None, :, None], 0)
+        assert_close(found[name], reference, name)
+
+
+def test_a_cache_has_the_gradients_of_the_loss(models):
+    with torch.enable_grad():
+        found, expected = (
+            each.run_with_cache(PROMPT, return_type="loss", incl_bwd=True)[1] for each in models
+        )
+    assert set(found) == set(expected)
+    assert_close(found["hook_embed_grad"], expected["hook_embed_grad"])
