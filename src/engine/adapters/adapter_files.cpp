@@ -200,7 +200,8 @@ AdapterWeights read_safetensors_adapter(const fs::path& path, const LoadedModel&
   const fs::path folder = fs::is_directory(path) ? path : path.parent_path();
   const JsonField config = read_json_file(folder / "adapter_config.json");
   return with_context(path.string(), [&] {
-    const bool is_peft = config["peft_type"].present();
+    const bool is_peft =
+        config["peft_type"].present() || fs::exists(folder / "adapter_model.safetensors");
     const fs::path file =
         names_file ? path
                    : folder / (is_peft ? "adapter_model.safetensors" : "adapters.safetensors");
