@@ -78,7 +78,9 @@ def estimate_effects(
     sizes = [max(own.shape[axis] for own in effects.values()) for axis in range(len(axes))]
     values = torch.full((layers, *sizes), torch.nan)
     for layer, point in points.items():
-        values[(layer, *map(slice, effects[point.name].shape))] = effects[point.name]
+        values[layer][tuple(slice(size) for size in effects[point.name].shape)] = effects[
+            point.name
+        ]
     return baseline.detach(), values
 
 

@@ -92,5 +92,5 @@ def mix_experts(
         else:
             hidden = activate(up_hook(ups[expert](rows), expert), None, function)
         outputs.append(downs[expert](hidden_hook(hidden, expert)))
-    by_rank = torch.cat(outputs)[order.argsort()].unflatten(0, (-1, *x.shape[:2]))
+    by_rank: Tensor = torch.cat(outputs)[order.argsort()].unflatten(0, (-1, *x.shape[:2]))
     return (by_rank * weights.permute(2, 0, 1)[..., None]).sum(dim=0)

@@ -52,7 +52,7 @@ class Interpreter:
     ) -> None:
         self._hooks, self._lora = hooks, lora
         start = with_gradient if records_all else elements.reshape
-        self._operations = OPERATIONS | {
+        self._operations: dict[str, Callable[..., Tensor]] = OPERATIONS | {
             "hook": hook,
             "constant": lambda values: values,
             "input": lambda values: start(values),

@@ -33,7 +33,7 @@ class Product(torch.autograd.Function):
         used = None
         if packed.rows > 8 * packed.columns and not gradient.requires_grad:
             used = (gradient.amax(dim=-1) != 0) | (gradient.amin(dim=-1) != 0)
-        if used is None or used.all():
+        if used is None or used.float().mean() > 0.8:  # Picking rows costs a copy of them.
             return Product.apply(gradient, packed, heads, not is_transposed), None, None, None
         some = Product.apply(gradient[used], packed, heads, not is_transposed)
         whole = some.new_zeros(*gradient.shape[:-1], some.shape[-1])
@@ -91,7 +91,8 @@ def project(x: Tensor, linear: Linear, width: int = 0) -> Tensor:
         return linear(x)
     heads = linear.packed.rows // width if width else x.shape[2]
     by_turn = x.unflatten(2, (heads, -1)).transpose(2, 3)
-    return linear(by_turn.flatten(-2), heads).unflatten(-1, (heads, -1)).transpose(2, 3)
+    product: Tensor = linear(by_turn.flatten(-2), heads).unflatten(-1, (heads, -1))
+    return product.transpose(2, 3)
 
 
 def project_transposed(x: Tensor, linear: Linear) -> Tensor:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 import torch
@@ -87,7 +87,7 @@ class ReadOnly(Tensor):
     def __format__(self, spec: str) -> str:
         return format(self.clone(), spec)
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         return repr(self.clone())
 
 
@@ -104,7 +104,7 @@ class Undecoded(ReadOnly):
         return weight
 
 
-def weight_property(decode: Callable[[Owner], Tensor]) -> Any:
+def read_only_getter(decode: Callable[[Owner], Tensor]) -> property:
     """A property whose tensor is `ReadOnly`, and which refuses assignment."""
 
     @wraps(decode)
@@ -112,6 +112,12 @@ def weight_property(decode: Callable[[Owner], Tensor]) -> Any:
         return decode(owner).as_subclass(ReadOnly)
 
     return property(get, lambda owner, value: refuse_edit(decode.__name__))
+
+
+if TYPE_CHECKING:
+    weight_property = property  # Type checkers follow no other decorator of its kind.
+else:
+    weight_property = read_only_getter
 
 
 class FixedList(list[Any]):

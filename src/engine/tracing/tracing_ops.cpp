@@ -168,7 +168,7 @@ Value TracingOps::multiply_heads(const Value& x, const LinearSpec& linear,
       emit("project_each_head", {x}, shaped(linear.rows, x.heads), {{"linear", matrix}}));
   each = scale(std::move(each), factor);
   hook(shares, each);
-  const Value sum = scale(emit("sum_heads", {each}, shaped(linear.rows)), 1 / factor);
+  Value sum = scale(emit("sum_heads", {each}, shaped(linear.rows)), 1 / factor);
   if (!matrix.bias) return sum;
   return add(sum, centre_write(emit("constant", {}, sum, {{"values", *matrix.bias}})));
 }
