@@ -214,6 +214,7 @@ FIRST = "base_model.model.model.layers.0.self_attn.q_proj.lora_A.weight"
     [
         ({"use_dora": True}, {}, "use_dora"),
         ({"peft_type": "IA3"}, {}, "found IA3"),
+        ({"peft_type": None}, {}, "peft_type"),
         ({"init_lora_weights": "pissa"}, {}, "changed the base"),
         ({"lora_alpha": None}, {}, "lora_alpha"),
         ({"alpha_pattern": {".*proj": 1}}, {}, "expression"),
