@@ -78,9 +78,8 @@ def estimate_effects(
     sizes = [max(own.shape[axis] for own in effects.values()) for axis in range(len(axes))]
     values = torch.full((layers, *sizes), torch.nan)
     for layer, point in points.items():
-        values[layer][tuple(slice(size) for size in effects[point.name].shape)] = effects[
-            point.name
-        ]
+        own = effects[point.name]
+        values[layer][tuple(slice(size) for size in own.shape)] = own
     return baseline.detach(), values
 
 

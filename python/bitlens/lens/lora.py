@@ -57,9 +57,8 @@ class Lora:
         for name, update in _core.read_adapter(engine, Path(path)).items():
             down = torch.from_numpy(update.down.reshape(update.rank, -1))
             up = torch.from_numpy(update.up.reshape(-1, update.rank))
-            parameters = (torch.nn.Parameter(part, requires_grad=False) for part in (down, up))
-            factors[name] = Factors(next(parameters), next(parameters), update.scale)
-        return cls(engine, factors)
+            factors[name] = Factors(torch.nn.Parameter(down), torch.nn.Parameter(up), update.scale)
+        return cls(engine, factors).requires_grad_(False)
 
     @classmethod
     def new(
