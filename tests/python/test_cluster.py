@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -77,9 +78,17 @@ def until_after_a_lost_node(cluster, items, more):
 
     The other node has no CPU to spare, so the lost worker's replacement never starts.
     """
-    while len(workers(".compute")) < 2:
+    paused = set()
+    while len(paused) < 2:
         yield next(items)
+        # A worker that keeps up with the items would leave none for the other.
+        for pid in set(workers(".compute")) - paused:
+            os.kill(pid, signal.SIGSTOP)
+            paused.add(pid)
     cluster.remove_node(*cluster.worker_nodes, allow_graceful=False)
+    for pid in paused:
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGCONT)
     for _ in range(more):
         yield next(items)
 
