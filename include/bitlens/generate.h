@@ -21,7 +21,7 @@ enum class StopReason : uint8_t {
   length,        ///< The reply reached `max_tokens`.
   context_full,  ///< There is no room to go on.
   cancelled,     ///< `is_cancelled` returned true.
-  stop_text,     ///< The reply met one of `stop_texts`, or its grammar allows no more.
+  stop_text,     ///< `stop_texts` or `stops_after` ended it, or its grammar allows no more.
 };
 
 struct GenerateOptions {
@@ -46,6 +46,11 @@ struct GenerateOptions {
   /// rewind keeps snapshots there.
   std::vector<int64_t> boundaries;
   std::vector<ImageTile> tiles;  ///< The pictures of the prompt, from Vision::place().
+  /// Control tokens whose spellings belong to the reply's text, such as "<tool_call>".
+  std::vector<Token> shown_tokens;
+  /// Is given the text that each token adds, and ends the reply by returning true. Each reply calls
+  /// its own copy, on any thread.
+  std::function<bool(std::string_view text)> stops_after;
 };
 
 struct Generation {

@@ -3,16 +3,24 @@
 #include <memory>
 #include <string_view>
 
+#include "bitlens/error.h"
+
 namespace bitlens {
 
 namespace grammar {
 class Rules;
 }
 
+/// Ends a reply that breaks a part of its schema which could not be enforced while sampling.
+class InvalidReply : public Error {
+ public:
+  using Error::Error;
+};
+
 /// A set of texts to which a reply is held while it is sampled. Copies are cheap.
 class Grammar {
  public:
-  /// The JSON that a schema allows. Throws, naming it, for a keyword that cannot be enforced.
+  /// The JSON that a schema allows. Throws, naming it, for a faulty or unsupported keyword.
   static Grammar from_json_schema(std::string_view schema);
 
   explicit Grammar(std::shared_ptr<const grammar::Rules> rules);

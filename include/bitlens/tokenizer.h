@@ -36,6 +36,9 @@ class Tokenizer {
   /// `size()` up, which a model with a padded vocabulary can produce, stands for none.
   std::string piece(Token token) const;
 
+  /// The token that the vocabulary spells so, such as "<think>", if there is one.
+  std::optional<Token> find(std::string_view spelling) const;
+
   /// Each token as its vocabulary spells it, such as "Ġthe" or "▁the".
   std::vector<std::string> spellings() const;
 

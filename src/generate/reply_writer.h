@@ -12,7 +12,7 @@ class ReplyWriter {
   /// Throws for an option that is out of range. `room` is how many more tokens can be fed.
   ReplyWriter(const Tokenizer& tokenizer, const GenerateOptions& options, int64_t room);
 
-  /// Draws the token that follows `history`, which may be a stop token.
+  /// Draws the token that follows `history`, which may be a stop token. Throws InvalidReply.
   Token draw(std::span<const float> logits, std::span<const Token> history);
 
   void cancel() { stop(StopReason::cancelled); }
@@ -27,15 +27,20 @@ class ReplyWriter {
   std::span<const float> within_grammar(std::span<const float> logits);
   void add(Token token);
   void stop(StopReason reason);
+  void finish(StopReason reason);
 
   Tokenizer tokenizer_;
   Sampler sampler_;
   TextStream stream_;
   StopFilter filter_;
   std::vector<Token> stop_tokens_;
+  std::vector<Token> shown_tokens_;
+  std::function<bool(std::string_view)> stops_after_;
   std::optional<int64_t> max_tokens_;
   int64_t room_;
   std::optional<grammar::Automaton> automaton_;
+  std::function<void(std::string_view)> check_;
+  std::string unchecked_;  ///< All that the automaton has read, if there is a check.
   std::vector<float> masked_;
   int64_t drawn_ = 0;
   std::string text_;

@@ -1,1 +1,1 @@
-bitlens_layer(grammar USES bitlens_tokenizer)
+bitlens_layer(grammar FOLDERS regular schema USES bitlens_tokenizer)

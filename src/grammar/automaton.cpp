@@ -20,6 +20,7 @@ constexpr size_t kMasksKept = 128;
 Automaton::Automaton(std::shared_ptr<const Rules> rules)
     : rules_(std::move(rules)), credit_(kMostCredit) {
   restart({push(kEmptyStack, rules_->root())});
+  advance(rules_->opening);
 }
 
 void Automaton::spend(int64_t work) {

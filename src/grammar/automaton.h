@@ -32,6 +32,9 @@ class Automaton {
   bool is_whole() const { return states_[state_].is_whole; }
   bool can_go_on() const { return !states_[state_].stacks.empty(); }
 
+  /// Whether `bytes` may come next.
+  bool allows(std::string_view bytes) { return follow(state_, bytes) != kDead; }
+
   /// For each of `pieces`, which are the same in every call, whether it may come next. An empty
   /// one may not. The result is valid until the next call.
   const std::vector<bool>& allowed(std::span<const std::string> pieces);

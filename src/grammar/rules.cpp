@@ -7,7 +7,7 @@
 namespace bitlens::grammar {
 namespace {
 
-constexpr size_t kMostWork = 8'000'000;
+constexpr size_t kMostWork = 24'000'000;
 
 /// The smallest set of rules that is closed under `belongs(rule, set)`.
 template <class Belongs>
@@ -15,7 +15,9 @@ std::vector<bool> least_set(const std::vector<Rule>& rules, const Belongs& belon
   std::vector<bool> set(rules.size());
   for (bool has_grown = true; has_grown;) {
     has_grown = false;
-    for (size_t rule = 0; rule < rules.size(); ++rule) {
+    // Most rules come after their parts, but an automaton's states come before theirs.
+    for (size_t step = 0; step < 2 * rules.size(); ++step) {
+      const size_t rule = std::min(step, 2 * rules.size() - 1 - step);
       if (!set[rule] && belongs(rules[rule], set)) set[rule] = has_grown = true;
     }
   }
@@ -64,12 +66,12 @@ RuleId Rules::add(Rule rule) {
 RuleId Rules::byte(const ByteSet& bytes) { return add({Rule::Kind::byte, {}, bytes}); }
 
 RuleId Rules::text(std::string_view text) {
+  if (const auto known = texts_.find(text); known != texts_.end()) return known->second;
+  if (text.size() == 1) return texts_[std::string(text)] = byte(bytes_in(text));
   std::vector<RuleId> parts;
-  for (const char single : text) {
-    if (!single_bytes_.contains(single)) single_bytes_[single] = byte(bytes_in({&single, 1}));
-    parts.push_back(single_bytes_[single]);
-  }
-  return sequence(std::move(parts));
+  for (size_t index = 0; index < text.size(); ++index)
+    parts.push_back(this->text(text.substr(index, 1)));
+  return texts_[std::string(text)] = sequence(std::move(parts));
 }
 
 RuleId Rules::sequence(std::vector<RuleId> parts) {
@@ -88,20 +90,27 @@ void Rules::extend(RuleId declared, RuleId alternative) {
   rules_[declared].parts.push_back(alternative);
 }
 
-RuleId Rules::until(std::string_view marker, RuleId rest, bool may_end) {
-  std::vector<RuleId> after;  // What may follow each number of the marker's bytes.
-  after.reserve(marker.size() + 1);
-  for (size_t seen = 0; seen < marker.size(); ++seen) after.push_back(declare());
-  after.push_back(rest);
-  const ByteSet first = bytes_in(marker.substr(0, 1));
-  for (size_t seen = 0; seen < marker.size(); ++seen) {
-    const ByteSet next = bytes_in(marker.substr(seen, 1));
-    extend(after[seen], sequence({byte(next), after[seen + 1]}));
-    extend(after[seen], sequence({byte(first & ~next), after[1]}));
-    extend(after[seen], sequence({byte(~first & ~next), after[0]}));
-    if (may_end) extend(after[seen], text(""));
+RuleId Rules::without(std::span<const std::string> markers) {
+  // What may follow a text, by its longest ending that starts a marker.
+  std::map<std::string, RuleId> rests = {{"", declare()}};
+  for (const std::string& marker : markers) {
+    for (size_t size = 1; size < marker.size(); ++size)
+      rests.try_emplace(marker.substr(0, size), declare());
   }
-  return after[0];
+  for (const auto& [ending, rest] : rests) {
+    spend(16 * (ending.size() + markers.size()));
+    std::map<RuleId, ByteSet> moves;
+    for (int next = 0; next < 256; ++next) {
+      std::string longer = ending + static_cast<char>(next);
+      const auto is_complete = [&](const std::string& marker) { return longer.ends_with(marker); };
+      if (std::ranges::any_of(markers, is_complete)) continue;
+      while (!rests.contains(longer)) longer.erase(0, 1);
+      moves[rests[longer]].set(next);
+    }
+    extend(rest, text(""));
+    for (const auto& [next, bytes] : moves) extend(rest, sequence({byte(bytes), next}));
+  }
+  return rests[""];
 }
 
 void Rules::remove_dead_ends() {
@@ -131,6 +140,7 @@ Grammar Rules::finish(RuleId root) && {
   root_ = root;
   remove_dead_ends();
   check_recursion();
+  texts_.clear();
   return Grammar(std::make_shared<const Rules>(std::move(*this)));
 }
 

@@ -2,8 +2,11 @@
 
 #include <bitset>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <map>
+#include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -43,9 +46,8 @@ class Rules {
   RuleId declare() { return choice({}); }
   void extend(RuleId declared, RuleId alternative);
 
-  /// Any text up to the first `marker`, then that and `rest`. With `may_end`, also any text that
-  /// lacks the marker. Its first byte must not occur in it again.
-  RuleId until(std::string_view marker, RuleId rest, bool may_end);
+  /// Any text in which none of `markers` occurs.
+  RuleId without(std::span<const std::string> markers);
 
   /// Removes every dead end, so that whatever starts well can be finished. Throws if no text is
   /// left, or if a rule starts with itself.
@@ -58,13 +60,19 @@ class Rules {
   const Rule& operator[](RuleId rule) const { return rules_[rule]; }
   RuleId root() const { return root_; }
 
+  /// What each text starts with, and so is already written.
+  std::string opening;
+
+  /// For what the rules cannot enforce. It throws for a finished text that is not valid.
+  std::function<void(std::string_view text)> check;
+
  private:
   RuleId add(Rule rule);
   void remove_dead_ends();
   void check_recursion() const;
 
   std::vector<Rule> rules_;
-  std::map<char, RuleId> single_bytes_;
+  std::map<std::string, RuleId, std::less<>> texts_;
   RuleId root_ = 0;
   size_t spent_ = 0;
 };

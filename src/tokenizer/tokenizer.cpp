@@ -114,6 +114,10 @@ std::string Tokenizer::decode(std::span<const Token> tokens, bool show_special) 
   return repair_utf8(bytes);
 }
 
+std::optional<Token> Tokenizer::find(std::string_view spelling) const {
+  return spelling.empty() ? std::nullopt : state_->definition.vocabulary.find(spelling);
+}
+
 std::vector<std::string> Tokenizer::spellings() const {
   std::vector<std::string> all;
   all.reserve(size());

@@ -6,6 +6,7 @@
 #include <random>
 #include <regex>
 
+#include "base/text/strings.h"
 #include "grammar/automaton.h"
 #include "support/errors.h"
 
@@ -34,11 +35,17 @@ TEST(Schemas, HoldObjectsToTheirProperties) {
   expect_language(
       R"({"properties": {"z": {"type": "null"}, "a": {"const": 1}, "m": {"enum": ["x", 2], "type": "string"}},
                       "required": ["a"]})",
-      {R"({"a":1})", R"({"z": null, "a": 1})", R"({"a": 1, "m": "x"})"},
+      {R"({"a":1})", R"({"z": null, "a": 1})", R"({"a": 1, "m": "x"})",
+       R"({"m": "x", "a": 1, "z": null})"},
       {"{}", R"({"z": null})", R"({,"a": 1})", R"({"a": 1, "m": 2})", R"({"a": 1, "a": 1})",
        R"({"a": 1, "b": 1})"});
   expect_language(R"({"additionalProperties": {"type": "boolean"}})", {"{}", R"({"k": true})"},
                   {R"({"k": 1})"});
+  expect_language(
+      R"({"properties": {"a": {"const": 1}}, "additionalProperties": {"type": "null"}})",
+      {R"({"b": null, "a": 1, "ab": null})"}, {R"({"a": null})", R"({"b": 1})"});
+  expect_language(R"({"propertyNames": {"enum": ["x", "y"]}, "maxProperties": 1})", {R"({"y": 1})"},
+                  {R"({"z": 1})", R"({"x": 1, "y": 1})"});
   expect_language(R"({"additionalProperties": false})", {"{}"}, {R"({"k": 1})"});
 }
 
@@ -89,25 +96,89 @@ TEST(Schemas, BoundNumbersExactly) {
 
 TEST(Schemas, MatchPatternsAsAStandardRegexDoes) {
   std::mt19937 random(2);
-  for (const char* pattern : {"^(a|b1)*c?$", "[a-b1]{2,3}-", "[^a]+|a{2}", "(?:a*)*b{1,}", "a.c"}) {
+  for (const char* pattern :
+       {"^(a|b1)*c?$", "[a-b1]{2,3}-", "[^a]+|a{2}", "(?:a*)*b{1,}", "a.c", "^a|c$",
+        "^(?!a)(?!.*bb)[a-c]+$", "(?=.*1)^\\\\w{2}", "^(a*b*)*$", "\\\\bb", "(a|b)\\\\1"}) {
     const Grammar grammar =
         Grammar::from_json_schema(fmt::format(R"({{"pattern": "{}"}})", pattern));
-    const std::regex reference(pattern);
+    const std::regex reference(replace_substrings(pattern, "\\\\", "\\"));
     for (int trial = 0; trial < 400; ++trial) {
       std::string text(random() % 5, ' ');
       for (char& letter : text) letter = "abc1-"[random() % 5];
-      ASSERT_EQ(grammar.matches('"' + text + '"'), std::regex_match(text, reference))
+      ASSERT_EQ(grammar.matches('"' + text + '"'), std::regex_search(text, reference))
           << pattern << " on " << text;
     }
   }
 }
 
+TEST(Schemas, LeaveLongAndScientificNumbersAsTheyAre) {
+  expect_language(
+      R"({"type": "integer", "minimum": -9007199254740991, "maximum": 9007199254740991})",
+      {"1234567890123456", "9007199254740991", "-9007199254740991"},
+      {"9007199254740992", "-9007199254740992"});
+  expect_language(R"({"type": "integer", "maximum": 18446744073709551615})",
+                  {"18446744073709551615"}, {"18446744073709551616"});
+  expect_language(R"({"type": "number"})",
+                  {"123456789012345678901234567890", "0.12345678901234567891", "1e-300"},
+                  {"1e999"});
+  expect_language(R"({"exclusiveMinimum": 0, "maximum": 2500})",
+                  {"1e-7", "2.5e3", "0.000000000001234", "2.5E+03"},
+                  {"0", "0.0", "2.51e3", "1e4", "-1e-7"});
+  std::mt19937 random(4);
+  const auto draw = [&] {
+    const double value =
+        (static_cast<int>(random() % 41) - 20) * std::pow(10.0, static_cast<int>(random() % 7) - 4);
+    return std::stod(fmt::format("{:.1e}", value));
+  };
+  for (int trial = 0; trial < 12; ++trial) {
+    const double low = draw();
+    const double high = low + std::abs(draw()) + 1e-4;
+    const Grammar grammar = Grammar::from_json_schema(
+        fmt::format(R"({{"minimum": {}, "exclusiveMaximum": {}}})", low, high));
+    for (int sample = 0; sample < 100; ++sample) {
+      const double value = sample == 0 ? low : draw();
+      if (value == 0) continue;
+      for (const std::string& text : {fmt::format("{:.1e}", value), fmt::format("{:.5f}", value)})
+        ASSERT_EQ(grammar.matches(text), value >= low && value < high)
+            << low << " " << high << " " << text;
+    }
+  }
+}
+
+TEST(Schemas, CombineKeywords) {
+  expect_language(R"({"multipleOf": 0.25, "maximum": 3})", {"2.75", "-1", "0.500"},
+                  {"2.7", "3.25", "0.251"});
+  expect_language(R"({"type": "integer", "multipleOf": 700})", {"0", "-4900"}, {"70", "4901"});
+  expect_language(R"({"format": "email", "pattern": "\\.org$", "maxLength": 12})",
+                  {R"("a@ferry.org")"},
+                  {R"("a@ferry.com")", R"("abc@ferry.org")", R"("ferry.org")"});
+  expect_language(R"({"allOf": [{"pattern": "^a"}, {"pattern": "\\p{Lu}$"}, {"minLength": 3}]})",
+                  {R"("a\u00e9Ω")"}, {R"("aB")", R"("abω")"});
+  expect_language(R"({"allOf": [{"properties": {"a": {"minimum": 1}}, "required": ["a"]},
+                                {"properties": {"a": {"type": "integer"}, "b": {"const": "é"}}}]})",
+                  {R"({"a": 1, "b": "\u00e9"})"}, {R"({"a": 1.5})", R"({"a": 0})", "{}"});
+  expect_language(R"({"enum": [1, 5, "a"], "minimum": 2})", {"5", R"("a")"}, {"1"});
+  expect_language(R"({"items": [{"type": "string", "nullable": true}], "additionalItems": false})",
+                  {"[null]"}, {"[1]", "[null, 1]"});
+}
+
+TEST(Schemas, CheckWhatTheyCannotFollow) {
+  expect_language(R"({"uniqueItems": true})", {"[1, 2]"},
+                  {"[1, 1.0]", R"([{"a": 1, "b": 2}, {"b": 2, "a": 1}])"});
+  expect_language(R"({"oneOf": [{"type": "number"}, {"type": "integer"}]})", {"1.5"}, {"1"});
+  expect_language(R"({"type": "string", "not": {"const": "a"}})", {R"("b")"}, {R"("a")"});
+  expect_language(R"({"if": {"minimum": 5}, "then": {"multipleOf": 2}, "type": "integer"})",
+                  {"3", "6"}, {"7"});
+  const std::string longest = "\"https://ferry.org/" + std::string(2065, 'a');
+  expect_language(R"({"format": "uri", "maxLength": 2083})", {(longest + "\"").c_str()},
+                  {(longest + "a\"").c_str()});
+}
+
 TEST(Schemas, RefuseWhatTheyCannotEnforceByName) {
   for (const auto& [schema, cause] : std::initializer_list<std::pair<const char*, const char*>>{
-           {R"({"properties": {"p": {"multipleOf": 3}}})", "p: the keyword \"multipleOf\""},
-           {R"({"oneOf": [{"type": "number"}, {"type": "integer"}]})", "oneOf"},
-           {R"re({"pattern": "(?=a)"})re", "pattern"},
-           {R"({"format": "duration"})", "duration"},
+           {R"({"properties": {"p": {"unevaluatedItems": false}}})",
+            "p: the keyword \"unevaluatedItems\""},
+           {R"re({"pattern": "(a"})re", "pattern"},
            {R"({"$ref": "other.json"})", "other.json"},
            {R"({"anyOf": [{"$ref": "#"}, {"type": "null"}]})", "refers to itself"},
            {R"({"properties": {"p": {"$ref": "#"}}, "required": ["p"]})", "no text can satisfy"},
@@ -138,8 +209,9 @@ TEST(Automaton, FollowsManyBranchesButNotEndlessAmbiguity) {
   std::string text = R"(["0")";
   for (int value = 1; value < 5000; value += 25) text += fmt::format(R"(,"{}")", value);
   EXPECT_TRUE(Grammar::from_json_schema(schema + "]}}").matches(text + "]"));
-  const Grammar ambiguous = Grammar::from_json_schema(R"({"pattern": "(.?){2500}"})");
-  EXPECT_THROW(ambiguous.matches('"' + std::string(2000, 'a')), grammar::TooAmbiguous);
+  const Grammar ambiguous = Grammar::from_json_schema(R"({"anyOf": [
+    {"items": {"$ref": "#"}}, {"items": {"$ref": "#"}, "minItems": 1}]})");
+  EXPECT_THROW(ambiguous.matches(std::string(100, '[')), grammar::TooAmbiguous);
 }
 
 TEST(Automaton, AllowsThePiecesThatCanBeFinished) {

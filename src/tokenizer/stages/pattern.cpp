@@ -96,23 +96,34 @@ Pattern Pattern::regex(std::string_view expression) {
   });
 }
 
+Pattern Pattern::ecmascript(std::string_view expression) {
+  return {expression, PCRE2_ALT_BSUX | PCRE2_ALLOW_EMPTY_CLASS | PCRE2_DOLLAR_ENDONLY |
+                          PCRE2_MATCH_UNSET_BACKREF | PCRE2_NEVER_BACKSLASH_C};
+}
+
 Pattern Pattern::literal(std::string_view text) { return {text, PCRE2_LITERAL}; }
 
-std::vector<TextRange> Pattern::find_all(std::string_view text) const {
+std::optional<TextRange> Pattern::find(std::string_view text, size_t offset) const {
   thread_local const MatchScratch scratch;
   pcre2_set_match_limit(scratch.context.get(), match_step_limit(text.size()));
+  // Checking the UTF-8 on each call would make find_all() quadratic.
+  const int status =
+      pcre2_match(code_.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), offset,
+                  PCRE2_NO_UTF_CHECK, scratch.data.get(), scratch.context.get());
+  if (status == PCRE2_ERROR_NOMATCH) return std::nullopt;
+  if (status < 0) fail("a pattern cannot search this text: {}", describe_pcre2_error(status));
+  const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(scratch.data.get());
+  return TextRange{bounds[0], bounds[1]};
+}
 
+bool Pattern::occurs_in(std::string_view text) const { return find(text, 0).has_value(); }
+
+std::vector<TextRange> Pattern::find_all(std::string_view text) const {
   std::vector<TextRange> matches;
   for (size_t offset = 0; offset < text.size();) {
-    // Checking the UTF-8 on each call would make the loop quadratic.
-    const int status =
-        pcre2_match(code_.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), offset,
-                    PCRE2_NO_UTF_CHECK, scratch.data.get(), scratch.context.get());
-    if (status == PCRE2_ERROR_NOMATCH) break;
-    if (status < 0) fail("the tokenizer cannot split this text: {}", describe_pcre2_error(status));
-
-    const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(scratch.data.get());
-    const TextRange match{bounds[0], bounds[1]};
+    const std::optional<TextRange> found = find(text, offset);
+    if (!found) break;
+    const TextRange match = *found;
     const bool empty = match.begin == match.end;
     const bool follows_match = !matches.empty() && matches.back().end == match.begin;
     if (!empty || !follows_match) matches.push_back(match);
