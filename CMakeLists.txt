@@ -34,8 +34,8 @@ include(cmake/layers.cmake)
 include(cmake/instruction_sets.cmake)
 include(cmake/kernels.cmake)
 
-foreach(layer base encodings checkpoint hub tokenizer jinja chat grammar image backends model
-              forward families recipes engine generate quantize compare server cli)
+foreach(layer base encodings checkpoint hub tokenizer jinja chat grammar reply image backends
+              model forward families recipes engine generate quantize compare server cli)
   add_subdirectory(src/${layer})
 endforeach()
 if(BITLENS_BUILD_PYTHON)

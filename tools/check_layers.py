@@ -8,7 +8,7 @@ ROOT = Path(__file__).resolve().parent.parent
 # Every library may include these; "bitlens" is the folder of the public headers.
 OPEN_TO_ALL = {"bitlens", "base"}
 # Front ends reach the engine through the public headers, so they may declare only these.
-FRONT_ENDS = {"server": {"grammar"}, "cli": {"server"}, "bindings": set()}
+FRONT_ENDS = {"server": {"grammar", "reply"}, "cli": {"reply", "server"}, "bindings": set()}
 
 
 def declared_uses(folder: Path) -> set[str]:

@@ -31,6 +31,9 @@ class ChatTemplate {
   /// `tools`, `add_generation_prompt` (false if absent) or `enable_thinking`.
   std::string render_json(std::string_view variables) const;
 
+  /// Whether its source holds `text`.
+  bool mentions(std::string_view text) const;
+
  private:
   struct State;
   explicit ChatTemplate(std::shared_ptr<const State> state);

@@ -26,8 +26,9 @@ jinja::Value with_text_parts(const jinja::Value& messages) {
 }  // namespace
 
 struct ChatTemplate::State {
-  State(std::string template_label, const std::string& source)
+  State(std::string template_label, std::string text)
       : label(std::move(template_label)),
+        source(std::move(text)),
         program(with_context(label, [&] { return jinja::parse_template(source); })) {}
 
   /// Some templates for pictures, such as SmolVLM's first, drop a content that is a string.
@@ -65,6 +66,7 @@ struct ChatTemplate::State {
   }
 
   std::string label;  // Starts every error message.
+  std::string source;
   jinja::Block program;
   // Parsed only when used, so that a fault in it does not prevent plain chat.
   std::optional<std::string> tool_use_source;
@@ -79,6 +81,7 @@ ChatTemplate::ChatTemplate(const std::string& source, std::string bos_token,
   auto state = std::make_shared<State>("chat template", source);
   state->special_tokens["bos_token"] = std::move(bos_token);
   state->special_tokens["eos_token"] = std::move(eos_token);
+  state->probe_for_parts();
   state_ = std::move(state);
 }
 
@@ -104,6 +107,10 @@ std::string ChatTemplate::render(std::span<const Message> messages,
   }
   return state_->render({{"messages", jinja::Value(std::move(turns))},
                          {"add_generation_prompt", add_generation_prompt}});
+}
+
+bool ChatTemplate::mentions(std::string_view text) const {
+  return (state_->source + state_->tool_use_source.value_or("")).find(text) != std::string::npos;
 }
 
 std::string ChatTemplate::render_json(std::string_view variables) const {

@@ -1,1 +1,1 @@
-bitlens_tests(generate USES bitlens_generate bitlens_server)
+bitlens_tests(generate USES bitlens_generate bitlens_reply)

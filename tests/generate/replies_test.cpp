@@ -4,14 +4,11 @@
 
 #include <random>
 
+#include "base/text/stop_filter.h"
 #include "bitlens/sampling.h"
-#include "server/openai/reply_parser.h"
 
 namespace bitlens::testing {
 namespace {
-
-using server::CallStyle;
-using server::ReplySyntax;
 
 TEST(StopFilter, StopsWhereASearchOfEachPrefixWould) {
   std::mt19937 random(3);
@@ -36,56 +33,6 @@ TEST(StopFilter, StopsWhereASearchOfEachPrefixWould) {
     if (!filter.has_stopped()) passed += filter.take_rest();
     ASSERT_EQ(passed, text.substr(0, expected));
   }
-}
-
-/// "REASONING|CONTENT|NAME ARGUMENTS|..."
-void expect_parts(const ReplySyntax& syntax, const std::string& text, const std::string& expected) {
-  for (size_t step = 1; step <= text.size(); ++step) {
-    server::ReplyParser parser(syntax);
-    std::string reasoning;
-    std::string content = "|";
-    std::string calls;
-    for (size_t first = 0; first < text.size(); first += step) {
-      const server::ReplyParts parts =
-          parser.push(text.substr(first, step), first + step >= text.size());
-      reasoning += parts.reasoning;
-      content += parts.content;
-      for (const auto& [name, arguments] : parts.calls)
-        calls.append("|").append(name).append(" ").append(arguments);
-    }
-    ASSERT_EQ(reasoning.append(content).append(calls), expected) << "in steps of " << step;
-  }
-}
-
-TEST(ReplyParser, SeparatesThoughts) {
-  expect_parts({}, " <think>a</think> b ", "| <think>a</think> b ");
-  expect_parts({.may_think = true}, "<think>\na\n b\n</think>\n\nc <think> ", "a\n b|c <think> ");
-  expect_parts({.may_think = true}, " <thin", "| <thin");
-  expect_parts({.starts_thinking = true}, "cut short</thi", "cut short</thi|");
-}
-
-TEST(ReplyParser, FindsTaggedCalls) {
-  const ReplySyntax syntax{.call_style = CallStyle::tagged};
-  expect_parts(syntax,
-               "Wait.\n<tool_call>\n{\"name\": \"f\", \"arguments\": {\"z\": 1, \"a\": "
-               "\"</tool_call>\"}}\n</tool_call>\n"
-               "<tool_call>{\"name\": \"g\"}</tool_call>\n",
-               R"(|Wait.|f {"z":1,"a":"</tool_call>"}|g {})");
-  expect_parts(syntax, "a <tool_call>{\"name\": </tool_call> b ",
-               "|a <tool_call>{\"name\": </tool_call> b ");
-}
-
-TEST(ReplyParser, GoesOnAfterAMalformedCall) {
-  expect_parts({.call_style = CallStyle::tagged},
-               R"(<tool_call>{</tool_call><tool_call>{"name": "g"}</tool_call>)",
-               "|<tool_call>{</tool_call>|g {}");
-}
-
-TEST(ReplyParser, TellsABareCallFromAnAnswerInJson) {
-  const ReplySyntax syntax{.call_style = CallStyle::bare, .tools = {"f"}};
-  expect_parts(syntax, R"( {"name": "f", "parameters": {"x": []}})", R"(||f {"x":[]})");
-  expect_parts(syntax, R"({"name": "Ada"})", R"(|{"name": "Ada"})");
-  expect_parts(syntax, R"(So {"name": "f"})", R"(|So {"name": "f"})");
 }
 
 TEST(Sampler, AppliesOpenAisPenaltiesAndBias) {

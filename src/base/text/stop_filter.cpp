@@ -13,7 +13,7 @@ StopFilter::StopFilter(std::vector<std::string> markers) : markers_(std::move(ma
 
 std::string StopFilter::push(std::string_view text) {
   held_ += text;
-  if (has_stopped_) return {};
+  if (has_stopped()) return {};
   // The marker that ends first wins, as it would if the text came a byte at a time.
   std::pair<size_t, size_t> end_and_start(std::string::npos, std::string::npos);
   for (const std::string& marker : markers_) {
@@ -21,8 +21,9 @@ std::string StopFilter::push(std::string_view text) {
       end_and_start = std::min(end_and_start, {start + marker.size(), start});
   }
   auto [end, start] = end_and_start;
-  has_stopped_ = end != std::string::npos;
-  if (!has_stopped_) {
+  if (end != std::string::npos) {
+    met_ = held_.substr(start, end - start);
+  } else {
     const auto opens_marker = [&](std::string_view tail) {
       return std::ranges::any_of(
           markers_, [&](const std::string& marker) { return marker.starts_with(tail); });

@@ -15,7 +15,10 @@ class StopFilter {
   /// Returns the text that is now known to come before any marker.
   std::string push(std::string_view text);
 
-  bool has_stopped() const { return has_stopped_; }
+  bool has_stopped() const { return !met_.empty(); }
+
+  /// The marker at which it has stopped.
+  const std::string& met() const { return met_; }
 
   /// Takes what was held back or, once stopped, the text after the marker.
   std::string take_rest();
@@ -23,7 +26,7 @@ class StopFilter {
  private:
   std::vector<std::string> markers_;
   std::string held_;
-  bool has_stopped_ = false;
+  std::string met_;
 };
 
 }  // namespace bitlens

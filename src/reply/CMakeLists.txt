@@ -1,0 +1,1 @@
+bitlens_layer(reply FOLDERS learning parsing USES bitlens_chat bitlens_grammar)
