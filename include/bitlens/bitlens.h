@@ -15,6 +15,7 @@
 #include "bitlens/hub.h"
 #include "bitlens/image.h"
 #include "bitlens/inspect.h"
+#include "bitlens/internals.h"
 #include "bitlens/log.h"
 #include "bitlens/matrix.h"
 #include "bitlens/model.h"

@@ -36,6 +36,9 @@ class Embedder {
   /// limit on a text, and `kv_dtype` is by default `dtype`.
   static Embedder load(const std::filesystem::path& model, const LoadOptions& options = {});
 
+  /// Embeds with a decoder that is already loaded, and shares its weights.
+  explicit Embedder(const Model& model);
+
   const ModelInfo& info() const;
   const EmbeddingSettings& settings() const;
   const Tokenizer& tokenizer() const;

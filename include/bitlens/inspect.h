@@ -46,6 +46,7 @@ struct CheckpointInfo {
   DType dtype = DType::f32;  ///< The activation type that is picked when none is asked for.
   std::vector<TensorInfo> tensors;
   std::vector<std::vector<PlaneInfo>> layers;
+  bool is_encoder = false;  ///< It writes no text, so only an Embedder loads it.
 };
 
 /// Describes the checkpoint in a file or folder without loading its weights.

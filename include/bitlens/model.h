@@ -96,6 +96,9 @@ class Model {
 
   const ModelInfo& info() const;
 
+  /// The file or folder that it was loaded from.
+  std::filesystem::path path() const;
+
   /// The tokenizer that the checkpoint had when it was loaded. Throws if it had none.
   const Tokenizer& tokenizer() const;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <memory>
 #include <optional>
@@ -32,6 +33,11 @@ struct SamplingOptions {
   double presence_penalty = 0;
   double frequency_penalty = 0;
 };
+
+/// `options`, with whatever a model's publisher recommends in its generation_config.json or in
+/// GGUF's `general.sampling` keys.
+SamplingOptions recommended_sampling(const std::filesystem::path& model,
+                                     SamplingOptions options = {});
 
 /// What to add to the logits of some tokens, after the penalties.
 using LogitBias = std::map<Token, float>;

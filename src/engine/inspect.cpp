@@ -32,6 +32,7 @@ CheckpointInfo inspect(const std::filesystem::path& model) {
   const ModelSpec spec = describe_model(checkpoint);
   const StoredWeights weights = bind_weights(spec, checkpoint);
   info.shape = shape_of(spec);
+  info.is_encoder = spec.encoder.has_value();
   info.dtype = inferred_dtype(spec, weights);
   info.layers.resize(spec.layer_count());
   for (const ProjectionSpec& projection : take_inventory(spec).projections) {

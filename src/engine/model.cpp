@@ -82,6 +82,8 @@ std::string_view kv_type_name(const ModelInfo& info) {
 
 const ModelInfo& Model::info() const { return state_->info; }
 
+std::filesystem::path Model::path() const { return state_->path; }
+
 const Tokenizer& Model::tokenizer() const { return state_->text_files.tokenizer.get(); }
 
 const std::optional<ChatTemplate>& Model::chat_template() const {

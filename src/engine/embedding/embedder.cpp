@@ -24,6 +24,15 @@ struct TokenizedText {
   bool was_cut = false;
 };
 
+struct HeadlessModel {
+  HeadlessModel(const std::string& path, std::unique_ptr<const ModelSpec> described,
+                const StoredWeights& stored, const LoadOptions& options)
+      : spec(std::move(described)), loaded(path, *spec, stored, options) {}
+
+  std::unique_ptr<const ModelSpec> spec;
+  LoadedModel loaded;
+};
+
 /// Writes one row from `[tokens, width]` states.
 void pool_states(std::span<const float> states, const EmbeddingSettings& settings,
                  std::span<float> row) {
@@ -55,14 +64,14 @@ void pool_states(std::span<const float> states, const EmbeddingSettings& setting
 }  // namespace
 
 struct Embedder::State {
-  State(const Checkpoint& checkpoint, std::unique_ptr<const ModelSpec> described,
-        const StoredWeights& stored, const LoadOptions& options)
-      : spec(std::move(described)),
-        settings(read_embedding_settings(checkpoint, *spec)),
-        tokenizer(Tokenizer::load(checkpoint.path)),
-        model(checkpoint.path, *spec, stored, options),
+  /// `owner` keeps `loaded` alive.
+  State(const Checkpoint& checkpoint, std::shared_ptr<void> owner, LoadedModel& loaded,
+        Tokenizer vocabulary)
+      : model_owner(std::move(owner)),
+        model(loaded),
+        settings(read_embedding_settings(checkpoint, model.spec)),
+        tokenizer(std::move(vocabulary)),
         driver(model) {
-    if (options.context > 0) settings.most_tokens = options.context;
     // An empty text shows what the tokenizer adds, and a letter where.
     const std::vector<Token> added = tokenizer.encode("");
     const auto split = std::ranges::mismatch(added, tokenizer.encode("a")).in1;
@@ -79,7 +88,7 @@ struct Embedder::State {
   TokenizedText tokenize(std::string_view first, const std::string* second) const {
     std::vector<Token> left = encode(first);
     std::vector<Token> right = encode(second != nullptr ? *second : "");
-    const int64_t separators = second != nullptr ? spec->encoder.value().pair_separators : 0;
+    const int64_t separators = second != nullptr ? model.spec.encoder.value().pair_separators : 0;
     const int64_t room =
         settings.most_tokens - std::ssize(opening) - (1 + separators) * std::ssize(closing);
     if (room < 1) fail("a context of {} tokens leaves no room for a text", settings.most_tokens);
@@ -99,7 +108,7 @@ struct Embedder::State {
     append(right);
     append(closing);
     if (text.tokens.empty()) fail("a text has no tokens");
-    check_tokens(text.tokens, spec->vocabulary());
+    check_tokens(text.tokens, model.spec.vocabulary());
     return text;
   }
 
@@ -139,10 +148,10 @@ struct Embedder::State {
     if (is_running) fail("an embedder cannot be used from inside its own hook");
   }
 
-  std::unique_ptr<const ModelSpec> spec;
+  std::shared_ptr<void> model_owner;
+  LoadedModel& model;
   EmbeddingSettings settings;
   Tokenizer tokenizer;
-  LoadedModel model;
   Driver driver;
   std::vector<Token> opening;
   std::vector<Token> closing;
@@ -163,9 +172,19 @@ Embedder Embedder::load(const std::filesystem::path& model, const LoadOptions& o
     settled.kv_dtype = settled.dtype;
   if (!options.quantize.empty())
     with_context(checkpoint.path, [&] { Recipe(options.quantize).apply(*spec, stored); });
-  auto state = std::make_shared<State>(checkpoint, std::move(spec), stored, settled);
+  Tokenizer tokenizer = Tokenizer::load(checkpoint.path);
+  const auto own =
+      std::make_shared<HeadlessModel>(checkpoint.path, std::move(spec), stored, settled);
+  auto state = std::make_shared<State>(checkpoint, own, own->loaded, std::move(tokenizer));
+  if (options.context > 0) state->settings.most_tokens = options.context;
   if (options.device != "cpu") state->model.backend_mutex.forbid_in_children(state);
   return Embedder(std::move(state));
+}
+
+Embedder::Embedder(const Model& model)
+    : state_(std::make_shared<State>(open_checkpoint(model.path()), std::make_shared<Model>(model),
+                                     loaded_part(model), model.tokenizer())) {
+  state_->settings.most_tokens = std::min(state_->settings.most_tokens, model.info().context);
 }
 
 const ModelInfo& Embedder::info() const { return state_->model.info; }
