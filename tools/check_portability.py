@@ -22,7 +22,8 @@ TARGET = "arm64-apple-macos13.3"
 # The headers that come from this system. Its C library must stay out of sight.
 SYSTEM_HEADERS = (
     "CLI curl fast_float nlohmann openssl pcre2.h protozero utf8proc.h vk_video vulkan "
-    "jconfig.h jerror.h jmorecfg.h jpeglib.h png.h pngconf.h pnglibconf.h"
+    "jconfig.h jerror.h jmorecfg.h jpeglib.h png.h pngconf.h pnglibconf.h "
+    "brotli microhttpd.h zconf.h zlib.h"
 ).split()
 # These are read once for all units. fmt is not, so that a missing include of it shows.
 PRECOMPILED = "chrono cmath filesystem fstream mutex random ranges thread nlohmann/json.hpp".split()
@@ -77,8 +78,7 @@ def own_flags(unit: dict[str, str]) -> list[str]:
     """The unit's macros and its folders outside the system. The scalar kernels become NEON's."""
     command = unit["command"].replace("-isystem ", "-isystem")
     command = command.replace("-DBITLENS_PLAIN_KERNELS", "").replace("=scalar", "=neon")
-    # cpp-httplib's options would need Apple's frameworks, which Zig lacks.
-    wanted = "-D(?!CPPHTTPLIB)|-(I|isystem)(?!/usr/)"
+    wanted = "-D|-(I|isystem)(?!/usr/)"
     return [word for word in shlex.split(command) if re.match(wanted, word)]
 
 

@@ -7,7 +7,7 @@ need_packages "${build_packages[@]}" clang libclang-rt-dev
 
 seconds=${1:-600}
 targets=("${@:2}")
-((${#targets[@]} > 0)) || targets=(gguf legacy safetensors tokenizer template request image)
+((${#targets[@]} > 0)) || targets=(gguf legacy safetensors tokenizer template request schema reply image)
 
 cmake --preset fuzz --log-level=WARNING
 cmake --build build/fuzz --target fuzzers

@@ -28,13 +28,13 @@ need_python_packages() {
 need_portability_tools() {
   cmp -s tools/python_environment.sh $portability/python_environment.sh && return
   if ! command -v micromamba >/dev/null; then
-    echo "micromamba must be installed, to fetch current versions of fmt and cpp-httplib" >&2
+    echo "micromamba must be installed, to fetch a current version of fmt" >&2
     return 1
   fi
   need_python_packages
   install_python_packages --target $portability ziglang==0.17.1
   micromamba create --quiet --yes --prefix "$PWD/$portability/libraries" --channel conda-forge \
-    --no-deps 'fmt>=12.2' 'cpp-httplib>=0.43'
+    --no-deps 'fmt>=12.2'
   cp tools/python_environment.sh $portability/
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The options for loading and for sampling, which commands share.
+// The options for loading, chats and sampling, which commands share.
 
 #include "bitlens/quantize.h"
 #include "cli/flags.h"
@@ -8,14 +8,10 @@
 namespace bitlens::cli {
 
 constexpr const char* kLoadGroup = "Loading";
+constexpr const char* kChatGroup = "Chat";
 constexpr const char* kImageGroup = "Pictures";
 constexpr const char* kSamplingGroup = "Sampling";
 constexpr const char* kSpeculationGroup = "Speculation";
-
-inline void add_sampling_number(CLI::App& app, const std::string& name, double& value,
-                                const std::string& help) {
-  add_number(app, name, value, help)->group(kSamplingGroup);
-}
 
 inline const std::string& checked_recipe(const std::string& recipe) {
   try {
@@ -122,26 +118,61 @@ inline CLI::Option* add_draft_options(CLI::App& app, DraftFlags& draft) {
   return source;
 }
 
-inline void add_sampling_options(CLI::App& app, SamplingOptions& sampling) {
-  add_sampling_number(app, "--temperature", sampling.temperature, "0 is greedy");
-  add_count(app, "--top-k", sampling.top_k, 0, "Keep the N likeliest tokens; 0 keeps all")
-      ->default_str(std::to_string(sampling.top_k))
-      ->group(kSamplingGroup);
-  add_sampling_number(app, "--top-p", sampling.top_p, "Keep this much probability; 1 keeps all");
-  add_sampling_number(app, "--min-p", sampling.min_p,
-                      "Drop tokens below this fraction of the likeliest");
-  add_sampling_number(app, "--repetition-penalty", sampling.repetition_penalty,
-                      "Above 1 discourages recent tokens");
-  add_count(app, "--repetition-window", sampling.repetition_window, 0, "Tokens that are recent")
-      ->default_str(std::to_string(sampling.repetition_window))
-      ->group(kSamplingGroup);
-  const auto store_seed = [&sampling](const std::string& text) {
-    sampling.seed =
-        parse_integer<uint64_t>("--seed", text, 0, std::numeric_limits<uint64_t>::max());
+inline void add_chat_options(CLI::App& app, ChatFlags& chat) {
+  add_optional(app, "--chat-template", chat.template_file, "Jinja, in place of the model's")
+      ->type_name("FILE")
+      ->group(kChatGroup);
+  add_optional(app, "--chat-template-kwargs", chat.template_variables, "Further variables for it")
+      ->type_name("JSON")
+      ->group(kChatGroup);
+  app.add_flag_function(
+         "--think,!--no-think", [&chat](int64_t votes) { chat.thinks = votes > 0; },
+         "Turn a model's thinking on or off")
+      ->group(kChatGroup);
+  add_optional(app, "--reasoning-effort", chat.reasoning_effort,
+               "Such as none, low, medium or high")
+      ->type_name("WORD")
+      ->group(kChatGroup);
+}
+
+/// Only the help shows `defaults`.
+inline void add_sampling_options(CLI::App& app, SamplingFlags& flags,
+                                 const SamplingOptions& defaults) {
+  const auto add = [&]<class Value>(const std::string& names, Value SamplingOptions::*field,
+                                    const std::string& help) {
+    const auto store = [&flags, field,
+                        name = names.substr(0, names.find(','))](const std::string& text) {
+      Value value{};
+      if constexpr (std::is_same_v<Value, double>) {
+        value = parse_number(name, text);
+      } else if constexpr (std::is_same_v<Value, int64_t>) {
+        value = parse_integer<int64_t>(name, text, 0, kLargestCount);
+      } else {
+        value = parse_integer<uint64_t>(name, text, 0, std::numeric_limits<uint64_t>::max());
+      }
+      flags.changes.emplace_back([=](SamplingOptions& options) { options.*field = value; });
+    };
+    CLI::Option* option = add_text(app, names, help, store)->group(kSamplingGroup);
+    option->type_name(std::is_same_v<Value, double> ? "X" : "N");
+    if constexpr (std::is_arithmetic_v<Value>)
+      option->default_str(fmt::format("{}", defaults.*field));
   };
-  add_text(app, "--seed", "Makes the reply repeatable", store_seed)
-      ->type_name("N")
+  add_text(app, "--sampling", "checkpoint starts from what the model's publisher recommends",
+           [&flags](const std::string& source) { flags.from_checkpoint = source == "checkpoint"; })
+      ->type_name("NAME")
+      ->check(CLI::IsMember({"default", "checkpoint"}))
       ->group(kSamplingGroup);
+  add("--temperature", &SamplingOptions::temperature, "0 is greedy");
+  add("--top-k", &SamplingOptions::top_k, "Keep the N likeliest tokens; 0 keeps all");
+  add("--top-p", &SamplingOptions::top_p, "Keep this much probability; 1 keeps all");
+  add("--min-p", &SamplingOptions::min_p, "Drop tokens below this fraction of the likeliest");
+  add("--repetition-penalty", &SamplingOptions::repetition_penalty,
+      "Above 1 discourages recent tokens");
+  add("--repetition-window", &SamplingOptions::repetition_window, "Tokens that are recent");
+  add("--presence-penalty", &SamplingOptions::presence_penalty,
+      "Is taken off each token that was drawn");
+  add("--frequency-penalty", &SamplingOptions::frequency_penalty, "The same, for each time");
+  add("--seed", &SamplingOptions::seed, "Makes the reply repeatable");
 }
 
 }  // namespace bitlens::cli

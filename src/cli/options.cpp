@@ -8,6 +8,7 @@
 
 #include "cli/commands/completion.h"
 #include "cli/flag_groups.h"
+#include "server/served_model.h"
 
 namespace bitlens::cli {
 namespace {
@@ -26,7 +27,16 @@ void describe(CLI::App& app, RunCommand& run) {
           ->type_name("FILE");
   add_number(app, "--steering-scale", run.steering_scale, "Multiplies them")->needs(steering);
   add_image_options(app, run.images, run.load);
-  add_sampling_options(app, run.sampling);
+  add_chat_options(app, run.chat);
+  add_optional(app, "--schema", run.schema,
+               "Hold replies to this JSON Schema, or to that in a file")
+      ->type_name("JSON|FILE")
+      ->group(kChatGroup);
+  app.add_option("--stop", run.stops, "End a reply before this text; can be repeated")
+      ->type_name("TEXT")
+      ->allow_extra_args(false)
+      ->group(kChatGroup);
+  add_sampling_options(app, run.sampling, {});
   add_draft_options(app, run.draft);
   add_load_options(app, run.load);
   app.footer(
@@ -136,8 +146,15 @@ void describe(CLI::App& app, ServeCommand& serve) {
       ->default_str("8080");
   add_optional(app, "--api-key", serve.api_key, "Required of clients; by default $BITLENS_API_KEY");
   add_optional(app, "--name", serve.name, "What the API calls the model; by default MODEL");
-  add_optional(app, "--chat-template", serve.chat_template, "Jinja, in place of the model's")
-      ->type_name("FILE");
+  app.add_option("--allow-origin", serve.allowed_origins,
+                 "Let web pages from there use the server, or with * any; can be repeated")
+      ->type_name("ORIGIN")
+      ->allow_extra_args(false);
+  add_optional(app, "--embedding-model", serve.embedding_model,
+               "For /v1/embeddings, in place of MODEL")
+      ->type_name("MODEL");
+  add_optional(app, "--rerank-model", serve.rerank_model, "A cross-encoder, for /v1/rerank")
+      ->type_name("MODEL");
   app.add_option("--steering", serve.steering, "Vectors that requests may name; can be repeated")
       ->type_name("[NAME=]FILE")
       ->allow_extra_args(false);
@@ -156,6 +173,14 @@ void describe(CLI::App& app, ServeCommand& serve) {
             "Kept for their prefixes")
       ->default_str(std::to_string(serve.scheduling.cached_sequences));
   add_megabytes(app, "--max-body", serve.body_bytes, "The longest request")->default_str("8");
+  add_count(app, "--max-connections", serve.connections, 1,
+            "Beyond these, the longest idle is closed")
+      ->default_str(std::to_string(serve.connections));
+  add_count(app, "--timeout", serve.timeout_seconds, 1,
+            "Seconds to send a request's head, and its body")
+      ->default_str(std::to_string(serve.timeout_seconds));
+  add_chat_options(app, serve.chat);
+  add_sampling_options(app, serve.sampling, server::default_sampling());
   add_tower_options(app, serve.load);
   add_draft_options(app, serve.draft);
   add_load_options(app, serve.load);
@@ -278,7 +303,7 @@ Arguments parse_arguments(int count, const char* const* words) {
   add_command<EmbedCommand>(program, arguments, "embed", "Embed or rerank texts");
   add_command<PerplexityCommand>(program, arguments, "perplexity", "Score a text");
   add_command<BenchCommand>(program, arguments, "bench", "Measure speed and memory");
-  add_command<ServeCommand>(program, arguments, "serve", "Serve the OpenAI API");
+  add_command<ServeCommand>(program, arguments, "serve", "Serve OpenAI's and Anthropic's APIs");
   add_command<QuantizeCommand>(program, arguments, "quantize", "Write GGUF, MLX or NF4");
   add_command<CompareCommand>(program, arguments, "compare", "Show what a quantization cost");
   add_completion(program, arguments);

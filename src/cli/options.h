@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -24,6 +25,25 @@ struct DraftFlags {
   int64_t length = 0;           ///< See DraftOptions::length.
 };
 
+/// How a chat is put to the model.
+struct ChatFlags {
+  std::optional<std::string> template_file;
+  std::optional<std::string> template_variables;  ///< A JSON object.
+  std::optional<std::string> reasoning_effort;
+  std::optional<bool> thinks;
+};
+
+struct SamplingFlags {
+  /// `base`, with the flags that were given.
+  SamplingOptions over(SamplingOptions base) const {
+    for (const auto& change : changes) change(base);
+    return base;
+  }
+
+  bool from_checkpoint = false;  ///< Its recommendations come between the defaults and the flags.
+  std::vector<std::function<void(SamplingOptions&)>> changes;
+};
+
 struct RunCommand {
   std::optional<std::string> model;
   LoadOptions load;
@@ -31,7 +51,10 @@ struct RunCommand {
   std::optional<std::string> system;
   std::optional<int64_t> max_tokens;
   bool raw = false;
-  SamplingOptions sampling;
+  SamplingFlags sampling;
+  ChatFlags chat;
+  std::optional<std::string> schema;  ///< JSON, or a file of it.
+  std::vector<std::string> stops;
   std::optional<std::string> steering;
   double steering_scale = 1;
   DraftFlags draft;
@@ -98,10 +121,16 @@ struct ServeCommand {
   int64_t port = 8080;
   std::optional<std::string> api_key;
   std::optional<std::string> name;
-  std::optional<std::string> chat_template;
+  ChatFlags chat;
+  SamplingFlags sampling;
+  std::optional<std::string> embedding_model;
+  std::optional<std::string> rerank_model;
   std::vector<std::string> steering;  ///< Each [NAME=]FILE.
   std::vector<std::string> adapters;  ///< Each [NAME=]PATH.
   uint64_t body_bytes = 8'000'000;
+  std::vector<std::string> allowed_origins;
+  int64_t connections = 4096;
+  int64_t timeout_seconds = 30;
   SchedulerOptions scheduling;
   DraftFlags draft;
 };

@@ -1,8 +1,7 @@
-# cpp-httplib installs a CMake package when CMake builds it, and a pkg-config file when Meson does.
-find_package(httplib CONFIG QUIET GLOBAL)
-if(NOT httplib_FOUND)
-  pkg_check_modules(httplib REQUIRED IMPORTED_TARGET GLOBAL cpp-httplib)
-  add_library(httplib::httplib ALIAS PkgConfig::httplib)
-endif()
+pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd)
+pkg_check_modules(DECOMPRESSORS REQUIRED IMPORTED_TARGET GLOBAL zlib libbrotlidec)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto GLOBAL)
 
-bitlens_library(bitlens_server STATIC FOLDERS http openai USES bitlens bitlens_grammar httplib::httplib)
+bitlens_library(bitlens_server STATIC FOLDERS anthropic http openai requests
+                USES bitlens bitlens_grammar bitlens_reply PkgConfig::MICROHTTPD
+                     PkgConfig::DECOMPRESSORS OpenSSL::Crypto)

@@ -47,13 +47,15 @@ void Metrics::time_completion(double seconds) {
   completion_.observe(seconds);
 }
 
-std::string Metrics::report(const Scheduler& scheduler) const {
-  const SchedulerStatistics now = scheduler.statistics();
+std::string Metrics::report(const Scheduler* scheduler) const {
+  const SchedulerStatistics now =
+      scheduler != nullptr ? scheduler->statistics() : SchedulerStatistics();
+  const uint64_t limit = scheduler != nullptr ? scheduler->options().cache_bytes : 0;
   std::string text =
       single("requests_running", now.running, "Choices being computed.") +
       single("requests_waiting", now.waiting, "Choices in the queue.") +
       single("cache_bytes", now.cache_bytes, "Memory of running and cached sequences.") +
-      single("cache_limit_bytes", scheduler.options().cache_bytes, "The limit on that.") +
+      single("cache_limit_bytes", limit, "The limit on that.") +
       single("prompt_tokens_total", now.prompt_tokens, "Tokens of prompts.") +
       single("cached_prompt_tokens_total", now.reused_tokens, "Those found in a cache.") +
       single("generated_tokens_total", now.generated_tokens, "Tokens drawn.") +

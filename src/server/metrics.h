@@ -16,8 +16,8 @@ class Metrics {
   void time_first_token(double seconds);
   void time_completion(double seconds);
 
-  /// Every metric, in Prometheus' text format.
-  std::string report(const Scheduler& scheduler) const;
+  /// Every metric, in Prometheus' text format. An encoder has no scheduler.
+  std::string report(const Scheduler* scheduler) const;
 
  private:
   struct Histogram {

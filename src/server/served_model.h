@@ -5,36 +5,36 @@
 #include <string>
 
 #include "bitlens/adapter.h"
-#include "bitlens/model.h"
+#include "bitlens/embed.h"
 #include "bitlens/steering.h"
+#include "reply/chat_format.h"
 
 namespace bitlens::server {
 
-/// How a model writes a call of a tool.
-enum class CallStyle : uint8_t {
-  unknown,
-  tagged,  ///< Qwen: <tool_call>{"name": ..., "arguments": ...}</tool_call>, anywhere in a reply.
-  bare,    ///< Llama 3: {"name": ..., "parameters": ...}, as the whole reply.
-};
-
-constexpr std::string_view kCallStart = "<tool_call>";
-constexpr std::string_view kCallEnd = "</tool_call>";
-constexpr std::string_view kThoughtStart = "<think>";
-constexpr std::string_view kThoughtEnd = "</think>";
+/// OpenAI's.
+inline SamplingOptions default_sampling() {
+  return {.temperature = 1, .top_k = 0, .top_p = 1, .min_p = 0};
+}
 
 /// What requests are read against.
 struct ServedModel {
-  /// Learns the model's ways by trying its template. Throws for vectors that do not fit it.
-  ServedModel(Model served, std::string served_name, std::optional<ChatTemplate> chat,
-              std::map<std::string, Steering> vectors);
+  /// Throws unless there is one.
+  const Model& text_model() const;
 
-  Model model;
+  const Tokenizer& tokenizer() const {
+    return model ? model->tokenizer() : (embedder ? embedder : reranker).value().tokenizer();
+  }
+
   std::string name;
-  std::optional<ChatTemplate> chat_template;
+  std::optional<Model> model;        ///< Unset if only an encoder is served.
+  std::optional<Embedder> embedder;  ///< Unset: `model` embeds.
+  std::optional<Embedder> reranker;
+  std::optional<reply::ChatFormat> format;
   std::map<std::string, Steering> steering;
   std::map<std::string, Adapter> adapters;
-  CallStyle call_style = CallStyle::unknown;
-  bool can_think = false;
+  SamplingOptions sampling = default_sampling();  ///< For what a request leaves unsaid.
+  OrderedJsonField template_variables;            ///< Likewise.
+  CheckpointInfo checkpoint;
 };
 
 }  // namespace bitlens::server

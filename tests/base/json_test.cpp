@@ -36,11 +36,11 @@ TEST(JsonField, NamesThePathAndWhatWasExpectedAndFound) {
 
 TEST(TrackedObject, FindsTheFirstKeyThatNothingRead) {
   TrackedObject object(OrderedJsonField::parse(R"({"z": 1, "y": null, "x": 2, "w": 3})"));
-  EXPECT_EQ(object.first_unread().value_or(OrderedJsonField()).path(), "z");
+  EXPECT_EQ(object.unread().at(0).path(), "z");
   EXPECT_EQ(object["z"].integer(), 1);
-  EXPECT_EQ(object.first_unread().value_or(OrderedJsonField()).path(), "x");
+  EXPECT_EQ(object.unread().at(0).path(), "x");
   object.ignore({"x", "w"});
-  EXPECT_FALSE(object.first_unread());
+  EXPECT_TRUE(object.unread().empty());
 }
 
 TEST(JsonTexts, MayReachTheirLimitsButNotPassThem) {

@@ -1,17 +1,35 @@
-// The body of a request to either route, and the first steps of its reply.
+// A route, a zero byte and a body; and the first steps of its reply.
 
 #include "fuzz/target.h"
-#include "server/openai/api.h"
+#include "server/api.h"
+
+namespace {
+
+/// Leaves after a few updates.
+class BriefClient final : public bitlens::server::Client {
+ public:
+  void stream(std::string_view /*events*/) override {}
+  bool has_left() override { return ++turns_ > 6; }
+
+ private:
+  int turns_ = 0;
+};
+
+}  // namespace
 
 void bitlens::testing::try_input(std::string_view input) {
   static const Model model =
       Model::load(fixture("models/qwen2-mlx-8bit/model"), {.threads = 1, .context = 256});
   static const ChatTemplate chat(
-      R"({{ tools | length if tools }}{{ '<think></think>' if enable_thinking is false }}
-    {% for call in messages[-1].tool_calls %}<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %})");
-  static server::Api api({model, "model", chat, {{"v", Steering{{{1, std::vector(128, 1.0F)}}}}}},
+      R"({{ tools[0].function.name if tools }}{% for message in messages %}{{ message.content }}
+    {% for call in message.tool_calls %}<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}
+    {% endfor %}{{ '<think></think>' if enable_thinking is false }})");
+  static server::Api api({.name = "model",
+                          .model = model,
+                          .format = reply::ChatFormat(chat, model.tokenizer()),
+                          .steering = {{"v", Steering{{{1, std::vector(128, 1.0F)}}}}}},
                          {});
-  int turns = 0;
-  api.complete(input, input.find("messages") != std::string_view::npos)
-      ->deliver([](std::string_view /*text*/) { return true; }, [&] { return ++turns > 6; });
+  BriefClient client;
+  const std::string_view route = take_part(input);
+  api.post(route, input, client);
 }

@@ -51,6 +51,101 @@ REQUESTS = [
         "logprobs": True,
     },
 ]
+TOOL = {"name": "f", "parameters": {"properties": {"a": {"type": "integer"}}}}
+BLOCKS = [
+    {"type": "thinking", "thinking": "t"},
+    {"type": "tool_use", "id": "1", "name": "f", "input": {}},
+]
+RESULT = {"type": "tool_result", "tool_use_id": "1", "content": [{"type": "text", "text": "r"}]}
+ITEMS = [
+    {"role": "developer", "content": [{"type": "input_text", "text": "a"}]},
+    {"type": "reasoning", "summary": [{"type": "summary_text", "text": "t"}]},
+    {"type": "function_call", "call_id": "1", "name": "f", "arguments": "{}"},
+    {"type": "function_call_output", "call_id": "1", "output": "r"},
+]
+TURNS = [{"role": "assistant", "content": BLOCKS}, {"role": "user", "content": [RESULT]}]
+OTHER_REQUESTS = [
+    (
+        "responses",
+        {
+            "input": ITEMS,
+            "tools": [TOOL | {"type": "function"}],
+            "stream": True,
+            "max_output_tokens": 2,
+        },
+    ),
+    (
+        "responses",
+        {
+            "input": "a",
+            "text": {"format": {"type": "json_object"}},
+            "reasoning": {"effort": "none"},
+        },
+    ),
+    (
+        "messages",
+        {
+            "messages": TURNS,
+            "system": "s",
+            "tools": [{"name": "f", "input_schema": {}}],
+            "tool_choice": {"type": "any"},
+            "max_tokens": 2,
+        },
+    ),
+    (
+        "messages",
+        {
+            "messages": [{"role": "assistant", "content": "a"}],
+            "stream": True,
+            "stop_sequences": ["b"],
+            "thinking": {"type": "disabled"},
+        },
+    ),
+    ("messages/count_tokens", {"messages": TURNS}),
+    (
+        "completions",
+        {
+            "prompt": "a",
+            "max_tokens": 1,
+            "activations": ["blocks.0.attn.hook_pattern"],
+            "logit_lens": 2,
+            "positions": [0, 9],
+            "reply_tokens": [4],
+        },
+    ),
+    ("embeddings", {"input": ["a", [1, 2]], "dimensions": 3, "encoding_format": "base64"}),
+    ("tokenize", {"content": "a", "with_pieces": True}),
+]
+VALUES = [
+    (SCHEMA, {"a": "a", "b": [1, "2024-02-29"], "c": "x"}),
+    ({"pattern": r"^(?!\.)(?=.*\d)[^\W_]{2,}\p{Lu}|(a)\1\b$", "maxLength": 9}, "a1B"),
+    ({"multipleOf": 0.5, "exclusiveMinimum": 0.001, "maximum": 1e20}, 2.5),
+    ({"items": {"not": {"const": 1}}, "uniqueItems": True, "contains": {"type": "null"}}, [None]),
+    (
+        {
+            "patternProperties": {"^a": {"format": "ipv4"}},
+            "propertyNames": {"maxLength": 2},
+            "dependentRequired": {"a": ["b"]},
+        },
+        {"ab": "1.2.3.4"},
+    ),
+]
+REPLIES = {
+    "json_in_tags": "<think>a</think>b STO<tool_call>"
+    '{"name": "ferry", "arguments": {"pier": "\\"B"}}</tool_call>',
+    "xml_parameters": "<tool_call>\n<function=ferry>\n"
+    "<parameter=seats>\n[1]\n</parameter>\n</function>\n</tool_call>",
+    "own_quotes": "<|aside>thought\na<aside|>"
+    "<|use>call:ferry{pier:<|q|>B<|q|>,a:[<|q|>x<|q|>,{b:1}]}<use|>",
+    "python": "<|calls|>[ferry(pier=\"\\u00e9\\n\", a=('\\x41', None)), ferry()]<|done|>",
+    "channels": "<|channel|>final<|message|>a<|stop|><|start|>"
+    "assistant to=functions.ferry<|channel|>commentary json<|message|>{}",
+    "ids_and_markers": "[CALL]ferry[ID]abc[ARGS]{}[CALL]ferry[ID]d[ARGS]{}",
+}
+
+
+def route_of(body):
+    return "chat/completions" if "messages" in body else "completions"
 
 
 def safetensors_input(file):
@@ -74,7 +169,15 @@ def main(corpus):
         "tokenizer": map(tokenizer_input, tokenizers),
         "template": templates + (FIXTURES / "chat/snippets.txt").read_bytes().splitlines(),
         "image": [file.read_bytes() for file in FIXTURES.glob("images/*.*g")],
-        "request": [json.dumps(request).encode() for request in REQUESTS],
+        "request": [f"/v1/{route_of(body)}\0{json.dumps(body)}".encode() for body in REQUESTS]
+        + [f"/v1/{route}\0{json.dumps(body)}".encode() for route, body in OTHER_REQUESTS],
+        "schema": [
+            f"{json.dumps(schema)}\0{json.dumps(value)}".encode() for schema, value in VALUES
+        ],
+        "reply": [
+            (FIXTURES / f"chat/calls/{name}.jinja").read_bytes() + b"\0" + text.encode()
+            for name, text in REPLIES.items()
+        ],
     }
     for target, seeds in inputs.items():
         (corpus / target).mkdir(parents=True, exist_ok=True)

@@ -1,11 +1,13 @@
 """Starts `bitlens serve` on loopback, and makes models for it."""
 
+import http.client
 import json
 import os
 import re
 import shutil
 import socket
 import subprocess
+import tempfile
 import time
 import urllib.request
 from pathlib import Path
@@ -18,6 +20,8 @@ from safetensors.numpy import save_file
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = str(Path(os.environ.get("BITLENS", ROOT / "build/release/bitlens")).resolve())
 RANDOM_MODEL = ROOT / "tests/fixtures/models/qwen2-mlx-8bit/model"
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+KEY_VARIABLE = "BITLENS_API_KEY"
 PATIENCE = 120  # Only a hang takes this long.
 
 
@@ -26,25 +30,20 @@ class Server:
 
     def __init__(self, model, *flags, key=None):
         command = [BINARY, "serve", model, "--port", 0, "-t", 2, *flags]
-        environment = os.environ | {"BITLENS_API_KEY": key or ""}
+        environment = {name: value for name, value in os.environ.items() if name != KEY_VARIABLE}
+        environment |= {} if key is None else {KEY_VARIABLE: key}
+        self.log_file = tempfile.NamedTemporaryFile()  # noqa: SIM115 (it lasts as long as this)
         self.process = subprocess.Popen(
-            list(map(str, command)), stderr=subprocess.PIPE, text=True, env=environment
+            list(map(str, command)), stderr=self.log_file, env=environment
         )
-        lines = ""
-        while not (found := re.search(r"listening on (http://127.0.0.1:(\d+))", lines)):
-            line = self.process.stderr.readline()
-            assert line, lines
-            lines += line
+        while not (found := re.search(r"listening on (http://127.0.0.1:(\d+))/", self.log())):
+            assert self.process.poll() is None, self.log()
+            time.sleep(0.005)
         self.url, self.port = found[1], int(found[2])
         self.client = openai.OpenAI(
             base_url=self.url + "/v1", api_key=key or "none", max_retries=0, timeout=PATIENCE
         )
         self.is_stopping = False
-        # cpp-httplib makes a static table on its first request. ThreadSanitizer cannot see its
-        # guard in a library that it did not compile, so that request ends before others begin.
-        with socket.create_connection(("127.0.0.1", self.port), PATIENCE) as first:
-            first.sendall(b"GET /health HTTP/1.0\r\n\r\n")
-            assert b"200 OK" in first.makefile("rb").read()
 
     def __enter__(self):
         return self
@@ -52,10 +51,13 @@ class Server:
     def __exit__(self, *_):
         self.stop()
         try:
-            log = self.process.communicate(timeout=PATIENCE)[1]
+            self.process.wait(PATIENCE)
         finally:
             self.process.kill()
-        assert self.process.returncode == 0, log
+        assert self.process.returncode == 0, self.log()
+
+    def log(self):
+        return Path(self.log_file.name).read_text()
 
     def stop(self):
         if not self.is_stopping:
@@ -68,6 +70,18 @@ class Server:
     def chat(self, content="Hello", **options):
         options.setdefault("messages", [{"role": "user", "content": content}])
         return self.client.chat.completions.create(model="m", **options)
+
+    def ask(self, method, path, body=None, headers=None):
+        """The response, and its body."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
+        connection.request(method, path, body, headers or {})
+        response = connection.getresponse()
+        return response, response.read()
+
+    def post(self, path, status=200, **body):
+        response, text = self.ask("POST", path, json.dumps(body))
+        assert response.status == status, text
+        return json.loads(text)
 
     def metrics(self):
         text = urllib.request.urlopen(self.url + "/metrics").read().decode()
@@ -104,11 +118,11 @@ def direct_logprobs(model, tokens, folder):
     return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
 
 
-def write_scripted_model(folder, scripts):
+def write_scripted_model(folder, scripts, special=()):
     """A Llama that answers each cue with its script's tokens and then stops.
 
     Its layer adds nothing, so the head maps each token to the next. A piece is a new token, or the
-    id of a byte's.
+    id of a byte's. Those in `special` are control tokens.
     """
     tokenizer = json.loads((RANDOM_MODEL / "tokenizer.json").read_text())
     stop = next(t["id"] for t in tokenizer["added_tokens"] if t["content"] == "<|im_end|>")
@@ -118,7 +132,9 @@ def write_scripted_model(folder, scripts):
         ids = []
         for piece in [cue, *pieces]:
             if isinstance(piece, str):
-                tokenizer["added_tokens"].append({"id": size, "content": piece, "special": False})
+                tokenizer["added_tokens"].append(
+                    {"id": size, "content": piece, "special": piece in special}
+                )
                 piece, size = size, size + 1
             ids.append(piece)
         follower |= dict(zip(ids, ids[1:], strict=False))

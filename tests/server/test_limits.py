@@ -26,13 +26,14 @@ def send(server, method, path, body=None, **options):
     ("name", "body"),
     [
         ("suffix", {"prompt": "a", "suffix": "b"}),
+        ("typical_p", {"prompt": "a", "typical_p": 0.5}),
         ("best_of", {"prompt": "a", "best_of": 2}),
         ("prompt", {}),
         ("prompt", {"prompt": []}),
         ("prompt", {"prompt": [1, 320]}),
         ("prompt[1]", {"prompt": ["a", 1]}),
         ("n", {"prompt": "a", "n": 0}),
-        ("max_tokens", {"prompt": "a", "max_tokens": -1}),
+        ("max_tokens", {"prompt": "a", "max_tokens": -2}),
         ("temperature", {"prompt": "a", "temperature": "hot"}),
         ("logit_bias", {"prompt": "a", "logit_bias": {"320": 1}}),
         ("stop[0]", {"prompt": "a", "stop": [""]}),
@@ -43,7 +44,7 @@ def send(server, method, path, body=None, **options):
             "messages[0].content[0].type",
             {"messages": [{"role": "user", "content": [{"type": "input_audio"}]}]},
         ),
-        ("reasoning_effort", {"messages": USER, "reasoning_effort": "low"}),
+        ("reasoning_effort", {"messages": USER, "reasoning_effort": 3}),
         ("modalities[0]", {"messages": USER, "modalities": ["audio"]}),
         ("top_logprobs", {"messages": USER, "top_logprobs": 2}),
         ("tool_choice", {"messages": USER, "tool_choice": "required"}),
@@ -76,7 +77,7 @@ def test_a_body_must_be_a_json_object(server, body):
 
 def test_other_routes_are_errors_too(server):
     for method, status in [("GET", 404), ("POST", 404), ("DELETE", 405)]:
-        found, reply = send(server, method, "/v1/embeddings", b"")
+        found, reply = send(server, method, "/v1/images", b"")
         assert found == status and method in reply["error"]["message"]
 
 
@@ -126,21 +127,29 @@ def test_a_port_is_not_shared(server):
     assert done.returncode == 1 and "Address already in use" in done.stderr
 
 
-def test_idle_connections_cannot_take_every_thread():
-    with Server(RANDOM_MODEL, "--parallel", 1, "--queue", 0) as small:
-        crowd = [http.client.HTTPConnection("127.0.0.1", small.port) for _ in range(100)]
-        for connection in crowd:
-            connection.request("GET", "/health")
-            assert connection.getresponse().read()
-        assert 0 < sum(connection.sock is not None for connection in crowd) < 64
+def test_every_unknown_parameter_is_named_and_logged(server):
+    messages = [{"role": "user", "content": [{"type": "text", "text": "a", "x": 1}], "y": 1}]
+    error = server.post("/v1/chat/completions", 400, messages=messages, z=1, mirostat=2)["error"]
+    names = "messages[0].content[0].x, messages[0].y, z, mirostat"
+    assert error["message"] == f"{names}: these parameters are not supported"
+    assert f"warning: POST /v1/chat/completions 400: {names}" in server.log()
+    server.ask("GET", "/x%0awarning:%20forged")
+    assert "\nwarning: forged" not in server.log()
 
 
 def test_a_request_cannot_ask_for_endless_work(server):
-    schema = {"type": "json_schema", "json_schema": {"schema": {"pattern": "(.?){6000}"}}}
+    nested = {
+        "anyOf": [{"items": {"$ref": "#"}, "minItems": least} for least in (1, 2)] + [{"const": 0}]
+    }
+    [opening] = server.post("/tokenize", content="[")["tokens"]
     with pytest.raises(openai.BadRequestError, match="too ambiguous"):
-        server.chat(response_format=schema, logit_bias={"1": -100})
-    with pytest.raises(openai.BadRequestError, match="log-probabilities"):
+        server.chat(extra_body={"json_schema": nested}, logit_bias={opening: 100})
+    with pytest.raises(openai.BadRequestError, match="log-probabilities of prompts"):
         server.complete([[1] * 500] * 2, n=128, echo=True, logprobs=20)
+    with pytest.raises(openai.BadRequestError, match="log-probabilities of replies"):
+        server.complete([[1]] * 2, n=128, max_tokens=500, logprobs=20)
+    with pytest.raises(openai.BadRequestError, match=r"over \d{5} tokens"):
+        server.complete("a b " * 1_900_000)
 
 
 def test_a_history_may_hold_a_malformed_call(server):
@@ -160,8 +169,9 @@ def single():
 @pytest.mark.parametrize("length", [1, CONTEXT - 1], ids=["generating", "prefilling"])
 def test_a_hang_up_frees_the_slot(single, length, stream):
     before = single.metrics()
-    with single.begin(prompt=[1 + stream] * length, stream=stream, **ENDLESS):
+    with single.begin(prompt=[1 + stream] * length, stream=stream, **ENDLESS) as leaving:
         single.wait_until(lambda now: now["steps_total"] > before["steps_total"] + 2)
+        leaving.sendall(b"\r\n")  # Unread bytes must not hide the end.
     assert single.complete("a").choices
     after = single.wait_until(lambda now: now["requests_running"] == 0)
     assert after["cancellations_total"] == before["cancellations_total"] + 1

@@ -1,6 +1,7 @@
 """Tool calls, reasoning and JSON schemas."""
 
 import json
+import subprocess
 from typing import Literal
 
 import jsonschema
@@ -8,7 +9,7 @@ import openai
 import pydantic
 import pytest
 
-from harness import RANDOM_MODEL, ROOT, Server, write_scripted_model
+from harness import BINARY, RANDOM_MODEL, ROOT, Server, write_scripted_model
 
 # In the manner of Qwen 3. The cue tells a scripted model what to say.
 TAGGED = """{% if tools %}{{ tools | tojson }}{% endif %}
@@ -201,9 +202,76 @@ def test_json_mode_gives_an_object(qwen):
     assert json.loads(reply.choices[0].message.content)["name"] == "weather"
 
 
-def test_tools_need_a_template_that_knows_them(server):
-    with pytest.raises(openai.BadRequestError, match="tools: this model's template"):
-        server.chat(tools=TOOLS)
+def test_a_template_with_no_tools_gets_the_generic_form(server):
+    assert "tool calls: the generic form" in server.log()
+    choice = server.chat(
+        tools=TOOLS[:1], tool_choice="required", parallel_tool_calls=False, seed=0
+    ).choices[0]
+    [(_, arguments)] = calls_of(choice)
+    jsonschema.validate(arguments, CITY)
+
+
+@pytest.mark.parametrize("is_special", [False, True])
+def test_markers_count_whether_or_not_they_are_special(tmp_path, is_special):
+    markers = ["<|aside>", "<aside|>", "<|use>", "<use|>"]
+    pieces = [markers[0], "thought\nHm.\n", markers[1], markers[2], "call:time{}", markers[3]]
+    model = write_scripted_model(tmp_path, {"<cue>": pieces}, markers if is_special else ())
+    template = (ROOT / "tests/fixtures/chat/calls/own_quotes.jinja").read_text() + "{{- cue }}"
+    with serve_with(template, model, tmp_path) as running:
+        for tools in (TOOLS, TOOLS[1:]):
+            choice = running.chat(tools=tools, **cued("<cue>")).choices[0]
+            assert (choice.message.reasoning_content, calls_of(choice)) == ("Hm.", [("time", {})])
+
+
+def test_run_shows_thoughts_apart(scripted, tmp_path):
+    (tmp_path / "template.jinja").write_text(TAGGED)
+    flags = [
+        "--chat-template",
+        tmp_path / "template.jinja",
+        "--chat-template-kwargs",
+        '{"cue": "<calls>"}',
+    ]
+    command = [BINARY, "run", scripted, "-p", "Hi", "--stop", ".", *flags]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert done.stdout == "Wait\n" and done.stderr.startswith("Why not\n\n")
+
+
+def test_arguments_stream_as_they_are_written(qwen):
+    chunks = qwen.chat(tools=LOOSE_TOOLS, stream=True, **cued("<wrong>"))
+    deltas = [call.function for chunk in chunks for call in chunk.choices[0].delta.tool_calls or []]
+    assert [(part.name, part.arguments) for part in deltas] == [
+        ("weather", '{"city": '),
+        (None, '"Rome"}'),
+    ]
+
+
+def test_the_older_functions_get_a_function_call(qwen):
+    choice = qwen.chat(
+        functions=[{"name": "weather", "parameters": {}}], **cued("<wrong>")
+    ).choices[0]
+    assert (choice.finish_reason, choice.message.function_call.arguments) == (
+        "function_call",
+        '{"city": "Rome"}',
+    )
+
+
+def test_a_stop_string_ends_the_answer_but_not_the_thought(qwen):
+    reply = qwen.chat(stop=["not", "ait"], **cued("<calls>"))
+    message = reply.choices[0].message
+    assert (message.reasoning_content, message.content, reply.usage.completion_tokens) == (
+        "Why not",
+        "W",
+        3,
+    )
+
+
+def test_a_value_that_breaks_its_schema_is_never_called_valid(qwen):
+    schema = {"type": "object", "not": {"required": ["name"]}}
+    options = cued("<bare>") | {"response_format": {"type": "json_object", "schema": schema}}
+    with pytest.raises(openai.UnprocessableEntityError, match="breaks .*not"):
+        qwen.chat(**options)
+    with pytest.raises(openai.APIError, match="does not satisfy"):
+        list(qwen.chat(stream=True, **options))
 
 
 def test_allowed_tools_are_the_only_ones_called(qwen):

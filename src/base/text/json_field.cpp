@@ -255,11 +255,12 @@ void TrackedObject<Tree>::ignore(std::initializer_list<std::string_view> keys) {
 }
 
 template <class Tree>
-std::optional<BasicJsonField<Tree>> TrackedObject<Tree>::first_unread() const {
+std::vector<BasicJsonField<Tree>> TrackedObject<Tree>::unread() const {
+  std::vector<BasicJsonField<Tree>> members;
   for (const std::string& key : object_.keys()) {
-    if (std::ranges::find(read_keys_, key) == read_keys_.end()) return object_[key];
+    if (std::ranges::find(read_keys_, key) == read_keys_.end()) members.push_back(object_[key]);
   }
-  return std::nullopt;
+  return members;
 }
 
 template class BasicJsonField<Json>;

@@ -134,11 +134,14 @@ class TrackedObject {
 
   BasicJsonField<Tree> operator[](std::string_view key);
 
+  /// Looking into this marks nothing as read.
+  const BasicJsonField<Tree>& object() const { return object_; }
+
   /// Counts keys that cannot change a result as read.
   void ignore(std::initializer_list<std::string_view> keys);
 
-  /// The first member that is present and has not been read, if there is one.
-  std::optional<BasicJsonField<Tree>> first_unread() const;
+  /// The members that are present and have not been read.
+  std::vector<BasicJsonField<Tree>> unread() const;
 
  private:
   BasicJsonField<Tree> object_;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/text/strings.h"
 #include "base/text/utf8.h"
 
 namespace bitlens {
@@ -29,6 +30,12 @@ std::string printable(std::string_view text) {
     text.remove_prefix(character.bytes.size());
   }
   return result;
+}
+
+std::string one_line(std::string_view text) {
+  constexpr size_t kLongestLine = 400;
+  return replace_substrings(printable(text.substr(0, kLongestLine)), "\n", "\\x0a") +
+         (text.size() > kLongestLine ? "..." : "");
 }
 
 }  // namespace bitlens

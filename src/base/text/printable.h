@@ -9,4 +9,7 @@ namespace bitlens {
 /// \xNN. A carriage return before a newline is dropped.
 std::string printable(std::string_view text);
 
+/// printable(), with newlines spelled too, and cut to a length that suits a log.
+std::string one_line(std::string_view text);
+
 }  // namespace bitlens

@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "cli/chat_settings.h"
 #include "cli/commands/commands.h"
 #include "cli/models.h"
 #include "cli/terminal/console.h"
@@ -8,14 +9,6 @@
 
 namespace bitlens::cli {
 namespace {
-
-void check_sampling_usage(const SamplingOptions& sampling) {
-  try {
-    const Sampler sampler(sampling);
-  } catch (const Error& error) {
-    throw UsageError(error.what());
-  }
-}
 
 /// Standard input without the newline that `echo` and editors add; nothing if that is empty.
 std::optional<std::string> read_piped_prompt() {
@@ -56,7 +49,8 @@ void chat(Conversation& conversation, const RunCommand& command) {
 }  // namespace
 
 void execute(const RunCommand& command) {
-  check_sampling_usage(command.sampling);
+  check_sampling(command.sampling);
+  template_variables(command.chat);  // Bad usage is found before a model is loaded.
   if (!command.images.empty() && !command.model)
     throw UsageError(
         "--image needs a MODEL that sees, such as HuggingFaceTB/SmolVLM-256M-Instruct");

@@ -1,18 +1,17 @@
 #include <thread>
 
 #include "base/error.h"
+#include "cli/chat_settings.h"
 #include "cli/commands/commands.h"
 #include "cli/models.h"
 #include "cli/terminal/console.h"
-#include "cli/terminal/input.h"
 #include "cli/terminal/interrupt.h"
 #include "server/http/http_server.h"
 
 namespace bitlens::cli {
 namespace {
 
-/// Each reply that runs or waits has a thread and a descriptor, of which the HTTP library can watch
-/// only 1,024.
+/// Each request that runs or waits has a thread.
 constexpr int64_t kMostPlaces = 768;
 
 struct NamedPath {
@@ -58,23 +57,65 @@ std::map<std::string, std::filesystem::path> sort_adapters(const ServeCommand& c
   return named;
 }
 
-std::optional<ChatTemplate> choose_template(const Model& model,
-                                            const std::optional<std::string>& file) {
-  if (!file) return model.chat_template();
-  const Tokenizer& tokenizer = model.tokenizer();
-  const auto spell = [&](std::optional<Token> token) {
-    return token ? tokenizer.piece(*token) : "";
-  };
-  const std::string source = read_text_file(*file);
-  return with_context(
-      *file, [&] { return ChatTemplate(source, spell(tokenizer.bos()), spell(tokenizer.eos())); });
-}
-
 std::string choose_key(const ServeCommand& command) {
-  const char* from_environment = std::getenv("BITLENS_API_KEY");
   // An unset shell variable must not leave a server open.
   if (command.api_key == "") throw UsageError("--api-key: expected a key, found nothing");
-  return command.api_key.value_or(from_environment != nullptr ? from_environment : "");
+  if (command.api_key) return *command.api_key;
+  const char* from_environment = std::getenv("BITLENS_API_KEY");
+  if (from_environment != nullptr && *from_environment == '\0')
+    print_note("warning: BITLENS_API_KEY is set but empty, so the server asks for no key");
+  return from_environment != nullptr ? from_environment : "";
+}
+
+std::vector<std::string> checked_origins(const std::vector<std::string>& origins) {
+  for (const std::string& origin : origins) {
+    const size_t scheme = origin.find("://");
+    const bool has_path = origin.find('/', scheme + 3) < origin.size() - 1;
+    if (origin != "*" && origin != "null" && (scheme == std::string::npos || has_path))
+      throw UsageError("--allow-origin: expected * or such as https://example.org, found '" +
+                       origin + "'");
+  }
+  return origins;
+}
+
+/// An encoder beside the model shares only its place and its kind of arithmetic.
+Embedder load_beside(const std::string& flag, const std::string& name, const LoadOptions& load,
+                     bool must_score) {
+  return with_context(flag, [&] {
+    Embedder encoder = Embedder::load(
+        fetch_model(name), {.math = load.math, .device = load.device, .threads = load.threads});
+    if ((encoder.settings().labels > 0) != must_score)
+      fail("{} is {}a cross-encoder", name, must_score ? "not " : "");
+    return encoder;
+  });
+}
+
+server::ServedModel load_served(const ServeCommand& command) {
+  server::ServedModel served{.name = command.name.value_or(command.model),
+                             .steering = load_named_steering(command.steering),
+                             .template_variables = template_variables(command.chat)};
+  LoadOptions load = with_draft_head(command.load, command.draft);
+  const std::map<std::string, std::filesystem::path> adapters = sort_adapters(command, load);
+  const std::filesystem::path path = fetch_model(command.model, false, load.mmproj.empty());
+  served.checkpoint = inspect(path);
+  if (served.checkpoint.is_encoder) {
+    if (!adapters.empty() || !served.steering.empty())
+      fail("an encoder takes no named adapter and no steering");
+    const Embedder encoder = Embedder::load(path, load);
+    (encoder.settings().labels > 0 ? served.reranker : served.embedder) = encoder;
+  } else {
+    const Model& model = served.model.emplace(load_model(path.string(), load));
+    served.format = choose_format(model, command.chat);
+    served.sampling = choose_sampling(command.sampling, served.sampling, path);
+    for (const auto& entry : served.steering)
+      with_context("steering " + entry.first, [&] { entry.second.check(model.info().shape); });
+    for (const auto& [name, file] : adapters) served.adapters[name] = Adapter::load(model, file);
+  }
+  if (command.embedding_model)
+    served.embedder = load_beside("--embedding-model", *command.embedding_model, load, false);
+  if (command.rerank_model)
+    served.reranker = load_beside("--rerank-model", *command.rerank_model, load, true);
+  return served;
 }
 
 }  // namespace
@@ -82,24 +123,26 @@ std::string choose_key(const ServeCommand& command) {
 void execute(const ServeCommand& command) {
   if (command.scheduling.parallel + command.scheduling.queue > kMostPlaces)
     throw UsageError(fmt::format("--parallel and --queue may add up to {}", kMostPlaces));
-  const server::HttpOptions http{command.host, static_cast<int>(command.port), choose_key(command),
-                                 command.body_bytes};
-  std::map<std::string, Steering> steering = load_named_steering(command.steering);
-  LoadOptions load = with_draft_head(command.load, command.draft);
-  const std::map<std::string, std::filesystem::path> adapters = sort_adapters(command, load);
-  const Model model = load_model(command.model, load, true);
+  check_sampling(command.sampling);
+  const server::HttpOptions http{.host = command.host,
+                                 .port = static_cast<int>(command.port),
+                                 .api_key = choose_key(command),
+                                 .body_bytes = command.body_bytes,
+                                 .allowed_origins = checked_origins(command.allowed_origins),
+                                 .connections = command.connections,
+                                 .timeout_seconds = command.timeout_seconds};
+  server::ServedModel served = load_served(command);
   SchedulerOptions scheduling = command.scheduling;
-  scheduling.draft = load_draft(model, command.draft);
-  server::ServedModel served(model, command.name.value_or(command.model),
-                             choose_template(model, command.chat_template), std::move(steering));
-  for (const auto& [name, path] : adapters) served.adapters[name] = Adapter::load(model, path);
+  if (served.model) scheduling.draft = load_draft(*served.model, command.draft);
+  if (served.format) {
+    print_note("tool calls: " + served.format->describe_calls());
+    print_note("thoughts: " + served.format->describe_thoughts());
+  }
 
   const InterruptGuard on_interrupt(SIGINT);
   const InterruptGuard on_termination(SIGTERM);
   const server::HttpServer server(std::move(served), http, scheduling);
-  const bool is_local =
-      http.host.starts_with("127.") || http.host == "localhost" || http.host == "::1";
-  if (!is_local && http.api_key.empty())
+  if (!server.is_loopback() && http.api_key.empty())
     print_note("warning: other machines can use this server, with no key");
   const bool is_ipv6 = http.host.find(':') != std::string::npos;
   print_note(fmt::format("listening on http://{}:{}/v1",

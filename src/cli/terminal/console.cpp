@@ -61,6 +61,12 @@ void print_note(std::string_view line) {
   write_all(STDERR_FILENO, printable(line) + "\n");
 }
 
+void print_thought(std::string_view text) {
+  static const bool kIsDim = isatty(STDERR_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr;
+  clear_status();
+  write_all(STDERR_FILENO, kIsDim ? "\x1B[2m" + printable(text) + "\x1B[0m" : printable(text));
+}
+
 void print_prompt_sign() {
   clear_status();
   write_all(STDERR_FILENO, "> ");

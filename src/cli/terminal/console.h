@@ -16,6 +16,9 @@ void print_result(std::string_view text);
 /// Writes a line to standard error, printable().
 void print_note(std::string_view line);
 
+/// Writes a piece of a model's thought to standard error, printable(), and dim on a terminal.
+void print_thought(std::string_view text);
+
 /// Writes the chat's prompt sign to standard error.
 void print_prompt_sign();
 

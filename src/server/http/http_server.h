@@ -13,6 +13,10 @@ struct HttpOptions {
   int port = 8080;      ///< 0: any that is free.
   std::string api_key;  ///< Empty: none is asked for.
   uint64_t body_bytes = 8'000'000;
+  std::vector<std::string> allowed_origins;  ///< Web pages that may use the server, or "*".
+  int64_t connections = 4096;
+  /// To send a request's head, and again its body. A client may also stop reading for so long.
+  int64_t timeout_seconds = 30;
 };
 
 /// Serves the API on threads of its own, from when it is made.
@@ -26,6 +30,9 @@ class HttpServer {
   ~HttpServer();
 
   int port() const;
+
+  /// Whether only this machine can reach it.
+  bool is_loopback() const;
 
  private:
   class State;

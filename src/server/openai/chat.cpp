@@ -1,22 +1,25 @@
 // /v1/chat/completions
 
-#include <nlohmann/json.hpp>
-
-#include "server/openai/exchange.h"
+#include "server/openai/choices.h"
 #include "server/openai/messages.h"
-#include "server/openai/response.h"
 #include "server/openai/tools.h"
+#include "server/requests/options.h"
+#include "server/requests/prompts.h"
+#include "server/routes.h"
 
 namespace bitlens::server {
 namespace {
 
-class ChatWriter final : public ChoiceWriter {
+class ChatWriter final : public ChoicesWriter {
  public:
-  ChatWriter(Tokenizer tokenizer, const ReplySyntax& syntax, const Exchange& exchange)
-      : tokenizer_(std::move(tokenizer)),
-        is_scored_(exchange.requests[0].alternatives.has_value()),
-        choices_(exchange.requests.size(), Choice{ReplyParser(syntax)}) {}
+  ChatWriter(Envelope envelope, Tokenizer tokenizer, const PreparedChat& chat, bool has_functions)
+      : ChoicesWriter(std::move(envelope)),
+        tokenizer_(std::move(tokenizer)),
+        is_scored_(chat.exchange.requests[0].alternatives.has_value()),
+        has_functions_(has_functions),
+        choices_(chat.exchange.requests.size(), Choice{chat.parser}) {}
 
+ protected:
   OrderedJson write(const Update& update) override {
     Choice& choice = choices_[update.request];
     const OrderedJson delta = write_delta(choice, update);
@@ -28,7 +31,8 @@ class ChatWriter final : public ChoiceWriter {
     }
     if (delta.empty() && !is_scored_ && !update.stop_reason) return nullptr;
     OrderedJson reason = finish_reason(update);
-    if (reason == "stop" && choice.calls > 0) reason = "tool_calls";
+    if (reason == "stop" && choice.parser.has_called())
+      reason = has_functions_ ? "function_call" : "tool_calls";
     return {{"index", update.request},
             {"delta", delta},
             {"logprobs", scores},
@@ -40,32 +44,42 @@ class ChatWriter final : public ChoiceWriter {
     choice.erase("delta");
     if (message.contains("tool_calls")) {
       for (OrderedJson& call : message["tool_calls"]) call.erase("index");
-      if (message["content"].get<std::string>().empty()) message["content"] = nullptr;
     }
+    const bool has_called = message.contains("tool_calls") || message.contains("function_call");
+    if (has_called && message["content"] == "") message["content"] = nullptr;
     message["refusal"] = nullptr;
     choice["message"] = std::move(message);
   }
 
  private:
   struct Choice {
-    ReplyParser parser;
+    reply::ReplyParser parser;
     bool has_begun = false;
     int64_t calls = 0;
   };
 
-  static OrderedJson write_delta(Choice& choice, const Update& update) {
+  OrderedJson write_delta(Choice& choice, const Update& update) const {
+    using Kind = reply::Part::Kind;
     OrderedJson delta = OrderedJson::object();
     if (!std::exchange(choice.has_begun, true)) delta = {{"role", "assistant"}, {"content", ""}};
-    const ReplyParts parts = choice.parser.push(update.text, update.stop_reason.has_value());
-    if (!parts.reasoning.empty()) delta["reasoning_content"] = parts.reasoning;
-    if (!parts.content.empty()) delta["content"] = parts.content;
-    for (const ToolCall& call : parts.calls) {
-      delta["tool_calls"].push_back(
-          {{"index", choice.calls++},
-           {"id", random_id("call_")},
-           {"type", "function"},
-           {"function", {{"name", call.name}, {"arguments", call.arguments}}}});
+    OrderedJson calls;
+    for (const auto& [kind, text] :
+         choice.parser.push(update.text, reply::ending_of(update.stop_reason))) {
+      if (kind == Kind::call) {
+        calls.push_back({{"index", choice.calls++},
+                         {"id", random_id("call_")},
+                         {"type", "function"},
+                         {"function", {{"name", text}, {"arguments", ""}}}});
+      } else if (kind == Kind::arguments) {
+        if (calls.empty()) calls.push_back({{"index", choice.calls - 1}});
+        calls.back()["function"]["arguments"] = text;
+      } else {
+        const char* key = kind == Kind::thought ? "reasoning_content" : "content";
+        delta[key] = delta.value(key, "") + text;
+      }
     }
+    if (!calls.empty() && has_functions_) delta["function_call"] = calls[0]["function"];
+    if (!calls.empty() && !has_functions_) delta["tool_calls"] = std::move(calls);
     return delta;
   }
 
@@ -85,103 +99,47 @@ class ChatWriter final : public ChoiceWriter {
 
   Tokenizer tokenizer_;
   bool is_scored_;
+  bool has_functions_;  ///< The request had `functions`, and not `tools`.
   std::vector<Choice> choices_;
 };
 
-/// The parameters of OpenAI's that do not change a reply.
-void ignore_hints(Parameters& body) {
-  body.ignore({"metadata", "prediction", "prompt_cache_key", "prompt_cache_options",
-               "prompt_cache_retention", "safety_identifier", "service_tier"});
-  if (body["store"].boolean_or(false)) body["store"].refuse("replies are not stored");
+/// Those that only a chat has.
+void accept_chat_hints(Parameters& body) {
+  body.ignore({"prediction", "verbosity"});
+  if (const Parameter format = body["reasoning_format"];
+      format.present() && !format.equals("auto") && !format.equals("deepseek"))
+    format.expected("auto or deepseek, as thoughts always stand apart");
   for (const Parameter& modality : items_of(body["modalities"])) {
     if (modality.string() != "text") modality.expected("\"text\", as only text is written");
   }
 }
 
-OrderedJson template_variables(const ServedModel& served, const ToolUse& tools, Parameters& body,
-                               Pictures& pictures) {
-  const Parameter messages = body["messages"];
-  if (!served.chat_template) {
-    messages.refuse(
-        "this model has no chat template; use /v1/completions, or serve it with --chat-template");
-  }
-  OrderedJson variables = {{"messages", read_messages(messages, pictures)},
-                           {"tools", tools.shown.json()},
-                           {"add_generation_prompt", true}};
-  for (const auto& [name, value] : body["chat_template_kwargs"].members()) {
-    if (variables.contains(name)) value.refuse("the server sets this variable");
-    variables[name] = value.json();
-  }
-  return variables;
-}
-
-/// How much of `prompt` would stay in the next turn, and with another last message.
-std::vector<int64_t> message_boundaries(const ServedModel& served, const OrderedJson& variables,
-                                        const Pictures& pictures, std::span<const Token> prompt) {
-  OrderedJson continued = variables;
-  for (const char* role : {"assistant", "user"})
-    continued["messages"].push_back({{"role", role}, {"content", "."}});
-  OrderedJson edited = variables;
-  OrderedJson& last = edited["messages"].back()["content"];
-  if (last.is_array()) {  // Its pictures stay, as another question about them is likely.
-    for (OrderedJson& part : last) {
-      if (part.contains("text")) part["text"] = ".";
-    }
-  } else {
-    last = ".";
-  }
-
-  std::vector<int64_t> boundaries;
-  for (const OrderedJson* other : {&continued, &edited}) {
-    try {
-      boundaries.push_back(shared_length(served.model.tokenizer(), prompt,
-                                         pictures.render(*served.chat_template, *other)));
-    } catch (const Error&) {
-      continue;  // No client can send what the template refuses.
-    }
-  }
-  return boundaries;
-}
-
-ReplySyntax syntax_after(std::string_view prompt, const ServedModel& served, const ToolUse& tools) {
-  prompt = prompt.substr(0, prompt.find_last_not_of(" \n") + 1);
-  ReplySyntax syntax{.may_think = served.can_think && !prompt.ends_with(kThoughtEnd),
-                     .starts_thinking = prompt.ends_with(kThoughtStart)};
-  if (!tools.callable.empty()) syntax.call_style = served.call_style;
-  for (const Tool& tool : tools.callable) syntax.tools.insert(tool.name);
-  return syntax;
-}
-
 }  // namespace
 
-Exchange read_chat(const ServedModel& served, int64_t context, Parameters& body) {
-  Request like = read_common_options(served, body);
-  like.options.starts_text = true;
-  for (const char* key : {"max_tokens", "max_completion_tokens"}) {
-    if (body[key].present()) like.options.max_tokens = body[key].integer(0, INT32_MAX);
-  }
+Exchange read_chat_completion(Reading& reading) {
+  Parameters& body = reading.body;
+  ChatRequest request(reading, "messages");
+  Request& like = request.generating.like;
+  const bool streams_usage = read_choice_options(reading, request.generating);
+  like.options.max_tokens =
+      read_max_tokens(any_spelling(body, {"max_completion_tokens", "max_tokens", "n_predict"}));
   const int64_t alternatives = body["top_logprobs"].integer(0, kMostAlternatives, 0);
   if (body["logprobs"].boolean_or(false)) like.alternatives = alternatives;
   if (alternatives > 0 && !like.alternatives) body["top_logprobs"].refuse("it needs logprobs");
-  ignore_hints(body);
+  accept_chat_hints(body);
+  request.set_reasoning_effort(body["reasoning_effort"]);
+  const bool has_functions = read_tools(reading, request);
+  request.expectation.schema = read_response_schema(reading);
+  read_messages(reading, request);
 
-  const ToolUse tools = ToolUse::read(served, body);
-  Pictures pictures(served.model, context);
-  const OrderedJson variables = template_variables(served, tools, body, pictures);
-  const std::string prompt =
-      body["messages"].blame([&] { return pictures.render(*served.chat_template, variables); });
-  const ReplySyntax syntax = syntax_after(prompt, served, tools);
-  const std::vector<Token> tokens = encode_prompt(served.model.tokenizer(), prompt);
-  check_prompt_size(body["messages"], tokens.size(), context);
-  if (!served.model.info().can_rewind)
-    like.options.boundaries = message_boundaries(served, variables, pictures, tokens);
-  like.options.tiles = body["messages"].blame([&] { return pictures.place(tokens); });
-  like.options.grammar = reply_grammar(tools, body["response_format"], syntax);
-
-  Exchange exchange = list_requests(like, {tokens}, body);
-  exchange.is_chat = true;
-  exchange.writer = std::make_unique<ChatWriter>(served.model.tokenizer(), syntax, exchange);
-  return exchange;
+  const bool streams = request.generating.streams;
+  PreparedChat chat = prepare_chat(reading, std::move(request));
+  chat.exchange.writer = std::make_unique<ChatWriter>(
+      ChoicesWriter::Envelope{random_id("chatcmpl-"),
+                              streams ? "chat.completion.chunk" : "chat.completion",
+                              reading.served.name, streams, streams_usage},
+      reading.model.tokenizer(), chat, has_functions);
+  return std::move(chat.exchange);
 }
 
 }  // namespace bitlens::server

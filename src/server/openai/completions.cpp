@@ -6,27 +6,35 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text/utf8.h"
-#include "server/openai/exchange.h"
+#include "server/openai/choices.h"
+#include "server/openai/infill.h"
+#include "server/requests/options.h"
+#include "server/requests/prompts.h"
+#include "server/routes.h"
 
 namespace bitlens::server {
 namespace {
 
 constexpr int64_t kDefaultLength = 16;
+constexpr size_t kMostReplies = 1024;
 
 struct Prompt {
   std::string text;
   std::vector<Token> tokens;
 };
 
-class CompletionWriter final : public ChoiceWriter {
+class CompletionWriter final : public ChoicesWriter {
  public:
-  CompletionWriter(Tokenizer tokenizer, std::vector<Prompt> echoed, const Exchange& exchange)
-      : tokenizer_(std::move(tokenizer)),
+  CompletionWriter(Envelope envelope, Tokenizer tokenizer, std::vector<Prompt> echoed,
+                   const Exchange& exchange)
+      : ChoicesWriter(std::move(envelope)),
+        tokenizer_(std::move(tokenizer)),
         echoed_(std::move(echoed)),
-        choices_per_prompt_(exchange.choices_per_prompt),
+        choices_per_prompt_(exchange.generating.choices),
         is_scored_(exchange.requests[0].alternatives.has_value()),
         offsets_(exchange.requests.size()) {}
 
+ protected:
   OrderedJson write(const Update& update) override {
     std::string text = update.text;
     OrderedJson scores;
@@ -95,62 +103,72 @@ Prompt read_prompt(const Model& model, const Parameter& given, int64_t context) 
   Prompt prompt;
   if (given.is_string()) {
     prompt.text = given.string();
+    check_text_size(given, prompt.text, model.tokenizer(), context);
     prompt.tokens = encode_prompt(model.tokenizer(), prompt.text);
     // As at OpenAI, an empty prompt is the start of a document.
     if (const auto bos = model.tokenizer().bos(); bos && prompt.tokens.empty())
       prompt.tokens = {*bos};
   } else if (given.is_array()) {
     check_prompt_size(given, given.size(), context);
-    for (const int64_t token : given.integers(0, model.info().shape.vocabulary - 1))
-      prompt.tokens.push_back(static_cast<Token>(token));
+    prompt.tokens = read_tokens(given, model.info().shape.vocabulary);
     prompt.text = model.tokenizer().decode(prompt.tokens, true);
   } else {
     given.expected("a string or token ids");
   }
-  check_prompt_size(given, prompt.tokens.size(), context);
   return prompt;
-}
-
-/// A reply is put together in memory.
-void check_echo_size(const Exchange& exchange, const Parameter& echo) {
-  constexpr int64_t kMostScores = 2'000'000;
-  int64_t scores = 0;
-  for (const Request& request : exchange.requests)
-    scores += std::ssize(request.prompt) * (1 + *request.alternatives);
-  if (scores > kMostScores)
-    echo.refuse(fmt::format("expected at most {} log-probabilities of prompts, found {}",
-                            kMostScores, scores));
 }
 
 }  // namespace
 
-Exchange read_completion(const ServedModel& served, int64_t context, Parameters& body) {
-  Request like = read_common_options(served, body);
-  like.options.max_tokens = body["max_tokens"].integer(0, INT32_MAX, kDefaultLength);
+Exchange read_completion(Reading& reading) {
+  Parameters& body = reading.body;
+  Generating generating = read_generating(reading);
+  Request& like = generating.like;
+  const bool streams_usage = read_choice_options(reading, generating);
+  like.options.stop_texts = generating.stops;
+  const Parameter most = any_spelling(body, {"max_tokens", "n_predict"});
+  like.options.max_tokens = most.present() ? read_max_tokens(most) : kDefaultLength;
   if (const Parameter logprobs = body["logprobs"]; logprobs.present())
     like.alternatives = logprobs.integer(0, kMostAlternatives);
   const bool echoes = body["echo"].boolean_or(false);
   like.scores_prompt = echoes && like.alternatives;
-  const Parameter format = body["response_format"];
-  if (const std::optional<OrderedJson> schema = read_response_schema(format))
+  if (const Parameter schema = read_response_schema(reading); schema.present())
     like.options.grammar =
-        format.blame([&] { return Grammar::from_json_schema(dump_json(*schema)); });
-  if (body["best_of"].present() && body["best_of"].json() != body["n"].integer(1, kMostChoices, 1))
+        schema.blame([&] { return Grammar::from_json_schema(dump_json(schema.json())); });
+  if (body["best_of"].present() && body["best_of"].json() != generating.choices)
     body["best_of"].refuse("this parameter is not supported, unless it equals n");
-
   const Parameter given = body["prompt"];
+  const Parameter suffix = body["suffix"];
+  reading.finish();
+
+  const Tokenizer& tokenizer = reading.model.tokenizer();
+  std::optional<Infill> infill;
+  if (suffix.present() && !suffix.equals("")) {
+    if (echoes) suffix.refuse("it cannot be combined with echo");
+    check_text_size(suffix, suffix.string(), tokenizer, reading.context);
+    suffix.blame([&] { infill.emplace(tokenizer, suffix.string()); });
+    if (!like.options.stop_tokens) like.options.stop_tokens = infill->stop_tokens();
+  }
+  if (echoes && !generating.reply_start.empty())
+    body["reply_tokens"].refuse("it cannot be combined with echo");
   const bool is_list = given.is_array() && given.size() > 0 && !given.element(0).is_number();
   std::vector<Prompt> prompts;
   std::vector<std::vector<Token>> tokens;
   for (const Parameter& one : is_list ? items_of(given) : std::vector{given}) {
-    prompts.push_back(read_prompt(served.model, one, context));
+    if (infill) check_text_size(one, one.string(), tokenizer, reading.context);
+    prompts.push_back(infill ? Prompt{"", infill->prompt(one.string())}
+                             : read_prompt(reading.model, one, reading.context));
+    check_prompt_size(one, prompts.back().tokens.size(), reading.context);
     tokens.push_back(prompts.back().tokens);
+    if (tokens.size() * generating.choices > kMostReplies)
+      given.refuse(fmt::format("expected at most {} choices in all", kMostReplies));
   }
-  Exchange exchange = list_requests(like, tokens, body);
-  if (like.scores_prompt) check_echo_size(exchange, body["echo"]);
   if (!echoes) prompts.clear();
+  const ChoicesWriter::Envelope envelope{random_id("cmpl-"), "text_completion", reading.served.name,
+                                         generating.streams, streams_usage};
+  Exchange exchange = list_requests(reading, std::move(generating), tokens);
   exchange.writer =
-      std::make_unique<CompletionWriter>(served.model.tokenizer(), std::move(prompts), exchange);
+      std::make_unique<CompletionWriter>(envelope, tokenizer, std::move(prompts), exchange);
   return exchange;
 }
 

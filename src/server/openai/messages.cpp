@@ -1,59 +1,41 @@
 #include "server/openai/messages.h"
 
-#include <nlohmann/json.hpp>
-
 namespace bitlens::server {
 namespace {
 
-OrderedJson read_content(const Parameter& content, Pictures& pictures) {
-  if (!content.is_array()) return content.string();
-  std::string text;
-  OrderedJson parts;
-  bool has_pictures = false;
-  for (const Parameter& item : items_of(content)) {
+OrderedJson read_image_url(Reading& reading, const Parameter& image_url) {
+  // Some clients give the URL in place of the object.
+  Parameters fields(image_url.is_string() ? Parameter() : image_url);
+  const Parameter url = image_url.is_string() ? image_url : fields["url"];
+  fields.ignore({"detail"});
+  reading.unread.note(fields);
+  return reading.pictures.add_data_url(url);
+}
+
+OrderedJson read_content(Reading& reading, const Parameter& given) {
+  if (!given.is_array()) return given.string();
+  Content content;
+  for (const Parameter& item : items_of(given)) {
     Parameters part(item);
     const std::string type = part["type"].string();
     if (type == "image_url") {
-      pictures.read(part[type]);
-      parts.push_back({{"type", "image"}});
-      has_pictures = true;
+      content.add_picture(read_image_url(reading, part[type]));
     } else if (type == "text" || type == "refusal") {
-      text += (text.empty() ? "" : "\n") + part[type].string();
-      parts.push_back({{"type", "text"}, {"text", part[type].string()}});
+      content.add_text(part[type].string());
     } else {
       part["type"].expected(R"("text" or "image_url", as video, audio and files are not read)");
     }
-    part.ignore({"prompt_cache_breakpoint"});
-    refuse_unread(part);
+    part.ignore({"prompt_cache_breakpoint", "cache_control", "id", "index", "annotations"});
+    reading.unread.note(part);
   }
-  return has_pictures ? parts : OrderedJson(text);
+  return content.json();
 }
 
-/// A past call's arguments as JSON. If the model wrote them wrongly, they stay a string.
-OrderedJson read_arguments(const Parameter& arguments) {
-  if (arguments.is_object()) return arguments.json();
-  std::string text = arguments.string();
-  try {
-    return parse_ordered_json(text.empty() ? "{}" : text);
-  } catch (const Error&) {
-    return text;
-  }
-}
-
-OrderedJson read_past_call(const Parameter& given) {
-  Parameters call(given);
-  Parameters function(call["function"]);
-  const OrderedJson parsed = read_arguments(function["arguments"]);
-  OrderedJson read = {{"type", "function"},
-                      {"function", {{"name", function["name"].string()}, {"arguments", parsed}}}};
-  if (call["id"].present()) read["id"] = call["id"].string();
-  return read;
-}
-
-OrderedJson read_message(const Parameter& given, Pictures& pictures) {
+OrderedJson read_message(Reading& reading, const Parameter& given) {
   Parameters fields(given);
   std::string role = fields["role"].string();
   if (role == "developer") role = "system";
+  if (role == "function") role = "tool";
   if (role != "system" && role != "user" && role != "assistant" && role != "tool")
     fields["role"].expected("system, developer, user, assistant or tool");
 
@@ -61,26 +43,39 @@ OrderedJson read_message(const Parameter& given, Pictures& pictures) {
       role == "assistant" && fields["refusal"].present() && !fields["content"].present();
   const Parameter content = fields[has_refused ? "refusal" : "content"];
   const bool is_silent = role == "assistant" && !content.present();
-  OrderedJson message = {
-      {"role", role}, {"content", is_silent ? OrderedJson("") : read_content(content, pictures)}};
-  for (const char* key : {"name", "tool_call_id", "reasoning_content"}) {
+  OrderedJson message = {{"role", role},
+                         {"content", is_silent ? OrderedJson("") : read_content(reading, content)}};
+  for (const char* key : {"name", "tool_call_id"}) {
     if (fields[key].present()) message[key] = fields[key].string();
   }
+  if (const Parameter thought =
+          any_spelling(fields, {"reasoning_content", "reasoning", "thinking"});
+      thought.present())
+    message["reasoning_content"] = thought.string();
   for (const Parameter& call : items_of(fields["tool_calls"]))
-    message["tool_calls"].push_back(read_past_call(call));
-  fields.ignore({"annotations", "parsed"});  // Clients send back what they made of a reply.
-  refuse_unread(fields);
+    message["tool_calls"].push_back(
+        past_call(call["id"], call["function"]["name"], call["function"]["arguments"]));
+  if (const Parameter call = fields["function_call"]; call.present())
+    message["tool_calls"].push_back(past_call({}, call["name"], call["arguments"]));
+  // Clients send back what they made of a reply. Only the last message's `prefix` has a meaning.
+  fields.ignore({"annotations", "parsed", "reasoning_details", "provider_specific_fields",
+                 "cache_control", "id", "prefix"});
+  reading.unread.note(fields);
   return message;
 }
 
 }  // namespace
 
-OrderedJson read_messages(const Parameter& messages, Pictures& pictures) {
-  OrderedJson read = OrderedJson::array();
-  for (const Parameter& message : items_of(messages))
-    read.push_back(read_message(message, pictures));
-  if (read.empty()) messages.expected("at least one message");
-  return read;
+void read_messages(Reading& reading, ChatRequest& request) {
+  for (const Parameter& message : items_of(request.source)) {
+    request.messages.push_back(read_message(reading, message));
+    request.continues = message["prefix"].boolean_or(false);
+  }
+  request.continues = reading.body["continue_final_message"].boolean_or(request.continues);
+  const Parameter opens_turn = reading.body["add_generation_prompt"];
+  if (!opens_turn.boolean_or(true)) request.continues = true;
+  if (request.continues && opens_turn.boolean_or(false))
+    opens_turn.refuse("a message that is continued has no new turn after it");
 }
 
 }  // namespace bitlens::server

@@ -1,11 +1,10 @@
 #pragma once
 
-#include "server/openai/pictures.h"
+#include "server/requests/chat_request.h"
 
 namespace bitlens::server {
 
-/// OpenAI's messages as chat templates expect them: a content is one string unless it has pictures,
-/// which go to `pictures`, and the arguments of a call are an object.
-OrderedJson read_messages(const Parameter& messages, Pictures& pictures);
+/// Reads the `messages` of a chat completion, and whether the last is to be continued.
+void read_messages(Reading& reading, ChatRequest& request);
 
 }  // namespace bitlens::server

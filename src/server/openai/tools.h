@@ -1,30 +1,11 @@
 #pragma once
 
-#include "bitlens/grammar.h"
-#include "server/openai/parameters.h"
-#include "server/openai/reply_parser.h"
+#include "server/requests/chat_request.h"
 
 namespace bitlens::server {
 
-struct Tool {
-  std::string name;
-  Parameter parameters;  ///< A schema, if present.
-  bool is_strict = false;
-};
-
-/// `tools`, `tool_choice` and `parallel_tool_calls`.
-struct ToolUse {
-  static ToolUse read(const ServedModel& served, Parameters& body);
-
-  Parameter shown;  ///< What the template is given: absent for no tools.
-  std::vector<Tool> callable;
-  bool is_required = false;
-  bool is_restricted = false;  ///< The model is shown tools that it may not call.
-  bool allows_several = true;
-};
-
-/// What a reply is held to, if the tools or `response_format` hold it to anything.
-std::optional<Grammar> reply_grammar(const ToolUse& tools, const Parameter& response_format,
-                                     const ReplySyntax& syntax);
+/// Reads a chat completion's `tools`, `tool_choice` and `parallel_tool_calls`, or the `functions`
+/// and `function_call` that came before them. Returns whether it was those.
+bool read_tools(Reading& reading, ChatRequest& request);
 
 }  // namespace bitlens::server
