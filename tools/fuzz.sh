@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source tools/packages.sh
-need_packages "${build_packages[@]}" clang libclang-rt-dev
+need_packages "${build_packages[@]}" clang-22 libclang-rt-22-dev
 
 seconds=${1:-600}
 targets=("${@:2}")
