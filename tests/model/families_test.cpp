@@ -204,6 +204,13 @@ TEST(Gemma, KeepsAResidualBeyondTheRangeOfF16) {
   EXPECT_GT(largest, 65504);
 }
 
+TEST(Olmo, GivesItsReferencesLogits) {
+  const Case pinned("families/olmo3");
+  Session session(Model::load(pinned.model, {.dtype = DType::f32, .math = Math::exact}));
+  EXPECT_LT(worst_error(all_logits(session, pinned.tokens), pinned.logits, pinned.tokens.size()),
+            1e-4);
+}
+
 TEST(Olmo, RefusesToUngroupKeysThatShareANorm) {
   const Case pinned("families/olmo3");
   Session session(Model::load(pinned.model), {.ungroup_queries = true});

@@ -56,7 +56,8 @@ TEST_P(Checkpoints, FeelEveryHooksEdit) {
   const Logits unedited = all_logits(plain, pinned.tokens);
   for (const std::string& name : model.hook_names(kEveryOption)) {
     // Gemma 4 normalizes all of q, k and v, which undoes this one.
-    if (model.info().shape.family == "gemma4" && name.ends_with("ln1.hook_scale")) continue;
+    if (model.info().shape.family.starts_with("gemma4") && name.ends_with("ln1.hook_scale"))
+      continue;
     Session session(model, kEveryOption);
     bool has_values = false;  // An expert may be nobody's choice.
     session.add_hook(name, [&](Activation& activation) {
