@@ -42,6 +42,14 @@ struct Comparison {
     double divergence = 0;
   };
 
+  /// What each model gives to the two choices of a place.
+  struct Odds {
+    double reference_for_own = 0;
+    double reference_for_other = 0;
+    double other_for_own = 0;
+    double other_for_reference = 0;
+  };
+
   struct Layer {
     int64_t layer = 0;
     double own_error = 0;  ///< Of what it adds to the residual, given the reference's input.
@@ -98,6 +106,9 @@ struct Comparison {
   std::vector<Override> overrides;
   uint64_t budget = 0;
   std::vector<std::string> roles;  ///< Those of the layers' projections, in the order of a pass.
+  std::vector<Odds> odds;          ///< For each of `places`.
+  uint64_t reference_bytes = 0;    ///< Of its resident weights.
+  uint64_t other_bytes = 0;
 };
 
 /// Runs two checkpoints of one model over `text`. Throws if their shapes or tokenizers differ.

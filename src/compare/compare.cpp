@@ -83,6 +83,8 @@ Comparison compare(const ComparedModel& reference, const ComparedModel& other,
     const Model first = Model::load(reference.path, reference.options);
     const Model second = Model::load(other.path, other.options);
     check_same_shapes(first, second);
+    result.reference_bytes = first.info().weight_bytes;
+    result.other_bytes = second.info().weight_bytes;
     const bool borrows = !tokenizer_if_any(first) && tokenizer_if_any(second);
     const Tokenizer& tokenizer = (borrows ? second : first).tokenizer();
     const ScoredText scored(tokenizer, text);

@@ -29,11 +29,17 @@ class OutputTally {
     const auto spell = [&](Token token) { return tokenizer_.decode({&token, 1}, true); };
     const auto context =
         std::span(window).first(position + 1).last(std::min(position + 1, kContextTokens));
-    places.insert(
-        std::ranges::upper_bound(places, divergence, std::greater(),
-                                 &Comparison::Place::divergence),
-        {tokenizer_.decode(context, true), spell(expected.likeliest()), spell(choice), divergence});
+    const auto place = std::ranges::upper_bound(places, divergence, std::greater(),
+                                                &Comparison::Place::divergence);
+    const auto by_reference = [&](Token token) { return std::exp(-expected.loss(token)); };
+    const auto by_other = [&](Token token) { return std::exp(logits[token] - normalizer); };
+    result_.odds.insert(result_.odds.begin() + (place - places.begin()),
+                        {by_reference(expected.likeliest()), by_reference(choice), by_other(choice),
+                         by_other(expected.likeliest())});
+    places.insert(place, {tokenizer_.decode(context, true), spell(expected.likeliest()),
+                          spell(choice), divergence});
     if (places.size() > kPlacesKept) places.pop_back();
+    result_.odds.resize(places.size());
   }
 
   void finish(int64_t windows) {

@@ -133,6 +133,33 @@ const GgmlQuantizer& find_ggml_quantizer(std::string_view name) {
   return *found;
 }
 
+class RoundedView final : public StoredMatrix {
+ public:
+  RoundedView(StoredMatrixPtr source, DType dtype)
+      : StoredMatrix({source->rows(),
+                      source->columns(),
+                      dtype == DType::f16 ? "F16" : "BF16",
+                      static_cast<uint64_t>(2 * source->rows() * source->columns()),
+                      {.kind = Layout::Kind::dense, .dtype = dtype}}),
+        source_(std::move(source)) {}
+
+  void split_row(int64_t row, const Fields& fields) const override {
+    std::vector<float> values(columns());
+    source_->decode_row(row, values.data());
+    for (int64_t column = 0; column < columns(); ++column) {
+      const auto bits = static_cast<uint16_t>(to_bits(values[column], layout().dtype));
+      if (!std::isfinite(from_bits(bits, layout().dtype)))
+        fail("cannot round row {} to {}: it holds {}", row, encoding(), values[column]);
+      std::memcpy(fields.codes + 2 * column, &bits, sizeof bits);
+    }
+  }
+
+  void evict() const override { source_->evict(); }
+
+ private:
+  StoredMatrixPtr source_;
+};
+
 class QuantizedView final : public StoredMatrix {
  public:
   QuantizedView(StoredMatrixPtr source, std::string name, const Layout& layout,
@@ -184,6 +211,8 @@ Quantization Quantization::affine(int64_t bits, int64_t group) {
 
 Quantization Quantization::nf4() { return {Scheme::bitsandbytes, 4, 64}; }
 
+Quantization Quantization::half(DType dtype) { return {.bits = 16, .rounded_to = dtype}; }
+
 Quantization Quantization::fitted_to(int64_t columns) const {
   if (columns % group == 0) return *this;
   const std::string_view fallback =
@@ -193,6 +222,7 @@ Quantization Quantization::fitted_to(int64_t columns) const {
 
 StoredMatrixPtr quantize(StoredMatrixPtr source, const Quantization& to) {
   if (to.is_none()) return source;
+  if (to.rounded_to) return std::make_shared<RoundedView>(source, *to.rounded_to);
   if (to.scheme == Scheme::gguf) {
     return std::make_shared<QuantizedView>(source, std::string(to.ggml_name),
                                            find_ggml_type_named(to.ggml_name)->layout,

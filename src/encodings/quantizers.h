@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "encodings/stored_matrix.h"
 
 namespace bitlens {
@@ -14,6 +16,8 @@ struct Quantization {
   /// MLX's, with scales of the source's type. Throws for a width or group that it does not have.
   static Quantization affine(int64_t bits, int64_t group);
   static Quantization nf4();
+  /// No quantization, but rounding to f16 or bf16.
+  static Quantization half(DType dtype);
 
   /// Itself if rows of `columns` divide into its groups, or else what llama.cpp falls back on, or
   /// else none.
@@ -25,6 +29,7 @@ struct Quantization {
   int bits = 0;  ///< 0: the matrix stays as it is.
   int group = 1;
   std::string_view ggml_name;
+  std::optional<DType> rounded_to;
 };
 
 /// A view that quantizes an unquantized matrix as its rows are read, rounding as the format's own

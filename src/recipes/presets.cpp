@@ -46,6 +46,11 @@ Quantization choose_k_quant(const Preset& preset, const Place& place) {
   return k_quant_of(gives_logits(place) || is_favoured ? 6 : preset.bits);
 }
 
+Quantization choose_half(const Preset& preset, const Place& place) {
+  if (place.part.role == "positions") return {};
+  return Quantization::half(preset.name == "f16" ? DType::f16 : DType::bf16);
+}
+
 /// bitsandbytes leaves the embeddings and the head alone.
 Quantization choose_nf4(const Preset& /*preset*/, const Place& place) {
   return place.group.layer ? Quantization::nf4() : Quantization();
@@ -75,6 +80,8 @@ constexpr Preset kPresets[] = {
     {"q5_k_m", Scheme::gguf, choose_k_quant, 5, 0, 17},
     {"q6_k", Scheme::gguf, choose_k_quant, 6, 0, 18},
     {"q8_0", Scheme::gguf, choose_k_quant, 8, 0, 7},
+    {"f16", Scheme::gguf, choose_half, 16, 0, 1},
+    {"bf16", Scheme::gguf, choose_half, 16, 0, 32},
     {"nf4", Scheme::bitsandbytes, choose_nf4},
     {"affine_2", Scheme::mlx, choose_affine, 2},
     {"affine_3", Scheme::mlx, choose_affine, 3},

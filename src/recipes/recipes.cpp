@@ -64,6 +64,8 @@ Recipe::Recipe(std::string_view text)
 Quantization Recipe::read_encoding(const std::string& text) const {
   const std::string upper = with_case(text, toupper);
   if (upper == "DENSE") return {};
+  if (preset_.scheme == Scheme::gguf && (upper == "F16" || upper == "BF16"))
+    return Quantization::half(upper == "F16" ? DType::f16 : DType::bf16);
   if (preset_.scheme == Scheme::gguf)
     return upper.starts_with('Q') ? Quantization::ggml(upper) : k_quant_of(read_whole_number(text));
   if (preset_.scheme == Scheme::bitsandbytes) {
@@ -140,13 +142,15 @@ void Recipe::apply(const ModelSpec& spec, StoredWeights& weights) const {
 
 void Recipe::apply_to_tower(const Inventory& inventory, StoredWeights& weights) const {
   if (preset_.scheme != Scheme::gguf) return;
+  const Quantization chosen =
+      read_encoding(preset_.bits == 16 ? std::string(preset_.name) : "Q8_0");
   for (const ProjectionSpec& projection : inventory.projections) {
     for (const RoleSpec& plane : projection.planes) {
       StoredMatrixPtr& matrix = weights.linears.at(plane.linear).weight;
       if (plane.role == "patches" || plane.role == "positions" || plane.linear->is_conv1d ||
           matrix->is_quantized())
         continue;
-      matrix = quantize(matrix, Quantization::ggml("Q8_0").fitted_to(matrix->columns()));
+      matrix = quantize(matrix, chosen.fitted_to(matrix->columns()));
     }
   }
 }

@@ -59,6 +59,16 @@ def test_the_summary_is_what_the_logits_give(tmp_path, text):
     found = compare(DENSE, text, "--quantize", "q4_0", "--no-overrides")
     assert found["kl_divergence"] == pytest.approx(sum(divergences) / len(pairs), rel=1e-4)
     assert found["places"][0]["kl_divergence"] == pytest.approx(max(divergences[1:]), rel=1e-4)
+    place = found["places"][0]
+    p, q = pairs[divergences.index(max(divergences[1:]))]
+    choices = [p.index(max(p)), q.index(max(q))]
+    for row, key in (p, "reference_probabilities"), (q, "other_probabilities"):
+        assert place[key] == pytest.approx([math.exp(row[token]) for token in choices], rel=1e-3)
+    tensors = json.loads(bitlens("inspect", DENSE, "--json").stdout)["tensors"]
+    stored = sum(tensor["bytes"] for tensor in tensors)
+    # In memory, the rows of so small a model are padded.
+    assert found["other_bytes"] < 0.5 * stored
+    assert stored <= found["reference_bytes"] < 1.1 * stored
     assert found["top1_agreement"] == sum(agreements) / len(pairs)
     scored = bitlens("perplexity", DENSE, "--file", text, "--json", "--quantize", "q4_0")
     assert found["perplexity"]["other"] == pytest.approx(json.loads(scored.stdout)["perplexity"])

@@ -2,7 +2,11 @@
 
 import json
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
+import gguf
 import pytest
 import safetensors.torch
 import torch
@@ -96,3 +100,21 @@ def test_an_error_shows_a_files_control_codes_as_text(tmp_path):
     (folder / "config.json").write_text(json.dumps({"model_type": "\x1b[2J"}))
     with pytest.raises(bitlens.Error, match=r'family "\\x1b\[2J"'):
         bitlens.load(folder)
+
+
+@pytest.mark.parametrize("recipe", ["f16", "bf16"])
+def test_half_recipes_round_as_torch_does(recipe, tmp_path):
+    source, output = path_of("families/mistral-long"), tmp_path / "half.gguf"
+    command = Path(sys.executable).with_name("bitlens")
+    subprocess.check_call([command, "quantize", source, recipe, "-o", output])
+    file = gguf.GGUFReader(output)
+    [written] = [tensor for tensor in file.tensors if tensor.name == "blk.0.ffn_up.weight"]
+    original = safetensors.torch.load_file(source / "model.safetensors")[
+        "model.layers.0.mlp.up_proj.weight"
+    ]
+    rounded = original.to(torch.float16 if recipe == "f16" else torch.bfloat16)
+    assert written.data.tobytes() == rounded.view(torch.int16).numpy().tobytes()
+    assert (
+        file.get_field("general.file_type").contents()
+        == gguf.LlamaFileType[f"MOSTLY_{recipe.upper()}"]
+    )

@@ -33,14 +33,22 @@ JsonOutput comparison_json(const Comparison& found) {
   for (const auto& [layer, head, q, k, v, z] : found.heads)
     json["heads"].push_back(
         {{"layer", layer}, {"head", head}, {"error", z}, {"q", q}, {"k", k}, {"v", v}});
-  for (const auto& [context, reference, other, divergence] : found.places)
-    json["places"].push_back({{"after", context},
-                              {"reference", reference},
-                              {"other", other},
-                              {"kl_divergence", divergence}});
+  for (size_t index = 0; index < found.places.size(); ++index) {
+    const auto& [context, reference, other, divergence] = found.places[index];
+    const Comparison::Odds& odds = found.odds[index];
+    json["places"].push_back(
+        {{"after", context},
+         {"reference", reference},
+         {"other", other},
+         {"reference_probabilities", {odds.reference_for_own, odds.reference_for_other}},
+         {"other_probabilities", {odds.other_for_reference, odds.other_for_own}},
+         {"kl_divergence", divergence}});
+  }
   for (const auto& [name, encoding, bytes, divergence] : found.tensors)
     json["tensors"].push_back(
         {{"name", name}, {"encoding", encoding}, {"bytes", bytes}, {"kl_divergence", divergence}});
+  json["reference_bytes"] = found.reference_bytes;
+  json["other_bytes"] = found.other_bytes;
   json["budget_bytes"] = found.budget;
   json["overrides"] = JsonOutput::object();
   for (const Comparison::Override& override : found.overrides)

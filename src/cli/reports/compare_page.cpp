@@ -27,6 +27,7 @@ th { color: #555; font-weight: 500; }
 .words { text-align: left; }
 .map { font-size: 12px; }
 .map td { padding: .1em .4em; border: 1px solid white; }
+.legend { margin-bottom: .6em; }
 code { overflow-wrap: anywhere; }
 </style>
 <h1>What changed between two checkpoints</h1>
@@ -69,8 +70,8 @@ class HeatMap {
 
   std::string section(std::string_view title) const {
     if (columns_.empty()) return {};
-    std::string html =
-        fmt::format("<section><h2>{}</h2><table class=\"map\">\n<tr><th>layer</th>", title);
+    std::string html = fmt::format(
+        "<section><h2>{}</h2>{}<table class=\"map\">\n<tr><th>layer</th>", title, legend());
     for (const auto& [key, errors] : columns_)
       html += fmt::format("<th>{}</th>", escape_html(key.second));
     for (int64_t layer = 0; layer < layers_; ++layer) {
@@ -82,6 +83,13 @@ class HeatMap {
   }
 
  private:
+  std::string legend() const {
+    constexpr int kSteps = 4;
+    std::string html = R"(<table class="map legend" aria-label="Legend"><tr><th>scale</th>)";
+    for (int step = 0; step <= kSteps; ++step) html += cell(largest_ * step / kSteps);
+    return html + "</tr></table>";
+  }
+
   std::string cell(double error) const {
     const double heat = largest_ > 0 ? error / largest_ : 0;
     return fmt::format(

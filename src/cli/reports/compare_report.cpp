@@ -30,7 +30,11 @@ ReportTable summary_of(const Comparison& found) {
        {"its 99th percentile", nats(found.divergence_99th_percentile)},
        {"top-1 agreement", percent(found.top_agreement)},
        {"perplexity, reference", perplexity(found.reference)},
-       {"perplexity, other", perplexity(found.other)}}};
+       {"perplexity, other", perplexity(found.other)},
+       {"memory, reference", format_bytes(found.reference_bytes)},
+       {"memory, other", fmt::format("{}, or {}", format_bytes(found.other_bytes),
+                                     percent(static_cast<double>(found.other_bytes) /
+                                             static_cast<double>(found.reference_bytes)))}}};
 }
 
 }  // namespace
@@ -62,10 +66,20 @@ std::vector<ReportTable> tabulate(const Comparison& found, size_t top) {
         return Row{fmt::format("{}.{}", head.layer, head.head), percent(head.z), percent(head.q),
                    percent(head.k), percent(head.v)};
       });
-  add({"Where they differ most", {"after", "reference", "other", "KL"}, 3}, found.places,
-      [](const Comparison::Place& place) {
-        return Row{quote_on_one_line(place.context), quote_on_one_line(place.reference_choice),
-                   quote_on_one_line(place.other_choice), nats(place.divergence)};
+  add({"Where they differ most, with each choice's probability in the reference -> in the other",
+       {"after", "reference's choice", "", "other's choice", "", "KL"},
+       5},
+      found.places, [&](const Comparison::Place& place) {
+        const Comparison::Odds& odds = found.odds.at(&place - found.places.data());
+        const auto change = [](double from, double to) {
+          return percent(from) + " -> " + percent(to);
+        };
+        return Row{quote_on_one_line(place.context),
+                   quote_on_one_line(place.reference_choice),
+                   change(odds.reference_for_own, odds.other_for_reference),
+                   quote_on_one_line(place.other_choice),
+                   change(odds.reference_for_other, odds.other_for_own),
+                   nats(place.divergence)};
       });
   add({"KL divergence from each tensor alone", {"tensor", "encoding", "size", "KL"}, 2},
       found.tensors, [](const Comparison::Tensor& tensor) {
