@@ -14,7 +14,8 @@ struct InternalsRequest {
   std::vector<std::string> activations;  ///< From Model::hook_names().
   /// If it is set, the logit lens is computed, with this many of the likeliest tokens.
   std::optional<int64_t> lens_alternatives;
-  int64_t first = 0;  ///< The positions that are wanted. They are cut to the sequence.
+  int64_t lens_first_layer = 0;  ///< The lens leaves out those before it.
+  int64_t first = 0;             ///< The positions that are wanted. They are cut to the sequence.
   int64_t end = INT64_MAX;
 };
 

@@ -195,6 +195,7 @@ void Session::set_interrupt_check(std::function<void()> check) {
 void Session::steer(const Steering& steering) {
   state_->check_idle();
   steering.check(state_->model.info().shape);
+  steering.check_heads(state_->model.traits());
   state_->drop_guesses();
   state_->driver.steer(*state_->sequence, std::make_shared<const Steering>(steering));
 }

@@ -60,11 +60,20 @@ Steering Steering::load(const std::filesystem::path& file) {
 }
 
 void Steering::add(const Steering& other, float scale) {
+  silenced_heads.insert(other.silenced_heads.begin(), other.silenced_heads.end());
   for (const auto& [place, addend] : other.directions) {
     std::vector<float>& sum = directions.try_emplace(place, addend.size()).first->second;
     if (sum.size() != addend.size())
       fail("cannot add steering vectors of widths {} and {}", sum.size(), addend.size());
     for (size_t i = 0; i < sum.size(); ++i) sum[i] += scale * addend[i];
+  }
+}
+
+void Steering::check_heads(const ModelTraits& traits) const {
+  for (const auto& [layer, head] : silenced_heads) {
+    const bool is_there = layer >= 0 && layer < std::ssize(traits.layers) && head >= 0 &&
+                          head < traits.layers[layer].heads;
+    if (!is_there) fail("the model has no head {} in layer {}", head, layer);
   }
 }
 

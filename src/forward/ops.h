@@ -239,6 +239,9 @@ class Ops {
   /// Says whose hooks and state the next operations mean: a layer's, or with kNoLayer, nobody's.
   virtual void enter_layer(int64_t layer) = 0;
 
+  /// Zeroes the heads of attention's output that each sequence's steering silences in this layer.
+  virtual Value silence_heads(Value z) { return z; }
+
   /// Adds each sequence's steering vector for the residual after `layers_done` layers, and what
   /// its pictures have for that place.
   virtual Value steer(Value residual, int64_t layers_done) = 0;

@@ -92,12 +92,12 @@ class InternalsReader {
       session_.add_hook(name, keep, Access::read);
     }
     if (!wanted_.lens_alternatives) return;
-    result_.lens.resize(shape_.layers);
-    residuals_.resize(shape_.layers);
-    for (int64_t layer = 0; layer < shape_.layers; ++layer) {
-      const auto keep = [this, layer](Activation& step) {
-        if (step_first_ < step_end_)
-          keep_positions(step, step_first_, step_end_, residuals_[layer]);
+    const int64_t first_layer = std::clamp<int64_t>(wanted_.lens_first_layer, 0, shape_.layers);
+    result_.lens.resize(shape_.layers - first_layer);
+    residuals_.resize(result_.lens.size());
+    for (int64_t layer = first_layer; layer < shape_.layers; ++layer) {
+      const auto keep = [this, &residual = residuals_[layer - first_layer]](Activation& step) {
+        if (step_first_ < step_end_) keep_positions(step, step_first_, step_end_, residual);
       };
       session_.add_hook(fmt::format("blocks.{}.hook_resid_post", layer), keep, Access::read);
     }
@@ -120,7 +120,7 @@ class InternalsReader {
     for (const Array& residual : residuals_)
       rows.insert(rows.end(), residual.values.begin(), residual.values.end());
     const int64_t positions = step_end_ - step_first_;
-    const int64_t count = shape_.layers * positions;
+    const int64_t count = std::ssize(residuals_) * positions;
     const int64_t most = std::min(kRowsAtOnce, session_.model().info().context);
     for (int64_t first = 0; first < count && !is_cancelled(); first += most) {
       const std::vector<Token> unread(std::min(most, count - first));  // No layer runs.

@@ -86,6 +86,7 @@ struct AttentionBlock {
     }
     Value z = ops.attend(queries, keys, values,
                          {scale, cap, window, pointer_to(sinks), is_always_causal}, kWeights);
+    z = ops.silence_heads(std::move(z));
     ops.hook(kZ, z);
     if (gate) {
       auto [logits] = ops.project(input.normalized, {{*gate, Precision::activation, head_width}});

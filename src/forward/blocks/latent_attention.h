@@ -55,6 +55,7 @@ struct LatentAttentionBlock {
                              AttentionBlock::kWeights);
     ops.hook(kMixedLatent, mixed);
     auto [z] = ops.project(mixed, {{v_up, kUsual, v_up.rows / heads}});
+    z = ops.silence_heads(std::move(z));
     ops.hook(AttentionBlock::kZ, z);
     return ops.merge_heads(z, o, AttentionBlock::kResult);
   }

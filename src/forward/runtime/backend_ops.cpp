@@ -239,6 +239,20 @@ Value BackendOps::repeat_heads(const Value& x, int64_t heads, Precision precisio
   return copies;
 }
 
+Value BackendOps::silence_heads(Value z) {
+  for (const PlacedSegment& segment : step_.rows.live()) {
+    if (segment.steering == nullptr || segment.tokens == 0) continue;
+    for (const auto& [layer, head] : segment.steering->silenced_heads) {
+      if (layer != step_.port.layer) continue;
+      const Tensor heads = segment.rows_of(values_.overwrite(z));
+      const BufferPool::Loan zeros = step_.pool.take(heads.dtype, segment.tokens, z.width);
+      backend_.write(std::vector<float>(segment.tokens * z.width).data(), zeros);
+      backend_.insert_columns(zeros, heads, head * z.width);
+    }
+  }
+  return z;
+}
+
 Value BackendOps::steer(Value residual, int64_t layers_done) {
   add_deep_embeddings(step_, residual, layers_done);
   for (const PlacedSegment& segment : step_.rows.live()) {

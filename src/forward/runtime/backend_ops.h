@@ -73,6 +73,7 @@ class BackendOps final : public Ops {
                     const Choice& choice, const ExpertPoints& points) override;
 
   void enter_layer(int64_t layer) override;
+  Value silence_heads(Value z) override;
   Value steer(Value residual, int64_t layers_done) override;
   Value unembed(const Value& x, const LinearSpec& head) override;
 

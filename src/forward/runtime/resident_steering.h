@@ -12,7 +12,8 @@ class ResidentSteering {
  public:
   ResidentSteering() = default;
 
-  ResidentSteering(const Steering& steering, Backend& backend) {
+  ResidentSteering(const Steering& steering, Backend& backend)
+      : silenced_heads(steering.silenced_heads) {
     for (const auto& [place, direction] : steering.directions)
       directions_.try_emplace(place, backend, direction);
   }
@@ -22,6 +23,8 @@ class ResidentSteering {
     const auto found = directions_.find(layers);
     return found != directions_.end() ? &found->second : nullptr;
   }
+
+  std::set<std::pair<int64_t, int64_t>> silenced_heads;  ///< See Steering.
 
  private:
   std::map<int64_t, DeviceTensor> directions_;

@@ -22,7 +22,10 @@ Job::Job(Request request, size_t index, std::shared_ptr<Mailbox> mailbox, const 
   check_tiles_within(request_.options.tiles, prompt_tokens());
   adopt_tiles(loaded_part(model), request_.options.tiles, 0, prompt_tokens(), tiles);
   adapter_ = resident_part(request_.adapter, model);
-  if (request_.steering) request_.steering->check(model.info().shape);
+  if (request_.steering) {
+    request_.steering->check(model.info().shape);
+    request_.steering->check_heads(model.traits());
+  }
   if (request_.alternatives.value_or(0) < 0)
     fail("expected 0 or more alternatives, found {}", *request_.alternatives);
 }
