@@ -5,6 +5,7 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace bitlens {
 
@@ -30,5 +31,20 @@ struct ResolveOptions {
 /// `owner/name[@REVISION][:QUANT]`, which is downloaded into the standard cache unless it is there.
 /// Honours HF_TOKEN, HF_ENDPOINT, HF_HOME, HF_HUB_CACHE and HF_HUB_OFFLINE.
 std::filesystem::path resolve_model(const std::string& model, const ResolveOptions& options = {});
+
+/// A model in the hub's cache.
+struct CachedModel {
+  std::string name;  ///< As resolve_model() takes it.
+  std::filesystem::path path;
+  std::string format;  ///< "GGUF", "safetensors", or empty if it has neither kind of weights.
+  uint64_t bytes = 0;
+};
+
+/// By name. Each GGUF model of a repository is one.
+std::vector<CachedModel> list_cached_models();
+
+/// Removes a repository from the cache, or just the revision or the GGUF model that is named, and
+/// returns the bytes that this frees. Throws if it is not there.
+uint64_t remove_cached_model(const std::string& model);
 
 }  // namespace bitlens

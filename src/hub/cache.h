@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -33,6 +34,16 @@ class RepositoryCache {
   std::optional<std::string> commit_of(const std::string& revision) const;
   void set_commit(const std::string& revision, const std::string& commit) const;
 
+  /// Each snapshot's commit, with a branch or tag that stands at it, or else the commit again.
+  std::map<std::string, std::string> revisions() const;
+
+  /// Each returns the bytes that it frees. A blob goes with the last link to it.
+  uint64_t remove_files(const std::string& commit, const FileSet& paths) const;
+  uint64_t remove_snapshot(const std::string& commit) const;
+  uint64_t remove_all() const;
+
+  bool exists() const;
+
   /// Marks the whole cache as one that backup tools may skip, unless its root is not ours to write.
   void tag_for_backups() const;
 
@@ -40,5 +51,8 @@ class RepositoryCache {
   std::filesystem::path folder_;
   std::filesystem::path locks_;
 };
+
+/// The "owner/name" of each repository of models in a cache.
+std::set<std::string> cached_repositories(const std::filesystem::path& cache);
 
 }  // namespace bitlens::hub

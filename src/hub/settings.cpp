@@ -9,6 +9,7 @@
 #include <initializer_list>
 
 #include "base/error.h"
+#include "base/os/system.h"
 #include "hub/names.h"
 
 namespace bitlens::hub {
@@ -74,6 +75,22 @@ std::string read_endpoint() {
   return endpoint;
 }
 
+/// A packaged libcurl knows only where the system that built it keeps its certificates, and the
+/// archive of the command brings some for a system that has none.
+std::string find_certificates() {
+  std::string chosen = variable({"CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"});
+  const std::filesystem::path usual[] = {
+      "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+      "/etc/ssl/ca-bundle.pem",
+      program_path().parent_path() / "../share/bitlens/ca-certificates.crt"};
+  std::error_code ignored;
+  for (const std::filesystem::path& file : usual) {
+    if (chosen.empty() && file.is_absolute() && std::filesystem::is_regular_file(file, ignored))
+      chosen = file;
+  }
+  return chosen;
+}
+
 }  // namespace
 
 Settings read_settings() {
@@ -83,7 +100,7 @@ Settings read_settings() {
       .token = read_token(),
       .cache = cache.empty() ? huggingface_home() / "hub" : expand_tilde(cache),
       .offline = is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}),
-      .ca_file = variable({"CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"}),
+      .ca_file = find_certificates(),
       .ca_folder = variable({"SSL_CERT_DIR"}),
       .listing_timeout_seconds = timeout_seconds("HF_HUB_ETAG_TIMEOUT", 10),
       .download_timeout_seconds = timeout_seconds("HF_HUB_DOWNLOAD_TIMEOUT", 30),

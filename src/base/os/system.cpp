@@ -115,6 +115,11 @@ size_t memory_with_swap() {
   return SIZE_MAX;  // Other systems add swap as it is needed.
 }
 
+std::filesystem::path program_path() {
+  std::error_code unknown;
+  return std::filesystem::read_symlink("/proc/self/exe", unknown);
+}
+
 void prefer_huge_pages([[maybe_unused]] void* address, [[maybe_unused]] size_t bytes) {
 #ifdef MADV_HUGEPAGE
   madvise(address, bytes, MADV_HUGEPAGE);

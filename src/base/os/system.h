@@ -26,6 +26,9 @@ size_t physical_memory();
 /// physical_memory() and the swap space, beyond which the system would kill the process.
 size_t memory_with_swap();
 
+/// The running program's own file. Empty where the system does not tell.
+std::filesystem::path program_path();
+
 /// Asks for huge pages behind a range, where the system has them.
 void prefer_huge_pages(void* address, size_t bytes);
 

@@ -4,9 +4,7 @@
 #include <numeric>
 
 namespace bitlens {
-namespace {
 
-/// Leaving out a part of a name is the commonest slip, so a missing letter costs least.
 size_t edit_cost(std::string_view wanted, std::string_view name) {
   constexpr size_t kMissing = 1;
   constexpr size_t kWrong = 4;
@@ -23,8 +21,6 @@ size_t edit_cost(std::string_view wanted, std::string_view name) {
   }
   return costs.back();
 }
-
-}  // namespace
 
 std::vector<std::string> nearest_names(std::string_view wanted, std::span<const std::string> names,
                                        size_t count) {
