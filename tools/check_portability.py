@@ -23,7 +23,7 @@ TARGET = "arm64-apple-macos13.3"
 SYSTEM_HEADERS = (
     "CLI curl fast_float nlohmann openssl pcre2.h protozero utf8proc.h vk_video vulkan "
     "jconfig.h jerror.h jmorecfg.h jpeglib.h png.h pngconf.h pnglibconf.h "
-    "brotli microhttpd.h zconf.h zlib.h"
+    "brotli histedit.h microhttpd.h zconf.h zlib.h"
 ).split()
 # These are read once for all units. fmt is not, so that a missing include of it shows.
 PRECOMPILED = "chrono cmath filesystem fstream mutex random ranges thread nlohmann/json.hpp".split()

@@ -3,12 +3,13 @@
 build_packages=(
   g++ cmake ninja-build ccache pkg-config ca-certificates libfmt-dev nlohmann-json3-dev libcli11-dev
   libpcre2-dev libutf8proc-dev libcurl4-openssl-dev libssl-dev libvulkan-dev glslc
-  libmicrohttpd-dev zlib1g-dev libbrotli-dev libprotozero-dev libfast-float-dev libjpeg-dev libpng-dev
+  libmicrohttpd-dev libedit-dev
+  zlib1g-dev libbrotli-dev libprotozero-dev libfast-float-dev libjpeg-dev libpng-dev
 )
 cpp_test_packages=(libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev libcpp-httplib-dev)
 test_packages=(
   "${cpp_test_packages[@]}" python3 python3-pytest python3-dev python3-venv mesa-vulkan-drivers
-  vulkan-validationlayers spirv-cross strace
+  vulkan-validationlayers spirv-cross strace chromium
 )
 lint_packages=(clang-format clang-tidy-22 git)
 if [[ $(uname -m) == x86_64 ]]; then

@@ -62,6 +62,7 @@ Document Api::get(std::string_view path) const {
   const std::string_view route = route_of(path);
   if (route == "/metrics")
     return {metrics_.report(scheduler_ ? &*scheduler_ : nullptr), "text/plain; version=0.0.4"};
+  if (route == "/checkpoint") return {dump_json(describe_checkpoint(served_))};
   if (route == "/models") {
     OrderedJson models = OrderedJson::array({model_object(served_.name)});
     for (const auto& entry : served_.adapters) models.push_back(model_object(entry.first));

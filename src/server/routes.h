@@ -20,6 +20,8 @@ OrderedJson embed_texts(const Embedder& embedder, const std::string& name, const
 OrderedJson rerank_texts(const Embedder& reranker, const std::string& name, const Parameter& root,
                          const std::function<bool()>& has_left);
 
+OrderedJson describe_checkpoint(const ServedModel& served);
+
 OrderedJson tokenize_text(const Tokenizer& tokenizer, const Parameter& root);
 OrderedJson detokenize_ids(const Tokenizer& tokenizer, const Parameter& root);
 

@@ -35,6 +35,7 @@ struct ServedModel {
   SamplingOptions sampling = default_sampling();  ///< For what a request leaves unsaid.
   OrderedJsonField template_variables;            ///< Likewise.
   CheckpointInfo checkpoint;
+  std::string recipe;  ///< By which it was quantized as it loaded. Empty: none.
 };
 
 }  // namespace bitlens::server

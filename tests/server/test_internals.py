@@ -62,3 +62,30 @@ def test_internals_have_a_stated_size():
         ]:
             with pytest.raises(openai.BadRequestError, match=words):
                 server.complete("a", max_tokens=4000, extra_body=wish)
+
+
+def test_edits_are_those_of_hooks_and_stay_with_their_request():
+    model = bitlens.load(RANDOM_MODEL, dtype="f32")
+    vector = torch.linspace(-1, 1, model.cfg.d_model)
+
+    def silence(z, hook):
+        z[:, :, 1] = 0
+
+    hooks = [
+        ("blocks.1.attn.hook_z", silence),
+        ("blocks.0.hook_resid_post", lambda x, hook: x + vector),
+    ]
+    edits = {
+        "silenced_heads": [[1, 1]],
+        "steering_vectors": [{"layer": 0, "vector": vector.tolist()}],
+    }
+    with Server(RANDOM_MODEL, "--dtype", "f32", "--math", "exact") as server:
+        for wish, used in [({}, []), (edits, hooks), ({}, [])]:
+            reply = server.complete(
+                PROMPT, max_tokens=1, logprobs=0, temperature=0, extra_body=wish
+            )
+            logits = model.run_with_hooks(torch.tensor([PROMPT]), fwd_hooks=used)
+            best = logits[0, -1].double().log_softmax(-1).max().item()
+            assert reply.choices[0].logprobs.token_logprobs == [pytest.approx(best, abs=1e-6)]
+        with pytest.raises(openai.BadRequestError, match="no head 99 in layer 1"):
+            server.complete("a", extra_body={"silenced_heads": [[1, 99]]})

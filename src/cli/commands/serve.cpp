@@ -98,6 +98,7 @@ server::ServedModel load_served(const ServeCommand& command) {
   const std::map<std::string, std::filesystem::path> adapters = sort_adapters(command, load);
   const std::filesystem::path path = fetch_model(command.model, false, load.mmproj.empty());
   served.checkpoint = inspect(path);
+  served.recipe = load.quantize;
   if (served.checkpoint.is_encoder) {
     if (!adapters.empty() || !served.steering.empty())
       fail("an encoder takes no named adapter and no steering");
@@ -145,8 +146,9 @@ void execute(const ServeCommand& command) {
   if (!server.is_loopback() && http.api_key.empty())
     print_note("warning: other machines can use this server, with no key");
   const bool is_ipv6 = http.host.find(':') != std::string::npos;
-  print_note(fmt::format("listening on http://{}:{}/v1",
-                         is_ipv6 ? "[" + http.host + "]" : http.host, server.port()));
+  const std::string address =
+      fmt::format("http://{}:{}/", is_ipv6 ? "[" + http.host + "]" : http.host, server.port());
+  print_note(fmt::format("listening on {0}v1\nchat, and look inside the model, at {0}", address));
   while (!is_interrupted()) std::this_thread::sleep_for(std::chrono::milliseconds(20));
   print_note("finishing the accepted requests; signal again to stop at once");
 }

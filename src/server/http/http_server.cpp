@@ -16,6 +16,7 @@
 #include "server/http/outbox.h"
 #include "server/http/request_log.h"
 #include "server/http/workers.h"
+#include "server/page/page.h"
 
 namespace bitlens::server {
 namespace {
@@ -146,7 +147,8 @@ class HttpServer::State {
   }
 
   static bool needs_no_key(const Transfer& transfer) {
-    return transfer.method == "OPTIONS" || (transfer.method != "POST" && is_health(transfer.path));
+    const bool is_public = is_health(transfer.path) || find_page_file(transfer.path);
+    return transfer.method == "OPTIONS" || (transfer.method != "POST" && is_public);
   }
 
   static bool is_health(std::string_view path) { return path == "/health" || path == "/v1/health"; }
@@ -225,6 +227,7 @@ class HttpServer::State {
       throw ApiError(403, fmt::format("a page from {0} needs --allow-origin {0}", origin), "",
                      "origin_not_allowed");
     }
+    if (std::optional<Document> file = find_page_file(transfer.path)) return *std::move(file);
     if (!is_health(transfer.path)) return api_.get(transfer.path);
     const std::lock_guard lock(mutex_);
     if (is_draining_) throw ApiError(503, "the server is shutting down");
@@ -272,6 +275,7 @@ class HttpServer::State {
     add("Content-Type", reply.type);
     add("Cache-Control", "no-cache");
     add("X-Content-Type-Options", "nosniff");
+    if (transfer.path == "/") add("Content-Security-Policy", kPagePolicy);
     if (reply.status == 401) add("WWW-Authenticate", "Bearer");
     if (reply.status == 429) add("Retry-After", "1");
     if (reply.status == 405 || reply.status == 204) add("Allow", "GET, HEAD, POST, OPTIONS");

@@ -20,7 +20,7 @@ class ChatWriter final : public ChoicesWriter {
         choices_(chat.exchange.requests.size(), Choice{chat.parser}) {}
 
  protected:
-  OrderedJson write(const Update& update) override {
+  OrderedJson write(const Update& update, bool is_needed) override {
     Choice& choice = choices_[update.request];
     const OrderedJson delta = write_delta(choice, update);
     OrderedJson scores;
@@ -29,7 +29,7 @@ class ChatWriter final : public ChoicesWriter {
       if (update.token && update.stop_reason != StopReason::stop_token)
         scores["content"].push_back(describe_with_alternatives(*update.token));
     }
-    if (delta.empty() && !is_scored_ && !update.stop_reason) return nullptr;
+    if (delta.empty() && !is_scored_ && !is_needed && !update.stop_reason) return nullptr;
     OrderedJson reason = finish_reason(update);
     if (reason == "stop" && choice.parser.has_called())
       reason = has_functions_ ? "function_call" : "tool_calls";
@@ -120,7 +120,7 @@ Exchange read_chat_completion(Reading& reading) {
   Parameters& body = reading.body;
   ChatRequest request(reading, "messages");
   Request& like = request.generating.like;
-  const bool streams_usage = read_choice_options(reading, request.generating);
+  const ChoiceExtras extras = read_choice_options(reading, request.generating);
   like.options.max_tokens =
       read_max_tokens(any_spelling(body, {"max_completion_tokens", "max_tokens", "n_predict"}));
   const int64_t alternatives = body["top_logprobs"].integer(0, kMostAlternatives, 0);
@@ -137,7 +137,7 @@ Exchange read_chat_completion(Reading& reading) {
   chat.exchange.writer = std::make_unique<ChatWriter>(
       ChoicesWriter::Envelope{random_id("chatcmpl-"),
                               streams ? "chat.completion.chunk" : "chat.completion",
-                              reading.served.name, streams, streams_usage},
+                              reading.served.name, streams, extras},
       reading.model.tokenizer(), chat, has_functions);
   return std::move(chat.exchange);
 }

@@ -23,14 +23,14 @@ void join(OrderedJson& whole, const OrderedJson& part) {
 
 }  // namespace
 
-bool read_choice_options(Reading& reading, Generating& generating) {
+ChoiceExtras read_choice_options(Reading& reading, Generating& generating) {
   generating.choices = reading.body["n"].integer(1, kMostChoices, 1);
   generating.stops = read_stops(reading.body["stop"]);
   Parameters streaming(reading.body["stream_options"]);
   const bool streams_usage = streaming["include_usage"].boolean_or(false);
   streaming.ignore({"include_obfuscation"});
   reading.unread.note(streaming);
-  return streams_usage;
+  return {streams_usage, reading.body["return_token_ids"].boolean_or(false)};
 }
 
 Parameter read_response_schema(Reading& reading) {
@@ -70,11 +70,15 @@ OrderedJson ChoicesWriter::finish_reason(const Update& update) {
 }
 
 std::string ChoicesWriter::add(const Update& update, const Usage& /*usage*/) {
-  const OrderedJson choice = write(update);
+  OrderedJson choice = write(update, envelope_.extras.has_token_ids);
+  if (envelope_.extras.has_token_ids) {
+    choice["token_ids"] = OrderedJson::array();
+    if (update.token) choice["token_ids"].push_back(update.token->token);
+  }
   if (!envelope_.streams) join(choices_[update.request], choice);
   if (!envelope_.streams || choice.is_null()) return {};
   OrderedJson chunk = wrap(OrderedJson::array({choice}));
-  if (envelope_.streams_usage) chunk["usage"] = nullptr;
+  if (envelope_.extras.streams_usage) chunk["usage"] = nullptr;
   return event(dump_json(chunk));
 }
 
@@ -87,7 +91,7 @@ std::string ChoicesWriter::finish(const Usage& usage, const OrderedJson& extras)
                    {"prompt_tokens_details", {{"cached_tokens", usage.reused}}}};
   last.update(extras);
   if (!envelope_.streams) return dump_json(last);
-  return (envelope_.streams_usage || !extras.empty() ? event(dump_json(last)) : "") +
+  return (envelope_.extras.streams_usage || !extras.empty() ? event(dump_json(last)) : "") +
          event("[DONE]");
 }
 

@@ -8,8 +8,14 @@
 
 namespace bitlens::server {
 
-/// Reads `n`, `stop` and `stream_options`, and returns whether a stream is to end with its usage.
-bool read_choice_options(Reading& reading, Generating& generating);
+/// What a list of choices is to hold beside them.
+struct ChoiceExtras {
+  bool streams_usage = false;
+  bool has_token_ids = false;
+};
+
+/// Reads `n`, `stop`, `stream_options` and `return_token_ids`.
+ChoiceExtras read_choice_options(Reading& reading, Generating& generating);
 
 /// The schema of `response_format`, or of llama.cpp's `json_schema`. Absent for plain text.
 Parameter read_response_schema(Reading& reading);
@@ -22,7 +28,7 @@ class ChoicesWriter : public Writer {
     std::string object;
     std::string model;
     bool streams;
-    bool streams_usage;
+    ChoiceExtras extras;
   };
 
   explicit ChoicesWriter(Envelope envelope);
@@ -35,8 +41,8 @@ class ChoicesWriter : public Writer {
   /// "stop", "length", or null while a reply goes on.
   static OrderedJson finish_reason(const Update& update);
 
-  /// What an update adds to its choice in a stream. Null: nothing.
-  virtual OrderedJson write(const Update& update) = 0;
+  /// What an update adds to its choice in a stream. Null for nothing, unless `is_needed`.
+  virtual OrderedJson write(const Update& update, bool is_needed) = 0;
 
   /// Turns all that was written of a choice, joined, into its form outside a stream.
   virtual void finish_whole(OrderedJson& /*choice*/) const {}

@@ -35,7 +35,7 @@ class CompletionWriter final : public ChoicesWriter {
         offsets_(exchange.requests.size()) {}
 
  protected:
-  OrderedJson write(const Update& update) override {
+  OrderedJson write(const Update& update, bool is_needed) override {
     std::string text = update.text;
     OrderedJson scores;
     if (is_scored_) {
@@ -54,7 +54,7 @@ class CompletionWriter final : public ChoicesWriter {
       list(update.token->token, &*update.token, *offset, scores);
       *offset += count_character_starts(tokenizer_.text_pieces()[update.token->token]);
     }
-    if (text.empty() && !is_scored_ && !update.stop_reason) return nullptr;
+    if (text.empty() && !is_scored_ && !is_needed && !update.stop_reason) return nullptr;
     return {{"index", update.request},
             {"text", text},
             {"logprobs", scores},
@@ -124,7 +124,7 @@ Exchange read_completion(Reading& reading) {
   Parameters& body = reading.body;
   Generating generating = read_generating(reading);
   Request& like = generating.like;
-  const bool streams_usage = read_choice_options(reading, generating);
+  const ChoiceExtras extras = read_choice_options(reading, generating);
   like.options.stop_texts = generating.stops;
   const Parameter most = any_spelling(body, {"max_tokens", "n_predict"});
   like.options.max_tokens = most.present() ? read_max_tokens(most) : kDefaultLength;
@@ -165,7 +165,7 @@ Exchange read_completion(Reading& reading) {
   }
   if (!echoes) prompts.clear();
   const ChoicesWriter::Envelope envelope{random_id("cmpl-"), "text_completion", reading.served.name,
-                                         generating.streams, streams_usage};
+                                         generating.streams, extras};
   Exchange exchange = list_requests(reading, std::move(generating), tokens);
   exchange.writer =
       std::make_unique<CompletionWriter>(envelope, tokenizer, std::move(prompts), exchange);

@@ -28,7 +28,7 @@ OrderedJson describe_score(const Tokenizer& tokenizer, const ScoredToken& scored
 
 }  // namespace
 
-std::optional<InternalsRequest> read_internals_request(Parameters& body) {
+std::optional<InternalsRequest> read_internals_request(Parameters& body, int64_t layers) {
   const Parameter names = body["activations"];
   const Parameter lens = body["logit_lens"];
   const bool wants_lens = lens.present() && lens.json() != false;
@@ -37,6 +37,7 @@ std::optional<InternalsRequest> read_internals_request(Parameters& body) {
   for (const Parameter& name : string_or_items(names)) wanted.activations.push_back(name.string());
   if (wants_lens)
     wanted.lens_alternatives = lens.json() == true ? 1 : lens.integer(1, kMostAlternatives);
+  if (wants_lens) wanted.lens_first_layer = body["lens_first_layer"].integer(0, layers - 1, 0);
   if (const Parameter positions = body["positions"]; positions.present()) {
     const std::vector<int64_t> ends = positions.integers(0, INT32_MAX);
     if (ends.size() != 2 || ends[0] >= ends[1])
@@ -54,8 +55,8 @@ void bound_internals(Reading& reading, const InternalsRequest& wanted,
                                                                           : "activations"];
   if (requests.size() != 1) asked.refuse("it needs a single prompt and choice");
   const ActivationSizes sizes = asked.blame([&] { return ActivationSizes(reading.model, wanted); });
-  const int64_t per_position =
-      reading.model.info().shape.layers * (wanted.lens_alternatives.value_or(-1) + 1);
+  const int64_t per_position = (reading.model.info().shape.layers - wanted.lens_first_layer) *
+                               (wanted.lens_alternatives.value_or(-1) + 1);
   const auto scores = [&](int64_t length) {
     return (std::min(length, wanted.end) - wanted.first) * per_position;
   };

@@ -4,8 +4,8 @@
 
 namespace bitlens::server {
 
-/// Reads `activations`, `logit_lens` and `positions`. Nothing if neither of the first two is there.
-std::optional<InternalsRequest> read_internals_request(Parameters& body);
+/// Reads `activations`, `logit_lens` and what narrows them. Nothing if neither is there.
+std::optional<InternalsRequest> read_internals_request(Parameters& body, int64_t layers);
 
 /// Throws if the result would be too large. A reply with no limit of its own gets one.
 void bound_internals(Reading& reading, const InternalsRequest& wanted, std::span<Request> requests);

@@ -118,6 +118,22 @@ void add_named_vectors(const ServedModel& served, const Parameter& asked, Steeri
 std::shared_ptr<const Steering> read_steering(Reading& reading) {
   Steering sum;
   add_named_vectors(reading.served, reading.body["steering"], sum);
+  const ModelShape& shape = reading.model.info().shape;
+  for (const Parameter& given : items_of(reading.body["steering_vectors"])) {
+    Parameters fields(given);
+    const std::vector<double> values = fields["vector"].numbers();
+    const Steering one{
+        {{fields["layer"].integer(0, shape.layers - 1) + 1, {values.begin(), values.end()}}}};
+    given.blame([&] { one.check(shape); });
+    sum.add(one);
+    reading.unread.note(fields);
+  }
+  const Parameter heads = reading.body["silenced_heads"];
+  for (const Parameter& pair : items_of(heads)) {
+    if (!pair.is_array() || pair.size() != 2) pair.expected("[layer, head]");
+    sum.silenced_heads.emplace(pair.element(0).integer(), pair.element(1).integer());
+  }
+  if (heads.present()) heads.blame([&] { sum.check_heads(reading.model.traits()); });
   return sum == Steering() ? nullptr : std::make_shared<const Steering>(std::move(sum));
 }
 
@@ -142,8 +158,9 @@ std::optional<Adapter> read_adapter_choice(const ServedModel& served, Parameters
 Generating read_generating(Reading& reading) {
   Parameters& body = reading.body;
   accept_hints(body);
-  Generating generating{.streams = body["stream"].boolean_or(false),
-                        .internals = read_internals_request(body)};
+  Generating generating{
+      .streams = body["stream"].boolean_or(false),
+      .internals = read_internals_request(body, reading.model.info().shape.layers)};
   GenerateOptions& options = generating.like.options;
   options.sampling = read_sampling(body, reading.served.sampling, reading.context);
   options.logit_bias = read_logit_bias(body["logit_bias"], reading.model.tokenizer().size());
