@@ -28,6 +28,17 @@ inline CLI::Option* add_optional(CLI::App& app, const std::string& name,
   return add_text(app, name, help, [&value](const std::string& text) { value = text; });
 }
 
+/// Every remaining word. CLI11 splits a word such as "[a, b]" if it is an extra one, so all of them
+/// are expected.
+inline CLI::Option* add_words(CLI::App& app, const std::string& name,
+                              std::vector<std::string>& words, const std::string& help) {
+  return app.add_option(name, words, help)
+      ->take_all()
+      ->expected(1 << 20, -1)
+      ->allow_extra_args(false)
+      ->option_text("...");
+}
+
 /// Decimal only: CLI11 would read 010 as eight, and an empty word as zero.
 template <class Integer>
 Integer parse_integer(const std::string& name, const std::string& text, Integer least,

@@ -8,6 +8,7 @@
 
 #include "cli/commands/completion.h"
 #include "cli/flag_groups.h"
+#include "cli/foreign_words.h"
 #include "server/served_model.h"
 
 namespace bitlens::cli {
@@ -18,8 +19,17 @@ constexpr const char* kModelHelp =
 
 void describe(CLI::App& app, RunCommand& run) {
   add_optional(app, "MODEL", run.model, std::string(kModelHelp) + "; by default a small one");
-  add_optional(app, "-p,--prompt", run.prompt, "By default standard input, or a chat");
-  add_count(app, "-n,--max-tokens", run.max_tokens, 0, "Most tokens in a reply");
+  CLI::Option* words =
+      add_words(app, "TEXT", run.words, "The prompt, after any piped input; with neither, a chat");
+  add_optional(app, "-p,--prompt", run.prompt, "The whole prompt; piped input is not read")
+      ->excludes(words);
+  const auto store_limit = [&run](const std::string& text) {
+    // llama.cpp's -2, which stops at the end of the context, is the same here.
+    const auto tokens = parse_integer<int64_t>("-n,--max-tokens", text, -2, kLargestCount);
+    run.max_tokens = tokens < 0 ? std::nullopt : std::optional(tokens);
+  };
+  add_text(app, "-n,--max-tokens", "Most tokens in a reply; -1 is no limit", store_limit)
+      ->type_name("N");
   CLI::Option* system = add_optional(app, "--system", run.system, "The system message");
   app.add_flag("--raw", run.raw, "Continue the prompt, with no chat template")->excludes(system);
   CLI::Option* steering =
@@ -42,7 +52,8 @@ void describe(CLI::App& app, RunCommand& run) {
   app.footer(
       "Examples:\n"
       "  bitlens run\n"
-      "  bitlens run model.gguf -p \"Why is the sky blue?\"\n"
+      "  bitlens run model.gguf \"Why is the sky blue?\"\n"
+      "  cat notes.txt | bitlens run model.gguf \"Summarize this\"\n"
       "  bitlens run HuggingFaceTB/SmolVLM-256M-Instruct --image cat.jpg -p \"What is this?\"\n"
       "  bitlens run openai-community/gpt2 --raw -p \"Once upon a time\" -n 50");
 }
@@ -73,12 +84,7 @@ void describe(CLI::App& app, LogitsCommand& logits) {
 
 void describe(CLI::App& app, EmbedCommand& embed) {
   app.add_option("MODEL", embed.model, kModelHelp)->required();
-  // CLI11 splits a word such as "[a, b]" if it is an extra one, so every word must be expected.
-  CLI::Option* texts = app.add_option("TEXT", embed.texts, "The texts")
-                           ->take_all()
-                           ->expected(1 << 20, -1)
-                           ->allow_extra_args(false)
-                           ->option_text("...");
+  CLI::Option* texts = add_words(app, "TEXT", embed.texts, "The texts");
   add_optional(app, "--file", embed.file, "A file with a text on each line")->excludes(texts);
   CLI::Option* query = add_optional(app, "--query", embed.query,
                                     "Score the texts as answers to this, with a cross-encoder");
@@ -206,12 +212,12 @@ void describe(CLI::App& app, QuantizeCommand& quantize) {
       ->type_name("FILE");
   app.add_flag("-f,--force", quantize.force, "Overwrite the output");
   add_count(app, "-t,--threads", quantize.threads, 0, "By default, every CPU that may be used");
-  app.footer(
-      fmt::format("Recipes (q is GGUF, nf4 is bitsandbytes, and the rest are MLX):\n  {}\n\n"
-                  "Examples:\n"
-                  "  bitlens quantize openai-community/gpt2 q4_k_m -o gpt2.gguf\n"
-                  "  bitlens quantize model/ affine_4 --override 'blocks.*.attn.v=8' -o model-mlx/",
-                  fmt::join(quantize_recipes(), " ")));
+  app.footer(fmt::format(
+      "Recipes (q, f16 and bf16 are GGUF, nf4 is bitsandbytes, and the rest are MLX):\n  {}\n\n"
+      "Examples:\n"
+      "  bitlens quantize openai-community/gpt2 q4_k_m -o gpt2.gguf\n"
+      "  bitlens quantize model/ affine_4 --override 'blocks.*.attn.v=8' -o model-mlx/",
+      fmt::join(quantize_recipes(), " ")));
 }
 
 void describe(CLI::App& app, CompareCommand& compare) {
@@ -241,6 +247,21 @@ void describe(CLI::App& app, CompareCommand& compare) {
       "  bitlens compare model/ model/ --quantize affine_4 --file wiki.txt --json > found.json");
 }
 
+void describe(CLI::App& app, PullCommand& pull) {
+  app.add_option("MODEL", pull.model, "A Hugging Face name: owner/name[@REVISION][:QUANT]")
+      ->required();
+  app.footer("Example:\n  bitlens pull HuggingFaceTB/SmolLM2-360M-Instruct");
+}
+
+void describe(CLI::App& app, ListCommand& list) { app.add_flag("--json", list.json, "Print JSON"); }
+
+void describe(CLI::App& app, RemoveCommand& remove) {
+  app.add_option("MODEL", remove.models, "As `list` names it; owner/name alone is all that it has")
+      ->required();
+  app.footer(
+      "Other Hugging Face tools share the cache.\n\nExample:\n  bitlens rm openai-community/gpt2");
+}
+
 template <class Command>
 void add_command(CLI::App& program, Arguments& arguments, const std::string& name,
                  const std::string& summary) {
@@ -263,19 +284,26 @@ std::vector<std::string> values_of(const CLI::Option& option) {
   return values;
 }
 
+std::vector<CommandWords> words_of(CLI::App& program) {
+  std::vector<CommandWords> commands;
+  for (const CLI::App* command : program.get_subcommands(nullptr)) {
+    CommandWords& words =
+        commands.emplace_back(CommandWords{command->get_name(), command->get_description()});
+    for (const CLI::Option* option : command->get_options()) {
+      const bool takes_value = option->get_items_expected_max() > 0;
+      const std::string letter = option->get_snames().empty() ? "" : option->get_snames()[0];
+      for (const std::string& name : option->get_lnames())
+        words.flags.push_back(
+            {name, option->get_description(), values_of(*option), letter, takes_value});
+    }
+  }
+  return commands;
+}
+
 void add_completion(CLI::App& program, Arguments& arguments) {
   CLI::App& app = *program.add_subcommand("completion", "Print a shell's completion script");
   const auto print = [&](const std::string& shell) {
-    std::vector<CommandWords> commands;
-    for (const CLI::App* command : program.get_subcommands(nullptr)) {
-      CommandWords& words =
-          commands.emplace_back(CommandWords{command->get_name(), command->get_description()});
-      for (const CLI::Option* option : command->get_options()) {
-        for (const std::string& name : option->get_lnames())
-          words.flags.push_back({name, option->get_description(), values_of(*option)});
-      }
-    }
-    arguments.command = PrintCommand{completion_script(shell, commands)};
+    arguments.command = PrintCommand{completion_script(shell, words_of(program))};
   };
   add_text(app, "SHELL", "The shell", print)
       ->required()
@@ -294,6 +322,7 @@ Arguments parse_arguments(int count, const char* const* words) {
   program.footer(
       "Examples:\n"
       "  bitlens run                   chat with a small model\n"
+      "  bitlens serve model.gguf      serve APIs, and a page that looks inside the model\n"
       "  bitlens inspect model.gguf    see how a checkpoint is quantized\n"
       "  bitlens run --help            list a command's options");
   add_command<RunCommand>(program, arguments, "run", "Stream a reply, or chat");
@@ -303,13 +332,18 @@ Arguments parse_arguments(int count, const char* const* words) {
   add_command<EmbedCommand>(program, arguments, "embed", "Embed or rerank texts");
   add_command<PerplexityCommand>(program, arguments, "perplexity", "Score a text");
   add_command<BenchCommand>(program, arguments, "bench", "Measure speed and memory");
-  add_command<ServeCommand>(program, arguments, "serve", "Serve OpenAI's and Anthropic's APIs");
+  add_command<ServeCommand>(program, arguments, "serve", "Serve the APIs and the page");
   add_command<QuantizeCommand>(program, arguments, "quantize", "Write GGUF, MLX or NF4");
   add_command<CompareCommand>(program, arguments, "compare", "Show what a quantization cost");
+  add_command<PullCommand>(program, arguments, "pull", "Download a model");
+  add_command<ListCommand>(program, arguments, "list", "List the downloaded models");
+  add_command<RemoveCommand>(program, arguments, "rm", "Remove downloaded models");
   add_completion(program, arguments);
 
   try {
-    program.parse(count, words);
+    const std::vector<std::string> own =
+        in_our_words({words + 1, words + count}, words_of(program));
+    program.parse(std::vector(own.rbegin(), own.rend()));
   } catch (const CLI::CallForHelp&) {
     return {PrintCommand{program.help()}};
   } catch (const CLI::CallForVersion& version) {
@@ -317,7 +351,7 @@ Arguments parse_arguments(int count, const char* const* words) {
   } catch (const CLI::ParseError& error) {
     throw UsageError(error.what());
   }
-  if (program.get_subcommands().empty()) throw UsageError("expected a command, such as `run`");
+  if (program.get_subcommands().empty()) return {PrintCommand{program.help()}};
   return arguments;
 }
 

@@ -48,6 +48,7 @@ struct RunCommand {
   std::optional<std::string> model;
   LoadOptions load;
   std::optional<std::string> prompt;
+  std::vector<std::string> words;  ///< They follow any piped input.
   std::optional<std::string> system;
   std::optional<int64_t> max_tokens;
   bool raw = false;
@@ -159,6 +160,18 @@ struct CompareCommand {
   std::optional<std::string> html;
 };
 
+struct PullCommand {
+  std::string model;
+};
+
+struct ListCommand {
+  bool json = false;
+};
+
+struct RemoveCommand {
+  std::vector<std::string> models;
+};
+
 /// What --help and --version ask for.
 struct PrintCommand {
   std::string text;
@@ -167,7 +180,7 @@ struct PrintCommand {
 struct Arguments {
   std::variant<PrintCommand, RunCommand, InspectCommand, TokenizeCommand, LogitsCommand,
                PerplexityCommand, BenchCommand, ServeCommand, QuantizeCommand, CompareCommand,
-               EmbedCommand>
+               EmbedCommand, PullCommand, ListCommand, RemoveCommand>
       command;
   bool verbose = false;
 };

@@ -43,6 +43,10 @@ class Terminal:
     def exit_status(self) -> int:
         return self._process.wait(TIMEOUT)
 
+    def has_usual_modes(self) -> bool:
+        modes = termios.tcgetattr(self._descriptor)[3]
+        return bool(modes & termios.ICANON and modes & termios.ECHO)
+
     def _receive(self) -> None:
         if select.select([self._descriptor], [], [], 1)[0]:
             self._unread += os.read(self._descriptor, 4096)

@@ -14,7 +14,6 @@ def load_error(path: Path) -> str:
 @pytest.mark.parametrize(
     "arguments",
     [
-        [],
         ["fly"],
         ["inspect"],
         ["tokenize", DENSE],
@@ -22,7 +21,7 @@ def load_error(path: Path) -> str:
         ["logits", DENSE, "-o", "unused.npy", "--tokens", "1,,2"],
         ["run", DENSE, "--dtype", "f64"],
         ["run", DENSE, "--quantize", "q9"],
-        ["run", DENSE, "-n", "-1"],
+        ["run", DENSE, "-n", "-3"],
         ["run", DENSE, "--temperature", "nan"],
         ["run", DENSE, "--top-p", "2"],
         ["run", DENSE, "--raw", "--system", "Be brief."],

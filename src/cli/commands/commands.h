@@ -16,4 +16,9 @@ void execute(const ServeCommand& command);
 void execute(const QuantizeCommand& command);
 void execute(const CompareCommand& command);
 
+// These three are in cache.cpp.
+void execute(const PullCommand& command);
+void execute(const ListCommand& command);
+void execute(const RemoveCommand& command);
+
 }  // namespace bitlens::cli

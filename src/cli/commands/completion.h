@@ -11,6 +11,8 @@ struct CommandWords {
     std::string name;  ///< Without its two dashes.
     std::string help;
     std::vector<std::string> values;  ///< Empty: it takes none, or any.
+    std::string letter;               ///< Of its short form. Empty: it has none.
+    bool takes_value = false;
   };
 
   std::string name;

@@ -1,7 +1,10 @@
+#include <fmt/ranges.h>
+
 #include "base/error.h"
 #include "cli/chat_settings.h"
 #include "cli/commands/commands.h"
 #include "cli/models.h"
+#include "cli/terminal/chat.h"
 #include "cli/terminal/console.h"
 #include "cli/terminal/conversation.h"
 #include "cli/terminal/input.h"
@@ -12,7 +15,9 @@ namespace {
 
 /// Standard input without the newline that `echo` and editors add; nothing if that is empty.
 std::optional<std::string> read_piped_prompt() {
+  show_status("reading standard input...");
   std::string text = read_all_input();
+  show_status("");
   if (text.ends_with('\n')) text.resize(text.size() - (text.ends_with("\r\n") ? 2 : 1));
   if (text.empty()) return std::nullopt;
   return text;
@@ -26,24 +31,6 @@ void show_sample(Conversation& conversation, const RunCommand& command) {
   const std::string text = conversation.is_raw() ? kOpening : kQuestion;
   print_note("\n> " + text);
   conversation.reply(text, command.max_tokens.value_or(limit));
-}
-
-void chat(Conversation& conversation, const RunCommand& command) {
-  print_note("\nType a message. Ctrl-C stops a reply; Ctrl-C or Ctrl-D at the prompt exits.");
-  while (true) {
-    print_prompt_sign();
-    const std::optional<std::string> line = read_input_line();
-    if (!line) break;
-    if (line->empty()) continue;
-    try {
-      conversation.reply(*line, command.max_tokens);
-    } catch (const Error& error) {
-      // One message that is too long should not cost the whole chat.
-      print_note(fmt::format("error: {}", error.what()));
-    }
-    print_note("");
-  }
-  print_note("");
 }
 
 }  // namespace
@@ -60,11 +47,16 @@ void execute(const RunCommand& command) {
   Conversation conversation(model, command);
 
   std::optional<std::string> prompt = command.prompt;
+  if (prompt && input_is_waiting())
+    print_note(
+        "warning: the piped input is not read with -p; to send both, give the text without -p");
   // A bare `bitlens run` has a sample to show, so it does not wait on an idle pipe.
-  if (!prompt && !input_is_terminal() && (command.model || input_is_ready())) {
+  if (!prompt && !input_is_terminal() && (command.model || input_is_ready()))
     prompt = read_piped_prompt();
-    if (!prompt && command.model) fail("there is no prompt: pass -p TEXT, or pipe one in");
-  }
+  if (!command.words.empty())
+    prompt = fmt::format("{}{}", prompt ? *prompt + "\n\n" : "", fmt::join(command.words, " "));
+  if (!prompt && command.model && !input_is_terminal())
+    fail("there is no prompt: pass a TEXT, or pipe one in");
 
   const InterruptGuard guard;
   if (prompt) {
@@ -72,7 +64,7 @@ void execute(const RunCommand& command) {
     return;
   }
   if (!command.model) show_sample(conversation, command);
-  if (input_is_terminal()) chat(conversation, command);
+  if (input_is_terminal()) chat(conversation, command.max_tokens);
 }
 
 }  // namespace bitlens::cli

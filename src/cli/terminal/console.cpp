@@ -67,11 +67,6 @@ void print_thought(std::string_view text) {
   write_all(STDERR_FILENO, kIsDim ? "\x1B[2m" + printable(text) + "\x1B[0m" : printable(text));
 }
 
-void print_prompt_sign() {
-  clear_status();
-  write_all(STDERR_FILENO, "> ");
-}
-
 void show_status(std::string_view line) {
   static const bool kIsTerminal = isatty(STDERR_FILENO) != 0;
   if (line.empty() || !kIsTerminal) {

@@ -19,9 +19,6 @@ void print_note(std::string_view line);
 /// Writes a piece of a model's thought to standard error, printable(), and dim on a terminal.
 void print_thought(std::string_view text);
 
-/// Writes the chat's prompt sign to standard error.
-void print_prompt_sign();
-
 /// Shows `line` on standard error, if that is a terminal, until anything else is printed. An empty
 /// line clears it.
 void show_status(std::string_view line);

@@ -26,6 +26,14 @@ class Conversation {
   /// are.
   void show(std::span<const std::string> files);
 
+  void set_system(std::optional<std::string> text) { system_ = std::move(text); }
+
+  /// Forgets the turns and the pictures, but not the system message.
+  void clear() {
+    turns_.clear();
+    next_images_.clear();
+  }
+
  private:
   struct Turn {
     std::string role;

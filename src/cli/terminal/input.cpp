@@ -1,6 +1,7 @@
 #include "cli/terminal/input.h"
 
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <array>
@@ -11,7 +12,6 @@
 #include "base/error.h"
 #include "bitlens/text.h"
 #include "cli/terminal/console.h"
-#include "cli/terminal/interrupt.h"
 
 namespace bitlens::cli {
 namespace {
@@ -46,21 +46,11 @@ bool input_is_ready() {
   return poll(&input, 1, kMomentMilliseconds) > 0 && (input.revents & POLLNVAL) == 0;
 }
 
-std::string read_all_input() { return read_stream(stdin, "standard input"); }
-
-std::optional<std::string> read_input_line() {
-  std::string line;
-  // Polled, because the signal may go to another thread and so not break a read.
-  while (!is_interrupted()) {
-    if (!input_is_ready()) continue;
-    char byte = 0;
-    const ssize_t count = read(STDIN_FILENO, &byte, 1);
-    if (count < 0 && (errno == EINTR || errno == EAGAIN)) continue;
-    if (count <= 0) break;
-    if (byte == '\n') return line;
-    line += byte;
-  }
-  return std::nullopt;
+bool input_is_waiting() {
+  int bytes = 0;
+  return !input_is_terminal() && ioctl(STDIN_FILENO, FIONREAD, &bytes) == 0 && bytes > 0;
 }
+
+std::string read_all_input() { return read_stream(stdin, "standard input"); }
 
 }  // namespace bitlens::cli

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 
 namespace bitlens::cli {
@@ -13,10 +12,10 @@ bool input_is_terminal();
 /// Whether standard input has something to read, or has ended, within a moment.
 bool input_is_ready();
 
+/// Whether a pipe or a file on standard input has bytes that are ready.
+bool input_is_waiting();
+
 /// Standard input, to its end.
 std::string read_all_input();
-
-/// A line from the terminal, without its newline. Nothing after Ctrl-D or Ctrl-C.
-std::optional<std::string> read_input_line();
 
 }  // namespace bitlens::cli
