@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
-project(bitlens VERSION 0.1.0 LANGUAGES CXX
+project(bitlens VERSION 0.1.0 LANGUAGES NONE
         DESCRIPTION "Runs quantized language models exactly as stored")
+include(cmake/dependencies.cmake)
 
 option(BITLENS_BUILD_TESTS "Build the tests and the kernel benchmarks" OFF)
 option(BITLENS_BUILD_PYTHON "Build the Python module; needs nanobind" OFF)

@@ -23,3 +23,11 @@ def test_the_examples_build_against_an_installed_copy(tmp_path):
     rows, columns = (run(build / "multiply", types, "Q4_K", *how) for how in ([], ["--transposed"]))
     assert len(columns.split()) % 256 == 0 < len(rows.split()) < 256
     assert "0.1" in run(prefix / "bin/bitlens", "--version")
+
+
+def test_missing_libraries_are_named_together(tmp_path):
+    nothing = [f"-DCMAKE_FIND_ROOT_PATH={tmp_path}", "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"]
+    done = subprocess.run(
+        ["cmake", "-S", ROOT, "-B", tmp_path, *nothing], capture_output=True, text=True
+    )
+    assert done.returncode != 0 and "apt-get install libbrotli-dev libcli11-dev" in done.stderr
