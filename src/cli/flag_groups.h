@@ -46,6 +46,13 @@ inline std::optional<DType> find_dtype(const std::string& name) {
 
 inline Math find_math(const std::string& name) { return name == "fast" ? Math::fast : Math::exact; }
 
+/// One of the choices, and for a GPU perhaps a colon and its number, which opening it checks.
+inline CLI::Validator device_name() {
+  const CLI::Validator kinds = CLI::IsMember({"cpu", "cuda", "vulkan"});
+  return {[kinds](const std::string& name) { return kinds(name.substr(0, name.find(':'))); },
+          kinds.get_description()};
+}
+
 inline void add_load_options(CLI::App& app, LoadOptions& load) {
   add_load_choice(app, "--dtype", {"auto", "f32", "bf16", "f16"},
                   "Type of activations; auto follows the embedding",
@@ -59,8 +66,11 @@ inline void add_load_options(CLI::App& app, LoadOptions& load) {
                     load.kv_quantization =
                         name == "q8_0" ? KvQuantization::q8_0 : KvQuantization::none;
                   });
-  add_load_choice(app, "--device", {"cpu", "cuda", "vulkan"}, "Where to compute; cpu by default",
-                  [&load](const std::string& name) { load.device = name; });
+  add_text(app, "--device", "Where to compute; cpu by default, and cuda:1 is the second GPU",
+           [&load](const std::string& name) { load.device = name; })
+      ->type_name("NAME")
+      ->check(device_name())
+      ->group(kLoadGroup);
   add_text(app, "--quantize", "Quantize an unquantized checkpoint as it loads; see quantize --help",
            [&load](const std::string& recipe) { load.quantize = checked_recipe(recipe); })
       ->type_name("RECIPE")

@@ -83,18 +83,19 @@ TEST_P(Operations, FastProductsMatchThePlainTwin) {
   }
 }
 
-TEST_P(Operations, FastProductsOfHalfPrecisionPromptsMatchThePlainTwin) {
+TEST_P(Operations, FastProductsOfPromptsMatchThePlainTwin) {
   const auto fast = backend(Math::fast);
   for (const Layout& layout : every_layout()) {
-    check_property(1, [&] {
+    check_property(3, [&] {
       std::mt19937 random = draw_generator();
-      const DType dtype = draw(0, 1) == 0 ? DType::f16 : DType::bf16;
+      const DType dtype = draw_dtype();
       const int64_t columns = draw_columns(layout);
       const int64_t tokens = draw(9, 40);
       const auto stored = std::make_shared<RandomMatrix>(layout, draw(1, 40), columns, random());
       const OwnedTensor input(*fast, dtype, tokens, columns,
                               random_values(random, tokens * columns));
-      // A GPU rounds each weight to the input's type, which errs less than the CPU's 8-bit inputs.
+      // A GPU rounds each weight to the input's type or to TF32, which errs less than the CPU's
+      // 8-bit inputs.
       require_within(products(*fast, input, {fast->load(stored).get()})[0],
                      plain::product(input.values(), stored->decode(), columns, 63));
     });
@@ -294,6 +295,8 @@ TEST_P(Operations, AFineInputKeepsSmallActivationsBesideAHugeOne) {
 
 TEST_P(Operations, ATokensProductsDoNotDependOnTheBatchOrTheThreads) {
   for (const Math math : {Math::fast, Math::exact}) {
+    // CUDA's fast math rounds the input of a few tokens, and both operands of many.
+    if (math == Math::fast && GetParam().name.ends_with("cuda")) continue;
     const std::shared_ptr crowded = backend(math, 3);
     // Only on the CPU can one back end read another's memory.
     const std::shared_ptr<Backend> alone =

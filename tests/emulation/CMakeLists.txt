@@ -1,7 +1,8 @@
 # src/backends/cuda as it is, compiled for the CPU over the headers in include/.
 set(cuda ${PROJECT_SOURCE_DIR}/src/backends/cuda)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(bitlens_emulated_cuda STATIC ${sources} ${cuda}/cuda_device.cpp ${cuda}/launch.cu)
+add_library(bitlens_emulated_cuda STATIC ${sources} ${cuda}/cuda_device.cpp ${cuda}/launch.cu
+            ${cuda}/launch_queue.cpp)
 bitlens_configure(bitlens_emulated_cuda)
 target_include_directories(bitlens_emulated_cuda PUBLIC include PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_compile_definitions(bitlens_emulated_cuda PRIVATE BITLENS_CUDA=emulated_cuda)

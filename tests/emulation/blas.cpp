@@ -1,5 +1,6 @@
 // cublasGemmEx by its definition: C = alpha · op(A) · op(B) + beta · C, all column-major.
 
+#include <algorithm>
 #include <vector>
 
 #include "backends/cuda/cublas.h"
@@ -49,10 +50,13 @@ std::vector<float> lines_of(const void* matrix, cudaDataType type, int64_t leadi
   return values;
 }
 
+/// TF32 has 10 bits of fraction. This truncates, which is the worst that a GPU may do.
+float to_tf32(float x) { return __uint_as_float(__float_as_uint(x) & 0xffffe000U); }
+
 cublasStatus_t gemm(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int m,
                     int n, int k, const void* alpha, const void* a, cudaDataType a_type, int lda,
                     const void* b, cudaDataType b_type, int ldb, const void* beta, void* c,
-                    cudaDataType c_type, int ldc, cublasComputeType_t /*compute*/,
+                    cudaDataType c_type, int ldc, cublasComputeType_t compute,
                     cublasGemmAlgo_t /*algorithm*/) {
   if (m < 0 || n < 0 || k < 0 || lda < std::max(1, op_a == CUBLAS_OP_N ? m : k) ||
       ldb < std::max(1, op_b == CUBLAS_OP_N ? k : n) || ldc < std::max(1, m))
@@ -63,9 +67,13 @@ cublasStatus_t gemm(cublasHandle_t handle, cublasOperation_t op_a, cublasOperati
 
   const float factor = *static_cast<const float*>(alpha);
   const float kept = *static_cast<const float*>(beta);
-  enqueue(handle->stream, [=] {
-    const std::vector<float> rows = lines_of(a, a_type, lda, m, k, op_a == CUBLAS_OP_T);
-    const std::vector<float> columns = lines_of(b, b_type, ldb, n, k, op_b == CUBLAS_OP_N);
+  const cudaError_t status = enqueue(handle->stream, [=] {
+    std::vector<float> rows = lines_of(a, a_type, lda, m, k, op_a == CUBLAS_OP_T);
+    std::vector<float> columns = lines_of(b, b_type, ldb, n, k, op_b == CUBLAS_OP_N);
+    if (compute == CUBLAS_COMPUTE_32F_FAST_TF32) {
+      for (std::vector<float>* operand : {&rows, &columns})
+        std::ranges::transform(*operand, operand->begin(), to_tf32);
+    }
     for (int64_t column = 0; column < n; ++column) {
       for (int64_t row = 0; row < m; ++row) {
         float sum = 0;
@@ -76,7 +84,7 @@ cublasStatus_t gemm(cublasHandle_t handle, cublasOperation_t op_a, cublasOperati
     }
     return true;
   });
-  return CUBLAS_STATUS_SUCCESS;
+  return status == cudaSuccess ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_INVALID_VALUE;
 }
 
 }  // namespace

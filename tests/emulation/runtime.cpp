@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "backends/cuda/driver.h"
 #include "emulation/threads.h"
 
 inline namespace emulated_runtime {
@@ -19,9 +20,14 @@ std::mutex memory_mutex;
 std::map<void*, size_t> allocations;
 size_t allocated_bytes = 0;
 
+/// A GPU's context points to its number.
+int gpu_numbers[] = {0, 1};
+thread_local void* current_context = nullptr;
+
 }  // namespace
 
 struct Stream {
+  void* owner = current_context;
   std::vector<std::function<bool()>> pending;
 };
 
@@ -31,7 +37,24 @@ cudaDeviceProp& emulated_gpu() {
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
-  *count = 1;
+  *count = std::size(gpu_numbers);
+  return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int device) {
+  current_context = &gpu_numbers[device];
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDevice(int* device) {
+  *device = current_context != nullptr ? *static_cast<int*>(current_context) : -1;
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  const std::lock_guard lock(memory_mutex);
+  *total = emulated_gpu().totalGlobalMem;
+  *free = *total - std::min(*total, allocated_bytes);
   return cudaSuccess;
 }
 
@@ -64,6 +87,7 @@ cudaError_t cudaHostGetDevicePointer(void** on_device, void* on_host, unsigned /
 
 /// New memory holds NaNs, so that reading what was never written shows.
 cudaError_t cudaMalloc(void** memory, size_t bytes) {
+  if (current_context == nullptr) return cudaErrorInvalidResourceHandle;
   const std::lock_guard lock(memory_mutex);
   if (allocated_bytes + bytes > emulated_gpu().totalGlobalMem ||
       cudaHostAlloc(memory, bytes, 0) != cudaSuccess)
@@ -98,8 +122,10 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return cudaSuccess;
 }
 
-void enqueue(cudaStream_t stream, std::function<bool()> work) {
+cudaError_t enqueue(cudaStream_t stream, std::function<bool()> work) {
+  if (stream->owner != current_context) return cudaErrorInvalidResourceHandle;
   stream->pending.push_back(std::move(work));
+  return cudaSuccess;
 }
 
 cudaError_t enqueue_grid(cudaStream_t stream, dim3 grid, dim3 block, std::function<void()> thread) {
@@ -107,13 +133,28 @@ cudaError_t enqueue_grid(cudaStream_t stream, dim3 grid, dim3 block, std::functi
   if (grid.x < 1 || grid.x > INT_MAX || block.x < 1 || block.x > kMostThreads ||
       block.x % kWarpThreads != 0)
     return cudaErrorInvalidValue;
-  enqueue(stream, [grid, block, thread = std::move(thread)] {
+  return enqueue(stream, [grid, block, thread = std::move(thread)] {
     for (unsigned index = grid.x; index-- > 0;) {  // Blocks may run in any order.
       if (!run_block(index, block.x, thread)) return false;
     }
     return true;
   });
-  return cudaSuccess;
 }
 
 }  // namespace emulated_runtime
+
+namespace bitlens::emulated_cuda {
+
+Driver load_driver() {
+  const auto get = [](void** current) {
+    *current = current_context;
+    return 0;
+  };
+  const auto set = [](void* current) {
+    current_context = current;
+    return 0;
+  };
+  return {get, set};
+}
+
+}  // namespace bitlens::emulated_cuda

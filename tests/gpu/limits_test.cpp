@@ -36,7 +36,7 @@ TEST_F(EmulatedGpu, ThatIsTooSmallGivesTheSizes) {
 
   const Checkpoint checkpoint = open_checkpoint(Case("llama-mlx-4bit").model);
   const ModelSpec spec = describe_model(checkpoint);
-  emulated_gpu().totalGlobalMem = 1000;
+  const Memory taken = device->allocate(29'999'000);  // Only what is free counts.
   EXPECT_THAT([&] { Weights(take_inventory(spec), bind_weights(spec, checkpoint), *backend()); },
               FailsWith("the weights take 1 MB", "has 0 MB"));
 }

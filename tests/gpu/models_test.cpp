@@ -30,16 +30,17 @@ class WatchedDevice final : public gpu::Device {
     return device_->allocate(bytes, is_shared);
   }
 
-  void launch(gpu::Kernel kernel, DType dtype, int blocks,
-              std::span<const std::byte> job) override {
-    requests_.kernels.insert(kernel);
-    device_->launch(kernel, dtype, blocks, job);
+  void launch(const gpu::Launch& launch) override {
+    requests_.kernels.insert(launch.kernel);
+    device_->launch(launch);
   }
 
-  void multiply(const gpu::ProductJob& job) override {
+  void multiply(const gpu::ProductJob& job, Math math) override {
     requests_.product_dtypes.insert(job.weights.dtype);
-    device_->multiply(job);
+    device_->multiply(job, math);
   }
+
+  gpu::Submissions submissions() const override { return device_->submissions(); }
 
   void synchronize() override {
     ++requests_.synchronizations;

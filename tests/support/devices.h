@@ -10,7 +10,7 @@
 #include "support/skips.h"
 
 namespace bitlens::emulated_cuda {
-std::unique_ptr<gpu::Device> open_device();
+std::unique_ptr<gpu::Device> open_device(std::optional<int> number = std::nullopt);
 }
 
 namespace bitlens::testing {

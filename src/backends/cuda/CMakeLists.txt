@@ -1,7 +1,13 @@
 # nvcc is called directly, so that CUDA is no language of the targets that users link.
-set(flags -std=c++20 -O2 -Xcompiler=-fPIC -DBITLENS_CUDA=cuda -Xptxas=--warn-on-spills
+set(flags ${nvcc_host_flags} -O2 -Xcompiler=-fPIC -DBITLENS_CUDA=cuda -Xptxas=--warn-on-spills
           -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src)
-foreach(architecture 75 80 86 89 90)
+
+# Code for one minor version runs on the later ones, so 80 also serves 86 and 89.
+set(architectures 75 80 90)
+if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+  list(APPEND architectures 100 120)
+endif()
+foreach(architecture ${architectures})
   list(APPEND flags -gencode=arch=compute_${architecture},code=sm_${architecture})
 endforeach()
 list(APPEND flags -gencode=arch=compute_90,code=compute_90)  # For later GPUs to compile.

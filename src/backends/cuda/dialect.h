@@ -18,7 +18,9 @@ struct Words {
 /// The address must be a multiple of T's alignment.
 template <class T>
 DEVICE T& memory_at(Address address) {
-  return *reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
+  T* place = reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
+  assume_global(place);
+  return *place;
 }
 
 DEVICE uint load_half(Address address) { return memory_at<uint16_t>(address); }
@@ -41,6 +43,12 @@ DEVICE uint f16_from_float(float x) { return __half_as_ushort(__float2half_rn(x)
 /// These two are never fused into a multiply-add.
 DEVICE float rounded_sum(float a, float b) { return __fadd_rn(a, b); }
 DEVICE float rounded_product(float a, float b) { return __fmul_rn(a, b); }
+
+/// code − zero. A code in the mantissa of 2^23 takes a subtraction, which is quicker than
+/// converting.
+DEVICE float level_of(uint code, int zero) {
+  return rounded_sum(float_from_bits(0x4b000000U | code), -8388608.0F - static_cast<float>(zero));
+}
 
 DEVICE float exponential(float x) { return expf(x); }
 DEVICE float square_root(float x) { return sqrtf(x); }

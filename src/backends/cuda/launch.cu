@@ -1,8 +1,15 @@
 // The kernels as CUDA entry points.
 
 #include <cuda_fp16.h>
+#include <cuda_runtime.h>
 
 #include "backends/cuda/launch.h"
+
+#ifdef __CUDACC__
+#include "backends/cuda/ptx.h"
+#else
+#include <emulated_ptx.h>
+#endif
 
 namespace bitlens::BITLENS_CUDA {
 namespace {
@@ -24,28 +31,20 @@ using namespace gpu;
   }
 BITLENS_GPU_KERNELS(BITLENS_PLAIN_ENTRY, BITLENS_TYPED_ENTRY)
 
-/// The arguments are copied before this returns.
-template <class Job>
-cudaError_t start(void (*entry)(Job), int blocks, const void* job, cudaStream_t stream) {
-  void* arguments[] = {const_cast<void*>(job)};
-  return cudaLaunchKernel(entry, dim3(blocks), dim3(kBlockThreads), arguments, 0, stream);
-}
-
 }  // namespace
 
 #define BITLENS_PLAIN_CASE(name, Job) \
   case gpu::Kernel::name:             \
-    return start(name##_entry, blocks, job, stream);
-#define BITLENS_TYPED_CASE(name, Job)                                               \
-  case gpu::Kernel::name:                                                           \
-    if (dtype == DType::f32) return start(name##_entry<kF32>, blocks, job, stream); \
-    if (dtype == DType::f16) return start(name##_entry<kF16>, blocks, job, stream); \
-    return start(name##_entry<kBf16>, blocks, job, stream);
+    return {handle_of<name##_entry>(), kBlockThreads};
+#define BITLENS_TYPED_CASE(name, Job)                                                 \
+  case gpu::Kernel::name:                                                             \
+    if (dtype == DType::f32) return {handle_of<name##_entry<kF32>>(), kBlockThreads}; \
+    if (dtype == DType::f16) return {handle_of<name##_entry<kF16>>(), kBlockThreads}; \
+    return {handle_of<name##_entry<kBf16>>(), kBlockThreads};
 
-cudaError_t launch_kernel(gpu::Kernel kernel, DType dtype, int blocks, const void* job,
-                          cudaStream_t stream) {
+Entry entry_of(gpu::Kernel kernel, DType dtype) {
   switch (kernel) { BITLENS_GPU_KERNELS(BITLENS_PLAIN_CASE, BITLENS_TYPED_CASE) }
-  return cudaErrorInvalidValue;
+  return {};
 }
 
 }  // namespace bitlens::BITLENS_CUDA

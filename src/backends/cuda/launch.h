@@ -1,13 +1,15 @@
 #pragma once
 
-#include <cuda_runtime.h>
-
 #include "backends/gpu/device.h"
 
 namespace bitlens::BITLENS_CUDA {
 
-/// See Device::launch().
-cudaError_t launch_kernel(gpu::Kernel kernel, DType dtype, int blocks, const void* job,
-                          cudaStream_t stream);
+/// A kernel as the CUDA runtime names it, and the threads of each of its blocks.
+struct Entry {
+  const void* function;
+  int threads;
+};
+
+Entry entry_of(gpu::Kernel kernel, DType dtype);
 
 }  // namespace bitlens::BITLENS_CUDA

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -29,6 +30,30 @@ struct Buffer {
   std::shared_ptr<void> owner;
 };
 
+constexpr size_t kMostJobBytes = 320;
+
+/// Blocks of one kernel.
+struct Launch {
+  Kernel kernel;
+  DType dtype;  ///< Picks the variant of a TYPED kernel.
+  int blocks;
+  std::span<const std::byte> job;
+  int64_t multiply_adds;  ///< An estimate, for a device that must bound its submissions.
+};
+
+/// What a device has handed to its driver so far.
+struct Submissions {
+  void add(int64_t launches, int64_t multiply_adds) {
+    ++count;
+    most_launches = std::max(most_launches, launches);
+    most_multiply_adds = std::max(most_multiply_adds, multiply_adds);
+  }
+
+  int64_t count = 0;
+  int64_t most_launches = 0;  ///< In any one of them.
+  int64_t most_multiply_adds = 0;
+};
+
 /// What CUDA and Vulkan each provide to the one GPU back end. Work runs in the order of the calls,
 /// and may not start before synchronize().
 class Device {
@@ -40,21 +65,26 @@ class Device {
 
   /// Such as "cuda (NVIDIA H100)".
   virtual std::string name() const = 0;
+
+  /// What was free when it was opened, or all that it has if its driver does not say.
   virtual uint64_t memory_bytes() const = 0;
   virtual uint64_t largest_buffer() const = 0;
 
   /// Nothing if there is no room. A shared buffer is the host's memory, which kernels can reach.
   virtual std::optional<Buffer> allocate(size_t bytes, bool is_shared) = 0;
 
-  /// Starts blocks of kBlockThreads threads. `dtype` picks the variant of a TYPED kernel.
-  virtual void launch(Kernel kernel, DType dtype, int blocks, std::span<const std::byte> job) = 0;
+  virtual void launch(const Launch& launch) = 0;
 
   /// Whether multiply() takes operands of a half-precision type.
   virtual bool multiplies(DType dtype) const = 0;
-  virtual void multiply(const ProductJob& job) = 0;
+
+  /// Under fast math, tensor cores may round f32 operands to 11 bits.
+  virtual void multiply(const ProductJob& job, Math math) = 0;
 
   /// Waits for all the work so far, and makes what it wrote to shared buffers visible.
   virtual void synchronize() = 0;
+
+  virtual Submissions submissions() const = 0;
 };
 
 }  // namespace bitlens::gpu

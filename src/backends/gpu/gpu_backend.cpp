@@ -65,7 +65,9 @@ class GpuBackend final : public Backend {
   std::optional<uint64_t> memory_bytes() const override { return stream_.device().memory_bytes(); }
   void synchronize() override { stream_.synchronize(); }
 
-  uint64_t bytes_to_load(const StoredMatrix& stored) const override { return stored.bytes(); }
+  uint64_t bytes_to_load(const StoredMatrix& stored) const override {
+    return stored.bytes() > stream_.device().largest_buffer() ? 0 : stored.bytes();
+  }
 
   std::unique_ptr<Matrix> load(const StoredMatrixPtr& stored) override {
     if (stored->layout().kind == Layout::Kind::opaque && !std::exchange(has_opaque_, true)) {
@@ -135,7 +137,13 @@ class GpuBackend final : public Backend {
   }
 
   void embed(const Matrix& table, std::span<const Token> ids, const Tensor& output) override {
-    projector_.embed(table, ids, output);
+    const StoredMatrix* stored = resident(table).on_host();
+    if (stored == nullptr) return projector_.embed(table, ids, output);
+    std::vector<float> rows(output.size());
+    pool_.run(std::ssize(ids), [&](int64_t row, int /*thread*/) {
+      stored->decode_row(ids[row], &rows[row * output.columns]);
+    });
+    write(rows.data(), output);
   }
 
   void multiply(const Tensor& input, const Plane& plane, bool needs_fine_input) override {
@@ -271,7 +279,8 @@ class GpuBackend final : public Backend {
     const int64_t kv_heads = attention.cache.heads;
     const int64_t queries = attention.queries.rows * attention.heads() / kv_heads;
     stream_.launch(Kernel::attend_tiles, kv_heads * divide_up(queries, kTileQueries),
-                   job_of(attention), attention.cache.dtype);
+                   job_of(attention), attention.cache.dtype,
+                   2 * attention.queries.size() * attention.keys());
   }
 
   void score_keys(const Attention& attention, const Tensor& scores) override {

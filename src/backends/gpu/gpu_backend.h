@@ -5,7 +5,7 @@
 
 namespace bitlens::gpu {
 
-/// "cuda" or "vulkan". Throws if it is absent.
+/// "cuda" or "vulkan", perhaps with a number, as in "cuda:1". Throws if it is absent.
 std::unique_ptr<Device> open_device(const std::string& name);
 
 /// The back end of any GPU. The host's `threads` only pack weights as they load.

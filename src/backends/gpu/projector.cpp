@@ -41,8 +41,9 @@ void Projector::project(const Tensor& input, std::span<const Plane> planes,
   for (const Plane& plane : planes) check_head_shape(input, *plane.weights, plane.output, heads);
   const int64_t tokens = input.rows / heads;
   if (tokens > kMostVectors) {
-    const Tensor operand = operand_from(input, !settings.needs_fine_input);
-    for (const Plane& plane : planes) multiply_tiles(operand, plane, heads, accumulates);
+    const Math math = settings.needs_fine_input || settings.is_exact ? Math::exact : math_;
+    const Tensor operand = operand_from(input, math);
+    for (const Plane& plane : planes) multiply_tiles(operand, plane, heads, accumulates, math);
     return;
   }
   std::vector<Readable> matrices;
@@ -65,23 +66,24 @@ void Projector::multiply_vectors(VectorJob job, std::vector<PlaneJob> planes) {
   job.team = std::min(kGroupThreads, static_cast<int>(std::bit_floor(std::max(runs / 2, 1U))));
   for (size_t next = 0; next < planes.size();) {
     int64_t blocks = 0;
+    int64_t rows = 0;
     for (PlaneJob* plane : {&job.first, &job.second, &job.third}) {
       *plane = {.first_block = INT_MAX};
       if (next == planes.size()) continue;
       *plane = planes[next++];
       plane->first_block = to_int(blocks);
+      rows += int64_t{job.heads} * plane->head_width;
       blocks += blocks_for(1, job.heads * divide_up(plane->head_width, kTeamRows) * job.team);
     }
     stream_.launch(Kernel::multiply_vectors, blocks * job.vectors, job,
-                   static_cast<DType>(job.from.dtype));
+                   static_cast<DType>(job.from.dtype), rows * job.vectors * job.from.stride);
   }
 }
 
-Tensor Projector::operand_from(const Tensor& input, bool may_be_half) {
+Tensor Projector::operand_from(const Tensor& input, Math math) {
   // Exact math gives each weight its f32 value, so only fast math may round them to the input's
   // type.
-  const bool stays_half =
-      may_be_half && math_ == Math::fast && stream_.device().multiplies(input.dtype);
+  const bool stays_half = math == Math::fast && stream_.device().multiplies(input.dtype);
   if (input.dtype == DType::f32 || stays_half) return input;
   const Tensor wide = operand_.take(DType::f32, input.rows, input.columns);
   stream_.convert(rows_of(input), rows_of(wide), input.rows, input.columns);
@@ -101,7 +103,7 @@ Tensor Projector::decode_tile(Address header, int64_t first_row, int64_t rows, i
 }
 
 void Projector::multiply_tiles(const Tensor& operand, const Plane& plane, int64_t heads,
-                               bool accumulates) {
+                               bool accumulates, Math math) {
   const Readable matrix = readable(*plane.weights);
   const int64_t tokens = plane.output.rows;
   const int64_t columns = operand.columns;
@@ -114,8 +116,9 @@ void Projector::multiply_tiles(const Tensor& operand, const Plane& plane, int64_
       const int64_t first_row = head / group * width + done;
       const Tensor tile = decode_tile(matrix.header, first_row, rows, columns, operand.dtype);
       const Tensor sums = sums_.take(DType::f32, tokens, rows);
-      stream_.device().multiply({part_of(operand, head * columns, heads), rows_of(tile),
-                                 rows_of(sums), to_int(tokens), to_int(rows), to_int(columns)});
+      stream_.multiply({part_of(operand, head * columns, heads), rows_of(tile), rows_of(sums),
+                        to_int(tokens), to_int(rows), to_int(columns)},
+                       math);
       const ElementJob finish{
           .from = rows_of(sums),
           .to = part_of(plane.output, head * width + done),
@@ -132,7 +135,7 @@ void Projector::project_transposed(const Tensor& input, const Matrix& matrix,
                                    const Tensor& output) {
   check_transposed_shape(input, matrix, output);
   const Readable weights = readable(matrix);
-  const Tensor operand = operand_from(input, false);
+  const Tensor operand = operand_from(input, Math::exact);
   const int64_t tokens = input.rows;
   const int64_t heads = tokens > 0 ? output.rows / tokens : 1;
   const int64_t width = input.columns / heads;
@@ -144,9 +147,8 @@ void Projector::project_transposed(const Tensor& input, const Matrix& matrix,
       const int64_t rows = std::min(most, width - done);
       const Tensor tile =
           decode_tile(weights.header, first, rows, matrix.columns(), DType::f32, true);
-      stream_.device().multiply({part_of(operand, first), rows_of(tile), rows_of(sums),
-                                 to_int(tokens), to_int(output.columns), to_int(rows),
-                                 done > 0 ? 1 : 0});
+      stream_.multiply({part_of(operand, first), rows_of(tile), rows_of(sums), to_int(tokens),
+                        to_int(output.columns), to_int(rows), done > 0 ? 1 : 0});
     }
     stream_.convert(rows_of(sums), part_of(output, head * output.columns, heads), tokens,
                     output.columns);
@@ -159,15 +161,15 @@ void Projector::project_each_head(const Tensor& input, const Matrix& matrix, con
   const int64_t heads = output.rows / tokens;
   const int64_t width = input.columns / heads;
   const Readable weights = readable(matrix);
-  const Tensor operand = operand_from(input, false);
+  const Tensor operand = operand_from(input, Math::exact);
   const int64_t most = rows_per_tile(matrix.columns() * size_of(DType::f32), tokens);
   for (int64_t first = 0; first < matrix.rows(); first += most) {
     const int64_t rows = std::min(most, matrix.rows() - first);
     const Tensor tile = decode_tile(weights.header, first, rows, matrix.columns(), DType::f32);
     const Tensor sums = sums_.take(DType::f32, tokens, rows);
     for (int64_t head = 0; head < heads; ++head) {
-      stream_.device().multiply({part_of(operand, head * width), part_of(tile, head * width),
-                                 rows_of(sums), to_int(tokens), to_int(rows), to_int(width)});
+      stream_.multiply({part_of(operand, head * width), part_of(tile, head * width), rows_of(sums),
+                        to_int(tokens), to_int(rows), to_int(width)});
       stream_.convert(rows_of(sums), part_of(output, head * output.columns + first, heads), tokens,
                       rows);
     }
@@ -176,15 +178,14 @@ void Projector::project_each_head(const Tensor& input, const Matrix& matrix, con
 
 void Projector::embed(const Matrix& table, std::span<const Token> ids, const Tensor& output) {
   constexpr int64_t kRowsPerLaunch = 4096;
-  const Readable matrix = readable(table);
   const int64_t runs = divide_up(table.columns(), kRunColumns);
   for (int64_t first = 0; first < std::ssize(ids); first += kRowsPerLaunch) {
     const int64_t rows = std::min(kRowsPerLaunch, std::ssize(ids) - first);
     const Stream::Staged staged = stream_.stage(rows * sizeof(Token));
     std::memcpy(staged.host, &ids[first], rows * sizeof(Token));
     stream_.launch(Kernel::decode_rows, blocks_for(1, rows * runs),
-                   DecodeJob{matrix.header, staged.address, rows_of(output.slice(first, rows)), 0,
-                             to_int(rows), to_int(runs)},
+                   DecodeJob{resident(table).header(), staged.address,
+                             rows_of(output.slice(first, rows)), 0, to_int(rows), to_int(runs)},
                    output.dtype);
   }
 }

@@ -41,11 +41,12 @@ class Projector {
 
   Readable readable(const Matrix& matrix);
   Address table_of(std::span<const Expert> experts, const Matrix* Expert::*role);
-  Tensor operand_from(const Tensor& input, bool may_be_half);
+  Tensor operand_from(const Tensor& input, Math math);
   Tensor decode_tile(Address header, int64_t first_row, int64_t rows, int64_t columns, DType dtype,
                      bool transposes = false);
   void multiply_vectors(VectorJob job, std::vector<PlaneJob> planes);
-  void multiply_tiles(const Tensor& operand, const Plane& plane, int64_t heads, bool accumulates);
+  void multiply_tiles(const Tensor& operand, const Plane& plane, int64_t heads, bool accumulates,
+                      Math math);
 
   Stream& stream_;
   ThreadPool& pool_;

@@ -155,8 +155,8 @@ void upload_rows(const StoredMatrix& stored, const RowFormat& format, Address to
 ResidentMatrix::ResidentMatrix(const StoredMatrixPtr& stored, Stream& stream, ThreadPool& pool)
     : Matrix(stored->rows(), stored->columns()), bytes_(stored->bytes()) {
   const Layout& layout = stored->layout();
-  if (layout.kind == Layout::Kind::opaque) {
-    opaque_ = stored;
+  if (layout.kind == Layout::Kind::opaque || bytes_ > stream.device().largest_buffer()) {
+    on_host_ = stored;
     return;
   }
   const RowFormat format(layout, columns());
@@ -183,7 +183,7 @@ ResidentMatrix::ResidentMatrix(const StoredMatrixPtr& stored, Stream& stream, Th
 
 std::unique_ptr<ResidentMatrix> ResidentMatrix::decoded(Stream& stream, ThreadPool& pool) const {
   stream.synchronize();  // This frees those of the operation before.
-  return std::make_unique<ResidentMatrix>(std::make_shared<DenseView>(*opaque_), stream, pool);
+  return std::make_unique<ResidentMatrix>(std::make_shared<DenseView>(*on_host_), stream, pool);
 }
 
 }  // namespace bitlens::gpu

@@ -22,21 +22,24 @@ namespace bitlens::gpu {
 class ResidentMatrix final : public Matrix {
  public:
   /// Moves the fields of `stored` into place. No weight is decoded. One with an opaque layout stays
-  /// on the host.
+  /// on the host, as does one that no buffer can hold.
   ResidentMatrix(const StoredMatrixPtr& stored, Stream& stream, ThreadPool& pool);
 
   uint64_t bytes() const override { return bytes_; }
 
-  /// 0 for an opaque matrix.
+  /// Null if it is on the device.
+  const StoredMatrix* on_host() const { return on_host_.get(); }
+
+  /// 0 if it is on the host.
   Address header() const { return address_of(memory_.get()); }
 
-  /// An opaque matrix's values as a dense one, to be held only while it is used.
+  /// The values of one on the host as a dense matrix, to be held only while it is used.
   std::unique_ptr<ResidentMatrix> decoded(Stream& stream, ThreadPool& pool) const;
 
  private:
   Memory memory_;
   uint64_t bytes_ = 0;
-  StoredMatrixPtr opaque_;
+  StoredMatrixPtr on_host_;
 };
 
 inline const ResidentMatrix& resident(const Matrix& matrix) {

@@ -38,46 +38,17 @@ Stream::~Stream() {
   }
 }
 
-Memory Stream::allocate_buffer(size_t bytes) {
+Memory Stream::allocate(size_t bytes) {
   if (bytes > device_->largest_buffer()) {
     fail("a tensor of {} MB is beyond the {} MB that one buffer of {} may hold", bytes / kMegabyte,
          device_->largest_buffer() / kMegabyte, device_->name());
   }
-  std::optional<Buffer> buffer = device_->allocate(bytes, false);
-  if (!buffer) {
-    synchronize();
-    buffer = device_->allocate(bytes, false);
-  }
-  if (!buffer) {
-    fail("{} has no room for {} MB more: this model holds {} MB of its {} MB", device_->name(),
-         divide_up(bytes, kMegabyte), released_->live_bytes / kMegabyte,
-         device_->memory_bytes() / kMegabyte);
-  }
-  released_->live_bytes += bytes;
-  const auto release = [list = std::weak_ptr(released_), owner = buffer->owner, bytes](std::byte*) {
-    if (const auto released = list.lock()) {
-      const std::lock_guard lock(released->mutex);
-      released->owners.push_back(owner);
-      released->live_bytes -= bytes;
-    }
-  };
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  return {reinterpret_cast<std::byte*>(buffer->address), release};
-}
-
-Memory Stream::allocate(size_t bytes) {
-  // Regions grow with the model, so that at most an eighth of one is left unused.
-  const size_t next_region = std::clamp<size_t>(released_->live_bytes / 32, 2 << 20, 128 << 20);
-  bytes = aligned(bytes);
-  if (bytes > next_region / 8) return allocate_buffer(bytes);
-  if (bytes > region_bytes_ - region_used_) {
-    region_ = allocate_buffer(next_region);
-    region_bytes_ = next_region;
-    region_used_ = 0;
-  }
-  Memory block(region_, region_.get() + region_used_);
-  region_used_ += bytes;
-  return block;
+  if (Memory memory = allocator_.allocate(aligned(bytes))) return memory;
+  wait(false);
+  if (Memory memory = allocator_.allocate(aligned(bytes))) return memory;
+  fail("{} has no room for {} MB more: this model holds {} MB of its {} MB", device_->name(),
+       divide_up(bytes, kMegabyte), allocator_.live_bytes() / kMegabyte,
+       device_->memory_bytes() / kMegabyte);
 }
 
 Memory Stream::allocate_zeros(size_t bytes) {
@@ -123,13 +94,19 @@ void Stream::convert(const Rows& from, const Rows& to, int64_t rows, int64_t col
          ElementJob{from, to, to_int(columns), 1});
 }
 
-void Stream::synchronize() {
-  std::vector<std::shared_ptr<void>> finished;
-  {
-    const std::lock_guard lock(released_->mutex);
-    finished.swap(released_->owners);
-  }
+void Stream::start(const Launch& launch) {
+  if (launch.blocks > 0) device_->launch(launch);
+}
+
+void Stream::multiply(const ProductJob& job, Math math) { device_->multiply(job, math); }
+
+void Stream::wait(bool keeps_a_region) {
+  const std::vector<std::shared_ptr<void>> unused = allocator_.take_unused(keeps_a_region);
   device_->synchronize();
+}
+
+void Stream::synchronize() {
+  wait(true);
   staged_bytes_ = 0;
 }
 

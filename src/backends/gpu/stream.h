@@ -1,14 +1,10 @@
 #pragma once
 
-#include <atomic>
 #include <map>
-#include <mutex>
 #include <vector>
 
-#include "backends/gpu/device.h"
+#include "backends/gpu/allocator.h"
 #include "base/arithmetic.h"
-#include "base/os/fork.h"
-#include "base/os/memory.h"
 #include "base/tensor.h"
 
 namespace bitlens::gpu {
@@ -65,32 +61,28 @@ class Stream {
   /// Copies `columns` of each of `rows` rows, converting.
   void convert(const Rows& from, const Rows& to, int64_t rows, int64_t columns);
 
+  /// `multiply_adds` is needed only if a thread makes more than a few.
   template <class Job>
-  void launch(Kernel kernel, int64_t blocks, const Job& job, DType dtype = DType::f32) {
-    if (blocks > 0)
-      device_->launch(kernel, dtype, to_int(blocks), std::as_bytes(std::span(&job, 1)));
+  void launch(Kernel kernel, int64_t blocks, const Job& job, DType dtype = DType::f32,
+              int64_t multiply_adds = 0) {
+    static_assert(sizeof job <= kMostJobBytes);
+    start({kernel, dtype, to_int(blocks), std::as_bytes(std::span(&job, 1)),
+           std::max(multiply_adds, blocks * kBlockThreads)});
   }
+
+  void multiply(const ProductJob& job, Math math = Math::exact);
 
   void synchronize();
 
  private:
-  /// Buffers that were released, and are freed once the work that may use them is done.
-  struct Released {
-    BriefMutex mutex;
-    std::vector<std::shared_ptr<void>> owners;
-    std::atomic<uint64_t> live_bytes = 0;
-  };
-
-  Memory allocate_buffer(size_t bytes);
+  void start(const Launch& launch);
+  void wait(bool keeps_a_region);
 
   std::unique_ptr<Device> device_;
-  std::shared_ptr<Released> released_ = std::make_shared<Released>();
+  Allocator allocator_{*device_};
   std::map<const void*, Memory> constants_;
   Buffer staging_;
   size_t staged_bytes_ = 0;
-  Memory region_;  ///< Small blocks are cut from this, as a device allows only so many buffers.
-  size_t region_bytes_ = 0;
-  size_t region_used_ = 0;
 };
 
 /// Working memory that grows to the largest request and is then reused.

@@ -9,8 +9,13 @@ set(includes "")
 foreach(kernel ${kernels} "multiply_matrices, ProductJob")
   string(REGEX MATCH "(.+), (.+)" kernel ${kernel})
   set(shader ${CMAKE_CURRENT_BINARY_DIR}/shaders/${CMAKE_MATCH_1})
+  # When the optimizer unrolls a loop, all but the first copy lose `precise`. This kernel needs it.
+  set(optimization -O)
+  if(CMAKE_MATCH_1 STREQUAL decode_rows)
+    set(optimization -O0)
+  endif()
   add_custom_command(OUTPUT ${shader}.inc
-                     COMMAND ${BITLENS_GLSLC} -O -Werror --target-env=vulkan1.2 -mfmt=c
+                     COMMAND ${BITLENS_GLSLC} ${optimization} -Werror --target-env=vulkan1.2 -mfmt=c
                              -I${PROJECT_SOURCE_DIR}/src -DKERNEL=${CMAKE_MATCH_1} -DJOB=${CMAKE_MATCH_2}
                              ${CMAKE_CURRENT_SOURCE_DIR}/kernel.comp -o ${shader}.inc
                      DEPENDS ${sources} COMMENT "Building the shader ${CMAKE_MATCH_1}" VERBATIM)

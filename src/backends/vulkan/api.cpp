@@ -25,7 +25,14 @@ bool has_extension(const std::vector<VkExtensionProperties>& extensions, std::st
 }
 
 Api::Api() {
-  const SharedLibrary loader({"libvulkan.so.1", "libvulkan.1.dylib", "libMoltenVK.dylib"});
+#ifdef __APPLE__
+  // dlopen does not look in Homebrew's folders.
+  const SharedLibrary loader({"libvulkan.1.dylib", "/opt/homebrew/lib/libvulkan.1.dylib",
+                              "/usr/local/lib/libvulkan.1.dylib", "libMoltenVK.dylib",
+                              "/opt/homebrew/lib/libMoltenVK.dylib"});
+#else
+  const SharedLibrary loader({"libvulkan.so.1"});
+#endif
   PFN_vkGetInstanceProcAddr find = nullptr;
   PFN_vkEnumerateInstanceExtensionProperties list_extensions = nullptr;
   PFN_vkCreateInstance create = nullptr;

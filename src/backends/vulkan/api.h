@@ -11,7 +11,7 @@ namespace bitlens::vulkan {
 #define BITLENS_VULKAN_FUNCTIONS(X) \
   X(vkDestroyInstance) X(vkEnumeratePhysicalDevices) \
   X(vkGetPhysicalDeviceProperties2) X(vkGetPhysicalDeviceFeatures2) \
-  X(vkGetPhysicalDeviceMemoryProperties) X(vkGetPhysicalDeviceQueueFamilyProperties) \
+  X(vkGetPhysicalDeviceMemoryProperties2) X(vkGetPhysicalDeviceQueueFamilyProperties) \
   X(vkEnumerateDeviceExtensionProperties) X(vkCreateDevice) \
   X(vkDestroyDevice) X(vkGetDeviceQueue) \
   X(vkCreateBuffer) X(vkDestroyBuffer) \

@@ -38,7 +38,17 @@ std::string_view shortcoming(const Api& api, VkPhysicalDevice physical) {
   api.vkGetPhysicalDeviceFeatures2(physical, &features.all);
   if (features.addresses.bufferDeviceAddress == VK_FALSE) return "bufferDeviceAddress";
   if (features.halves.storageBuffer16BitAccess == VK_FALSE) return "storageBuffer16BitAccess";
-  return features.all.features.shaderInt64 == VK_FALSE ? "shaderInt64" : "";
+  if (features.all.features.shaderInt64 == VK_FALSE) return "shaderInt64";
+  VkPhysicalDeviceFloatControlsProperties floats{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES};
+  VkPhysicalDeviceSubgroupProperties subgroups{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES, &floats};
+  properties_of(api, physical, &subgroups);
+  if (floats.shaderSignedZeroInfNanPreserveFloat32 == VK_FALSE)
+    return "shaderSignedZeroInfNanPreserveFloat32";
+  return (subgroups.supportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT) == 0
+             ? "subgroup shuffles"
+             : "";
 }
 
 int merit_of(VkPhysicalDeviceType type) {
@@ -46,8 +56,9 @@ int merit_of(VkPhysicalDeviceType type) {
   return type == VK_PHYSICAL_DEVICE_TYPE_CPU ? 1 : 2;
 }
 
-VkPhysicalDevice choose_device(const Api& api) {
-  const char* wanted = std::getenv("BITLENS_VULKAN_DEVICE");
+VkPhysicalDevice choose_device(const Api& api, std::optional<int> asked) {
+  const std::string spelled = std::to_string(asked.value_or(0));
+  const char* wanted = asked ? spelled.c_str() : std::getenv("BITLENS_VULKAN_DEVICE");
   VkPhysicalDevice best = VK_NULL_HANDLE;
   int best_merit = 0;
   std::vector<std::string> listing;
@@ -67,7 +78,9 @@ VkPhysicalDevice choose_device(const Api& api) {
   if (listing.empty()) fail("Vulkan finds no device");
   if (best == VK_NULL_HANDLE) {
     fail("Vulkan finds no usable device{}, only {}",
-         wanted != nullptr ? fmt::format(" for BITLENS_VULKAN_DEVICE={}", wanted) : "",
+         wanted != nullptr
+             ? fmt::format(" for {}{}", asked ? "vulkan:" : "BITLENS_VULKAN_DEVICE=", wanted)
+             : "",
          fmt::join(listing, "; "));
   }
   if (wanted == nullptr && best_merit == merit_of(VK_PHYSICAL_DEVICE_TYPE_CPU)) {
@@ -94,8 +107,8 @@ struct Allocation {
 
 }  // namespace
 
-Context::Context() {
-  VkPhysicalDevice physical = choose_device(api);
+Context::Context(std::optional<int> number) {
+  VkPhysicalDevice physical = choose_device(api, number);
   VkPhysicalDeviceMaintenance3Properties limits{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES};
   properties = properties_of(api, physical, &limits);
@@ -106,21 +119,40 @@ Context::Context() {
     properties_of(api, physical, &more);
     if (more.maxBufferSize > 0) largest_buffer = std::min(largest_buffer, more.maxBufferSize);
   }
-  api.vkGetPhysicalDeviceMemoryProperties(physical, &memory_);
-  for (const VkMemoryHeap& heap : std::span(memory_.memoryHeaps, memory_.memoryHeapCount)) {
-    if ((heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) != 0)
-      memory_bytes = std::max(memory_bytes, heap.size);
-  }
-  open(physical);
+  const auto extensions =
+      list_of<VkExtensionProperties>(api.vkEnumerateDeviceExtensionProperties, physical, nullptr);
+  measure_memory(physical, has_extension(extensions, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME));
+  open(physical, extensions);
 }
 
-void Context::open(VkPhysicalDevice physical) {
+void Context::measure_memory(VkPhysicalDevice physical, bool has_budget) {
+  VkPhysicalDeviceMemoryBudgetPropertiesEXT budget{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
+  VkPhysicalDeviceMemoryProperties2 found{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2,
+                                          has_budget ? &budget : nullptr};
+  api.vkGetPhysicalDeviceMemoryProperties2(physical, &found);
+  memory_ = found.memoryProperties;
+  for (uint32_t index = 0; index < memory_.memoryHeapCount; ++index) {
+    const VkMemoryHeap& heap = memory_.memoryHeaps[index];
+    const uint64_t allowed = has_budget ? budget.heapBudget[index] : heap.size;
+    if ((heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) != 0)
+      memory_bytes = std::max(memory_bytes, allowed - std::min(allowed, budget.heapUsage[index]));
+  }
+}
+
+void Context::open(VkPhysicalDevice physical,
+                   const std::vector<VkExtensionProperties>& extensions) {
   const auto families =
       list_of<VkQueueFamilyProperties>(api.vkGetPhysicalDeviceQueueFamilyProperties, physical);
-  while (queue_family < families.size() &&
-         (families[queue_family].queueFlags & VK_QUEUE_COMPUTE_BIT) == 0)
-    ++queue_family;
-  if (queue_family == families.size()) fail("{} has no compute queue", properties.deviceName);
+  // The graphics queue comes second, as long work there freezes the desktop.
+  const auto best =
+      std::ranges::max_element(families, {}, [](const VkQueueFamilyProperties& family) {
+        if ((family.queueFlags & VK_QUEUE_COMPUTE_BIT) == 0) return 0;
+        return (family.queueFlags & VK_QUEUE_GRAPHICS_BIT) != 0 ? 1 : 2;
+      });
+  if (best == families.end() || (best->queueFlags & VK_QUEUE_COMPUTE_BIT) == 0)
+    fail("{} has no compute queue", properties.deviceName);
+  queue_family = best - families.begin();
   const float priority = 1;
   const VkDeviceQueueCreateInfo queues{.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                        .queueFamilyIndex = queue_family,
@@ -134,9 +166,7 @@ void Context::open(VkPhysicalDevice physical) {
   // A device that has this must be opened with it. All that it may leave out is for graphics, but
   // for events, which are not used.
   const char* subset = "VK_KHR_portability_subset";
-  const bool is_subset = has_extension(
-      list_of<VkExtensionProperties>(api.vkEnumerateDeviceExtensionProperties, physical, nullptr),
-      subset);
+  const bool is_subset = has_extension(extensions, subset);
   const VkDeviceCreateInfo settings{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
                                     .pNext = &features.all,
                                     .queueCreateInfoCount = 1,

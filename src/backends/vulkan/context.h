@@ -14,9 +14,9 @@ class Context : public std::enable_shared_from_this<Context> {
     VkMemoryPropertyFlags preferred;
   };
 
-  /// Takes the device that BITLENS_VULKAN_DEVICE numbers, or else the best that has what the
-  /// shaders need. Throws if there is none.
-  Context();
+  /// Takes the device with that number or with BITLENS_VULKAN_DEVICE's, or else the best that has
+  /// what the shaders need. Throws if there is none.
+  explicit Context(std::optional<int> number);
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
   ~Context();
@@ -33,7 +33,8 @@ class Context : public std::enable_shared_from_this<Context> {
   uint64_t largest_buffer = 0;
 
  private:
-  void open(VkPhysicalDevice physical);
+  void measure_memory(VkPhysicalDevice physical, bool has_budget);
+  void open(VkPhysicalDevice physical, const std::vector<VkExtensionProperties>& extensions);
 
   VkPhysicalDeviceMemoryProperties memory_{};
 };

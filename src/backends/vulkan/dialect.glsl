@@ -1,5 +1,5 @@
-// What the kernels of gpu/kernels need, in GLSL. Nothing here depends on the size of a subgroup, or
-// on arithmetic in 16 bits: f16 and bf16 are both stored as 16-bit integers.
+// What the kernels of gpu/kernels need, in GLSL. Subgroups may have any size, and nothing
+// needs arithmetic in 16 bits: f16 and bf16 are both stored as 16-bit integers.
 
 #define DEVICE
 #define SHARED shared
@@ -64,31 +64,40 @@ float rounded_product(float a, float b) {
   return product;
 }
 
+float level_of(uint code, int zero) { return float(int(code) - zero); }
+
 float exponential(float x) { return exp(x); }
 float square_root(float x) { return sqrt(x); }
 float larger(float a, float b) { return max(a, b); }
 int lesser(int a, int b) { return min(a, b); }
 
 // One dimension of a dispatch may be too short for all the blocks.
-int block_index() { return int(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x); }
+int block_index() {
+  return dispatch.first_block + int(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x);
+}
+
 int thread_index() { return int(gl_LocalInvocationID.x); }
 void synchronize_block() { barrier(); }
 
 shared float group_values[kBlockThreads];
 
+// Shuffles reduce within a subgroup, and shared memory between the subgroups of a larger team.
 float reduce_team(float x, bool takes_largest, int team) {
+  // gl_SubgroupSize may overstate it, on a device whose subgroups vary in size.
+  const int lanes = min(team, kBlockThreads / int(gl_NumSubgroups));
+  for (int distance = lanes / 2; distance > 0; distance /= 2) {
+    const float other = subgroupShuffleXor(x, uint(distance));
+    x = takes_largest ? max(x, other) : x + other;
+  }
+  if (lanes == team) return x;
   const int first = thread_index() & -team;
   group_values[thread_index()] = x;
   barrier();
-  if (thread_index() == first) {
-    for (int lane = 1; lane < team; ++lane) {
-      const float other = group_values[first + lane];
-      x = takes_largest ? max(x, other) : x + other;
-    }
-    group_values[first] = x;
-  }
-  barrier();
   x = group_values[first];
+  for (int lane = lanes; lane < team; lane += lanes) {
+    const float other = group_values[first + lane];
+    x = takes_largest ? max(x, other) : x + other;
+  }
   barrier();
   return x;
 }

@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <map>
+#include <utility>
 
 #include "backends/vulkan/context.h"
 #include "backends/vulkan/shaders.h"
@@ -17,21 +18,25 @@ constexpr VkMemoryPropertyFlags kMappable =
 /// Room for the arguments of every launch of a token, even in a deep model.
 constexpr size_t kJobBytes = 1 << 20;
 
+/// What one submission may hold. A driver resets a GPU that spends some seconds on one.
+constexpr int64_t kMostDispatches = 100;
+constexpr int64_t kMostMultiplyAdds = 25'000'000'000;
+
 /// The push constants of kernel.comp.
-struct Launch {
+struct Dispatch {
   gpu::Address job;
-  int blocks;
-  int unused;
+  int first_block;
+  int end_block;
 };
 
 template <class Handle>
 using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
 
-/// Records every launch into one command buffer, which synchronize() submits.
+/// Records launches into command buffers, and submits each when it is full, without waiting.
 class VulkanDevice final : public gpu::Device {
  public:
-  VulkanDevice() {
-    const VkPushConstantRange range{VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(Launch)};
+  explicit VulkanDevice(std::optional<int> number) : context_(std::make_shared<Context>(number)) {
+    const VkPushConstantRange range{VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(Dispatch)};
     layout_ =
         create(api_.vkCreatePipelineLayout, api_.vkDestroyPipelineLayout,
                VkPipelineLayoutCreateInfo{.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
@@ -40,11 +45,6 @@ class VulkanDevice final : public gpu::Device {
     pool_ = create(api_.vkCreateCommandPool, api_.vkDestroyCommandPool,
                    VkCommandPoolCreateInfo{.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                            .queueFamilyIndex = context_->queue_family});
-    const VkCommandBufferAllocateInfo request{
-        .sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
-        .commandPool = pool_.get(),
-        .commandBufferCount = 1};
-    check(api_.vkAllocateCommandBuffers(context_->device, &request, &commands_), "make commands");
     const auto jobs =
         context_->allocate(kJobBytes, {kMappable, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT});
     if (!jobs) fail("{} has no memory that the host can write", context_->properties.deviceName);
@@ -63,31 +63,31 @@ class VulkanDevice final : public gpu::Device {
     return context_->allocate(bytes, {VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT});
   }
 
-  void launch(gpu::Kernel kernel, DType dtype, int blocks,
-              std::span<const std::byte> job) override {
-    dispatch(pipeline_for(shader_of(kernel), dtype), blocks, job);
+  void launch(const gpu::Launch& launch) override {
+    dispatch_all(pipeline_for(shader_of(launch.kernel), launch.dtype), launch.blocks, launch.job,
+                 launch.multiply_adds);
   }
 
   bool multiplies(DType /*dtype*/) const override { return true; }
 
-  void multiply(const gpu::ProductJob& job) override {
+  void multiply(const gpu::ProductJob& job, Math /*math*/) override {
     const int64_t blocks =
         divide_up(job.tokens, kProductTileSide) * divide_up(job.rows, kProductTileSide);
-    dispatch(pipeline_for(matrix_product_shader(), static_cast<DType>(job.from.dtype)),
-             static_cast<int>(blocks), std::as_bytes(std::span(&job, 1)));
+    dispatch_all(pipeline_for(matrix_product_shader(), static_cast<DType>(job.from.dtype)), blocks,
+                 std::as_bytes(std::span(&job, 1)), int64_t{job.tokens} * job.rows * job.columns);
   }
 
   void synchronize() override {
     if (job_bytes_ == 0) return;
     job_bytes_ = 0;
     wait_for_writes(VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
-    check(api_.vkEndCommandBuffer(commands_), "record commands");
-    const VkSubmitInfo work{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
-                            .commandBufferCount = 1,
-                            .pCommandBuffers = &commands_};
-    check(api_.vkQueueSubmit(context_->queue, 1, &work, VK_NULL_HANDLE), "submit its work");
+    submit();
     check(api_.vkQueueWaitIdle(context_->queue), "finish its work");
+    check(api_.vkResetCommandPool(context_->device, pool_.get(), 0), "reset commands");
+    used_buffers_ = 0;
   }
+
+  gpu::Submissions submissions() const override { return submissions_; }
 
  private:
   template <class Handle, class Destroy>
@@ -135,26 +135,67 @@ class VulkanDevice final : public gpu::Device {
     return made;
   }
 
-  void dispatch(VkPipeline pipeline, int blocks, std::span<const std::byte> job) {
+  /// A launch that is too much for one submission is cut into ranges of its blocks.
+  void dispatch_all(VkPipeline pipeline, int64_t blocks, std::span<const std::byte> job,
+                    int64_t multiply_adds) {
+    if (blocks == 0) return;
     if (job_bytes_ + job.size() > kJobBytes) synchronize();
-    if (job_bytes_ == 0) {
-      const VkCommandBufferBeginInfo once{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
-                                          .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
-      check(api_.vkResetCommandPool(context_->device, pool_.get(), 0), "reset commands");
-      check(api_.vkBeginCommandBuffer(commands_, &once), "record commands");
-    }
-    const Launch launch{jobs_.address + job_bytes_, blocks};
+    const gpu::Address address = jobs_.address + job_bytes_;
     std::memcpy(jobs_.host + job_bytes_, job.data(), job.size());
     job_bytes_ += round_up(std::ssize(job), 16);
 
+    const int64_t per_block = std::max<int64_t>(divide_up(multiply_adds, blocks), 1);
+    const int64_t most = std::max<int64_t>(kMostMultiplyAdds / per_block, 1);
+    for (int64_t first = 0; first < blocks; first += most) {
+      const int64_t end = std::min(blocks, first + most);
+      make_room((end - first) * per_block);
+      record(pipeline, {address, static_cast<int>(first), static_cast<int>(end)});
+    }
+  }
+
+  void make_room(int64_t multiply_adds) {
+    if (dispatches_ == kMostDispatches ||
+        (dispatches_ > 0 && multiply_adds_ + multiply_adds > kMostMultiplyAdds))
+      submit();
+    if (dispatches_++ == 0) begin_commands();
+    multiply_adds_ += multiply_adds;
+  }
+
+  void begin_commands() {
+    if (used_buffers_ == buffers_.size()) {
+      const VkCommandBufferAllocateInfo request{
+          .sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
+          .commandPool = pool_.get(),
+          .commandBufferCount = 1};
+      check(api_.vkAllocateCommandBuffers(context_->device, &request, &commands_), "make commands");
+      buffers_.push_back(commands_);
+    }
+    commands_ = buffers_[used_buffers_++];
+    const VkCommandBufferBeginInfo once{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
+                                        .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
+    check(api_.vkBeginCommandBuffer(commands_, &once), "record commands");
+  }
+
+  /// Its barrier also waits for the earlier submissions.
+  void record(VkPipeline pipeline, const Dispatch& dispatch) {
     constexpr int64_t kLongestSide = 65535;  // The least that any device allows.
+    const int64_t blocks = dispatch.end_block - dispatch.first_block;
     const int64_t lines = divide_up(blocks, kLongestSide);
     wait_for_writes(VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
                     VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT);
     api_.vkCmdBindPipeline(commands_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
-    api_.vkCmdPushConstants(commands_, layout_.get(), VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof launch,
-                            &launch);
+    api_.vkCmdPushConstants(commands_, layout_.get(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                            sizeof dispatch, &dispatch);
     api_.vkCmdDispatch(commands_, divide_up(blocks, lines), lines, 1);
+  }
+
+  void submit() {
+    submissions_.add(std::exchange(dispatches_, 0), std::exchange(multiply_adds_, 0));
+    check(api_.vkEndCommandBuffer(commands_), "record commands");
+    const VkSubmitInfo work{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
+                            .commandBufferCount = 1,
+                            .pCommandBuffers = &commands_};
+    check(api_.vkQueueSubmit(context_->queue, 1, &work, VK_NULL_HANDLE), "submit its work");
   }
 
   void wait_for_writes(VkPipelineStageFlags stage, VkAccessFlags access) {
@@ -164,18 +205,25 @@ class VulkanDevice final : public gpu::Device {
                               &barrier, 0, nullptr, 0, nullptr);
   }
 
-  std::shared_ptr<Context> context_ = std::make_shared<Context>();
+  std::shared_ptr<Context> context_;
   const Api& api_ = context_->api;
   Owned<VkPipelineLayout> layout_;
   std::map<std::pair<const uint32_t*, int32_t>, Owned<VkPipeline>> pipelines_;
   Owned<VkCommandPool> pool_;
-  VkCommandBuffer commands_ = VK_NULL_HANDLE;
+  std::vector<VkCommandBuffer> buffers_;
+  size_t used_buffers_ = 0;                    ///< Since the last wait.
+  VkCommandBuffer commands_ = VK_NULL_HANDLE;  ///< The last of those, which is being recorded.
+  int64_t dispatches_ = 0;                     ///< In that one.
+  int64_t multiply_adds_ = 0;
+  gpu::Submissions submissions_;
   gpu::Buffer jobs_;
   size_t job_bytes_ = 0;  ///< 0: nothing is being recorded.
 };
 
 }  // namespace
 
-std::unique_ptr<gpu::Device> open_device() { return std::make_unique<VulkanDevice>(); }
+std::unique_ptr<gpu::Device> open_device(std::optional<int> number) {
+  return std::make_unique<VulkanDevice>(number);
+}
 
 }  // namespace bitlens::vulkan

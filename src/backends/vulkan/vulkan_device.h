@@ -4,8 +4,8 @@
 
 namespace bitlens::vulkan {
 
-/// The best Vulkan device, or the one that BITLENS_VULKAN_DEVICE numbers. Throws if there is none
-/// that can be used.
-std::unique_ptr<gpu::Device> open_device();
+/// The Vulkan device with that number or with BITLENS_VULKAN_DEVICE's, or else the best. Throws if
+/// there is none that can be used.
+std::unique_ptr<gpu::Device> open_device(std::optional<int> number);
 
 }  // namespace bitlens::vulkan

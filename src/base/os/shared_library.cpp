@@ -11,7 +11,7 @@ SharedLibrary::SharedLibrary(const std::vector<std::string>& names) {
   for (const std::string& name : names) {
     handle_ = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
     if (handle_ != nullptr) return;
-    if (problem.empty()) problem = dlerror();
+    problem += fmt::format("{}{}", problem.empty() ? "" : "; ", dlerror());
   }
   fail("{}", problem);
 }

@@ -25,7 +25,7 @@ struct alignas(16) uint4 {
 };
 
 struct dim3 {
-  explicit dim3(unsigned width = 1) : x(width) {}
+  dim3(unsigned width = 1) : x(width) {}  // NOLINT(google-explicit-constructor)
   unsigned x;
 };
 
@@ -44,7 +44,8 @@ enum cudaError_t {
   cudaSuccess,
   cudaErrorInvalidValue,
   cudaErrorMemoryAllocation,
-  cudaErrorLaunchFailure
+  cudaErrorLaunchFailure,
+  cudaErrorInvalidResourceHandle
 };
 enum cudaDataType { CUDA_R_32F, CUDA_R_16F, CUDA_R_16BF };
 constexpr unsigned cudaStreamNonBlocking = 1;
@@ -52,6 +53,23 @@ constexpr unsigned cudaHostAllocMapped = 2;
 
 struct Stream;
 using cudaStream_t = Stream*;
+struct Graph;
+using cudaGraph_t = Graph*;
+using cudaGraphExec_t = Graph*;
+struct Node;
+using cudaGraphNode_t = Node*;
+
+struct cudaKernelNodeParams {
+  void* func;
+  dim3 gridDim;
+  dim3 blockDim;
+  unsigned sharedMemBytes;
+  void** kernelParams;
+  void** extra;
+};
+
+/// What a kernel's handle points to. It copies the argument, and gives what each thread runs.
+using Binder = std::function<void()> (*)(const void* argument);
 
 struct cudaDeviceProp {
   char name[256];
@@ -60,11 +78,14 @@ struct cudaDeviceProp {
   int minor;
 };
 
-/// The GPU that is emulated, which a test may change.
+/// What each of the two emulated GPUs is like, which a test may change.
 cudaDeviceProp& emulated_gpu();
 
 cudaError_t cudaGetDeviceCount(int* count);
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device);
+cudaError_t cudaSetDevice(int device);
+cudaError_t cudaGetDevice(int* device);  ///< −1 in a thread that has no context.
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total);
 cudaError_t cudaGetLastError();
 const char* cudaGetErrorString(cudaError_t error);
 
@@ -78,17 +99,24 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags);
 cudaError_t cudaStreamDestroy(cudaStream_t stream);
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
 
-/// `work` returns whether it kept to CUDA's rules.
-void enqueue(cudaStream_t stream, std::function<bool()> work);
+/// `work` returns whether it kept to CUDA's rules. The stream's GPU must be the current one.
+cudaError_t enqueue(cudaStream_t stream, std::function<bool()> work);
 cudaError_t enqueue_grid(cudaStream_t stream, dim3 grid, dim3 block, std::function<void()> thread);
 
-template <class Job>
-cudaError_t cudaLaunchKernel(void (*entry)(Job), dim3 grid, dim3 block, void** arguments,
-                             size_t /*shared_bytes*/, cudaStream_t stream) {
-  static_assert(sizeof(Job) <= 4096, "a kernel's arguments may take 4 KB");
-  return enqueue_grid(stream, grid, block,
-                      [entry, job = *static_cast<const Job*>(arguments[0])] { entry(job); });
-}
+cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void** arguments,
+                             size_t shared_bytes, cudaStream_t stream);
+
+cudaError_t cudaGraphCreate(cudaGraph_t* graph, unsigned flags);
+cudaError_t cudaGraphDestroy(cudaGraph_t graph);
+cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t* node, cudaGraph_t graph,
+                                   const cudaGraphNode_t* dependencies, size_t count,
+                                   const cudaKernelNodeParams* parameters);
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph,
+                                          uint64_t flags);
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable);
+cudaError_t cudaGraphExecKernelNodeSetParams(cudaGraphExec_t executable, cudaGraphNode_t node,
+                                             const cudaKernelNodeParams* parameters);
+cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream);
 
 }  // namespace emulated_runtime
 

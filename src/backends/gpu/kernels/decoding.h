@@ -107,12 +107,9 @@ DEVICE Run decode_levels(MatrixHeader matrix, Address row, int index) {
   Run run;
   Words codes = load_codes(row, index, matrix.bits);
   if (matrix.kind == kIntegerKind) {
-    // A code in the mantissa of 2^23 takes one subtraction, which is quicker than a conversion.
-    const float zero = 8388608.0F + float(matrix.zero);
     UNROLL
     for (int i = 0; i < kRunColumns; ++i)
-      run.levels[i] =
-          rounded_sum(float_from_bits(0x4b000000U | code_at(codes, i, matrix.bits)), -zero);
+      run.levels[i] = level_of(code_at(codes, i, matrix.bits), matrix.zero);
   } else if (matrix.kind == kCodebookKind) {
     const int bits = matrix.grid_width > 0 ? 8 : matrix.bits;
     if (matrix.grid_width > 0) codes = grid_codes(matrix, row, index, codes);
