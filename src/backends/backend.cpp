@@ -7,6 +7,14 @@
 
 namespace bitlens {
 
+void Backend::append_all(std::span<const Appendage> sequences) {
+  for (const auto& [keys, values, store, first] : sequences) append(keys, values, store, first);
+}
+
+void Backend::attend_all(std::span<const Attention> sequences) {
+  for (const Attention& sequence : sequences) attend(sequence);
+}
+
 std::unique_ptr<Backend> open_backend(const BackendOptions& options) {
   if (options.device == "cpu")
     return cpu::make_backend(cpu::best_kernels(), options.threads, options.math);

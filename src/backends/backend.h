@@ -86,7 +86,8 @@ class Backend {
                          const Tensor& output) = 0;
 
   /// RoPE in place on `[tokens, heads · head_width]`. `table` is f32 `[tokens, 2 · pairs]`:
-  /// cosines, then sines. The first 2 · pairs elements of each head turn.
+  /// cosines, then sines. The first 2 · pairs elements of each head turn. A GPU may fuse this into
+  /// the next append, so both tensors must live until then.
   virtual void rotate(const Tensor& heads, int64_t head_width, const Tensor& table,
                       Pairing pairing) = 0;
 
@@ -142,6 +143,10 @@ class Backend {
 
   /// score_keys(), softmax() and mix_values() in one. On the CPU it gives their bits.
   virtual void attend(const Attention& attention);
+
+  /// append() and attend() for several sequences, no two of which share a cache.
+  virtual void append_all(std::span<const Appendage> sequences);
+  virtual void attend_all(std::span<const Attention> sequences);
 
   /// Writes `routing.scores`, from its logits.
   virtual void score_experts(const Routing& routing);

@@ -109,6 +109,14 @@ struct KvStore {
   int64_t value_width() const { return latent_width > 0 ? latent_width : head_width; }
 };
 
+/// The arguments of Backend::append().
+struct Appendage {
+  Tensor keys;
+  Tensor values;
+  KvStore store;
+  int64_t first_position = 0;
+};
+
 /// Attention of consecutive tokens of one sequence, whose keys are already in `cache`.
 struct Attention {
   Tensor queries;  ///< `[tokens, heads · head_width]`

@@ -196,5 +196,98 @@ TEST_P(Operations, AttentionOverPaddingEqualsAttentionWithoutIt) {
   });
 }
 
+/// One sequence of a step, which has some tokens in its cache already.
+struct Past {
+  int64_t first_row;
+  int64_t known;
+  int64_t tokens;
+  Values keys;  ///< Of the known tokens.
+  Values values;
+  KvStore cache;
+  Memory memory;
+};
+
+TEST_P(Operations, FastAttentionOfSeveralRotatedSequencesMatchesThePlainTwin) {
+  const auto device = backend(Math::fast, 3);
+  for (const int64_t width : {24, 64, 128, 200}) {
+    for (const DType dtype : {DType::f16, DType::bf16}) {
+      check_property(2, [&] {
+        std::mt19937 random = draw_generator();
+        const int64_t kv_heads = draw(1, 2);
+        const plain::HeadShape shape{kv_heads * draw(1, 3), kv_heads, width};
+        const int64_t q_columns = shape.heads * width;
+        const int64_t columns = kv_heads * width;
+        const int64_t window = draw(0, 1) * draw(100, 200);
+        const auto cap = static_cast<float>(draw(0, 1) * 3);
+        const float scale = 1 / std::sqrt(static_cast<float>(width));
+        const auto tensor = [&](DType type, int64_t rows, int64_t row_width) {
+          return OwnedTensor(*device, type, rows, row_width,
+                             random_values(random, rows * row_width));
+        };
+        std::vector<Past> pasts;
+        int64_t rows = 0;
+        for (const int64_t tokens : {int64_t{1}, draw(1, 5), draw(17, 40)}) {
+          const int64_t known = tokens == 1 ? draw(130, 300) : draw(1, 140);
+          const OwnedTensor k = tensor(dtype, known, columns);
+          const OwnedTensor v = tensor(dtype, known, columns);
+          KvStore cache{nullptr, dtype, kv_heads, width, known + tokens};
+          const Memory memory = device->allocate(device->cache_bytes(cache));
+          cache.data = memory.get();
+          device->append(k, v, cache, 0);
+          pasts.push_back({rows, known, tokens, k.values(), v.values(), cache, memory});
+          rows += tokens;
+        }
+
+        const OwnedTensor q = tensor(dtype, rows, q_columns);
+        const OwnedTensor k = tensor(dtype, rows, columns);
+        const OwnedTensor v = tensor(dtype, rows, columns);
+        const OwnedTensor output = tensor(DType::f32, rows, q_columns);
+        const OwnedTensor sinks = tensor(DType::f32, 1, shape.heads);
+        const OwnedTensor table = tensor(DType::f32, rows, 2 * draw(1, width / 2));
+        const auto pairing = static_cast<Pairing>(draw(0, 1));
+        const auto rotated_alone = [&](const OwnedTensor& heads) {
+          const OwnedTensor copy(*device, dtype, rows, heads.columns, heads.values());
+          device->rotate(copy, width, table, pairing);
+          return copy.values();
+        };
+        const Values queries = rotated_alone(q);
+        const Values keys = rotated_alone(k);
+        std::vector<Appendage> appendages;
+        std::vector<Attention> jobs;
+        for (const Past& past : pasts) {
+          const auto own = [&](const Tensor& all) {
+            return all.slice(past.first_row, past.tokens);
+          };
+          appendages.push_back({own(k), own(v), past.cache, past.known});
+          jobs.push_back({own(q), past.cache, past.known, scale, own(output), window, cap, nullptr,
+                          nullptr, sinks.floats()});
+        }
+        device->rotate(q, width, table, pairing);
+        device->rotate(k, width, table, pairing);
+        device->append_all(appendages);
+        device->attend_all(jobs);
+        require_close(q.values(), queries, 2 * rounding_of(dtype), 1e-6);
+        require_close(k.values(), keys, 2 * rounding_of(dtype), 1e-6);
+
+        Values expected;
+        for (const Past& past : pasts) {
+          const auto after = [&](Values before, const Values& all, int64_t row_width) {
+            const auto first = all.begin() + past.first_row * row_width;
+            before.insert(before.end(), first, first + past.tokens * row_width);
+            return before;
+          };
+          const Values whole = plain::attend(
+              after(Values(past.known * q_columns), q.values(), q_columns),
+              after(past.keys, k.values(), columns), after(past.values, v.values(), columns), shape,
+              scale, window, cap, {}, sinks.values());
+          expected.insert(expected.end(), whole.begin() + past.known * q_columns, whole.end());
+        }
+        // Tensor cores round each weight to the cache's type, and no value is beyond 5.
+        require_close(output.values(), expected, 0, 5 * rounding_of(dtype));
+      });
+    }
+  }
+}
+
 }  // namespace
 }  // namespace bitlens::testing

@@ -78,13 +78,16 @@ TEST_P(Operations, RoutingByBiasAndGroupMatchesThePlainTwin) {
 
 TEST_P(Operations, ExpertsInABatchEqualEachTokenThroughEachOfItsExperts) {
   const std::vector<Layout> layouts = every_layout();
-  const auto device = backend(Math::fast, 3);
-  check_property(8, [&] {
+  const auto fast = backend(Math::fast, 3);
+  const auto exact = backend(Math::exact, 3);
+  check_property(10, [&] {
+    const bool is_prompt = draw(0, 3) == 0;  // A GPU then groups the tokens by expert.
+    const std::unique_ptr<Backend>& device = is_prompt ? exact : fast;
     constexpr int64_t kExperts = 4;
     constexpr int64_t kWidth = 256;
     std::mt19937 random = draw_generator();
-    const DType dtype = draw(0, 1) == 0 ? DType::f32 : DType::bf16;
-    const int64_t tokens = draw(0, 1) == 0 ? 1 : draw(2, 9);
+    const DType dtype = is_prompt || draw(0, 1) == 0 ? DType::f32 : DType::bf16;
+    const int64_t tokens = is_prompt ? 17 : std::max<int64_t>(1, draw(0, 1) * draw(2, 9));
     std::vector<std::unique_ptr<Matrix>> matrices;
     const auto matrix = [&] {  // Every one has an encoding of its own.
       const Layout& layout = layouts[draw(0, std::ssize(layouts) - 1)];
@@ -132,6 +135,7 @@ TEST_P(Operations, ExpertsInABatchEqualEachTokenThroughEachOfItsExperts) {
       const Values values = own.values();
       for (int64_t i = 0; i < kWidth; ++i) expected[slot / 2 * kWidth + i] += weight * values[i];
     }
+    if (is_prompt) return require_same(output.values(), expected);
     require_close(output.values(), expected, 0, 1e-6 * std::ranges::max(expected));
   });
 }

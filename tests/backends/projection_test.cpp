@@ -83,6 +83,27 @@ TEST_P(Operations, FastProductsMatchThePlainTwin) {
   }
 }
 
+TEST_P(Operations, FastProductsOfLongRowsMatchThePlainTwin) {
+  const auto fast = backend(Math::fast);
+  const Layout dense{.kind = Layout::Kind::dense, .dtype = DType::bf16};
+  for (const Layout& layout : {mlx_affine_layout(4, 64, DType::bf16), codebook_layout(64), dense}) {
+    // A CUDA block holds one token's input up to 10,240 columns as f32, and 16,384 as integers.
+    for (const int64_t columns : {1088, 10240, 16384, 16448}) {
+      check_property(1, [&] {
+        std::mt19937 random = draw_generator();
+        const auto stored = std::make_shared<RandomMatrix>(layout, 3, columns, random());
+        const auto matrix = fast->load(stored);
+        for (const int64_t tokens : {1, columns < 2000 ? 16 : 2}) {
+          const Values values = random_values(random, tokens * columns);
+          require_within(products(*fast, OwnedTensor(*fast, DType::f32, tokens, columns, values),
+                                  {matrix.get()})[0],
+                         plain::product(values, stored->decode(), columns, 63));
+        }
+      });
+    }
+  }
+}
+
 TEST_P(Operations, FastProductsOfPromptsMatchThePlainTwin) {
   const auto fast = backend(Math::fast);
   for (const Layout& layout : every_layout()) {

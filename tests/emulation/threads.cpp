@@ -23,7 +23,7 @@ struct Fiber {
   std::jmp_buf place;
   std::vector<std::byte> stack = std::vector<std::byte>(32 << 10);
   Stop stop = Stop::end;
-  float offered[2] = {};  ///< To shuffles, in turn: a lane may be one ahead of its neighbour.
+  Offer offered[2] = {};  ///< To exchanges, in turn: a lane may be one ahead of its neighbour.
   unsigned shuffles = 0;
 };
 
@@ -83,12 +83,20 @@ int run_warp(unsigned first) {
 
 void __syncthreads() { stop_at(Stop::barrier); }
 
-float __shfl_xor_sync(unsigned /*mask*/, float value, int distance) {
+void offer_to_warp(const Offer& offer) {
   Fiber& own = *scheduler.fibers[threadIdx.x];
-  const unsigned turn = own.shuffles++ % 2;
-  own.offered[turn] = value;
+  own.offered[++own.shuffles % 2] = offer;
   stop_at(Stop::shuffle);
-  return scheduler.fibers[threadIdx.x ^ distance]->offered[turn];
+}
+
+const Offer& offer_of(unsigned lane) {
+  const unsigned turn = scheduler.fibers[threadIdx.x]->shuffles % 2;
+  return scheduler.fibers[threadIdx.x / kWarpThreads * kWarpThreads + lane]->offered[turn];
+}
+
+float __shfl_xor_sync(unsigned /*mask*/, float value, int distance) {
+  offer_to_warp({__float_as_uint(value)});
+  return __uint_as_float(offer_of(threadIdx.x % kWarpThreads ^ distance)[0]);
 }
 
 bool run_block(unsigned block, unsigned threads, const std::function<void()>& body) {

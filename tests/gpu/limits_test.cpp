@@ -2,6 +2,8 @@
 
 #include <cuda_runtime.h>
 
+#include <thread>
+
 #include "families/registry.h"
 #include "model/models.h"
 #include "model/weights.h"
@@ -44,6 +46,22 @@ TEST_F(EmulatedGpu, ThatIsTooSmallGivesTheSizes) {
 TEST_F(EmulatedGpu, ThatIsTooOldIsRefused) {
   emulated_gpu().major = 7;
   EXPECT_THAT(backend, FailsWith("capability 7.0; expected 7.5"));
+}
+
+TEST_F(EmulatedGpu, IsUsedByItsNumberAndLeavesTheThreadsOwnCurrent) {
+  std::thread([] {
+    const auto second = gpu::make_backend(emulated_cuda::open_device(1), 1, Math::fast);
+    int current = 0;
+    cudaGetDevice(&current);
+    EXPECT_EQ(current, -1);
+    cudaSetDevice(0);
+    EXPECT_EQ(OwnedTensor(*second, DType::f16, 1, 2, {3, 4}).values(), Values({3, 4}));
+    cudaGetDevice(&current);
+    EXPECT_EQ(current, 0);
+  }).join();
+  EXPECT_THAT([] { emulated_cuda::open_device(2); }, FailsWith("no cuda:2"));
+  for (const char* name : {"cuda:", "cuda:-1", "cuda:1x", "cuda:99999999999", "cpu:0"})
+    EXPECT_THAT([&] { gpu::open_device(name); }, FailsWith("such as cuda:1"));
 }
 
 TEST_F(EmulatedGpu, WithoutBf16MultipliesInF32) {

@@ -9,9 +9,10 @@
 
 namespace bitlens::testing {
 
-/// A path under tests/fixtures.
+/// A path under tests/fixtures, or under $BITLENS_FIXTURES for tests that have been moved.
 inline std::filesystem::path fixture(std::string_view name) {
-  return std::filesystem::path(BITLENS_FIXTURES) / name;
+  const char* moved = std::getenv("BITLENS_FIXTURES");
+  return std::filesystem::path(moved != nullptr ? moved : BITLENS_FIXTURES) / name;
 }
 
 /// A fresh folder that is deleted with everything in it.

@@ -1,5 +1,5 @@
 # nvcc is called directly, so that CUDA is no language of the targets that users link.
-set(flags ${nvcc_host_flags} -O2 -Xcompiler=-fPIC -DBITLENS_CUDA=cuda -Xptxas=--warn-on-spills
+set(flags ${nvcc_host_flags} -O2 --expt-relaxed-constexpr -Xcompiler=-fPIC -DBITLENS_CUDA=cuda -Xptxas=--warn-on-spills
           -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src)
 
 # Code for one minor version runs on the later ones, so 80 also serves 86 and 89.
@@ -17,7 +17,8 @@ if(BITLENS_BUILD_TESTS OR BITLENS_WARNINGS_AS_ERRORS)
 endif()
 
 set(object ${CMAKE_CURRENT_BINARY_DIR}/launch.o)
-file(GLOB headers CONFIGURE_DEPENDS *.h ../gpu/device.h ../gpu/kernel_list.h ../gpu/kernels/*.h)
+file(GLOB headers CONFIGURE_DEPENDS dialect.h launch.h ptx.h kernels/*.h ../gpu/device.h
+     ../gpu/kernel_list.h ../gpu/native_jobs.h ../gpu/kernels/*.h)
 add_custom_command(OUTPUT ${object}
                    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${CUDAToolkit_NVCC_EXECUTABLE} ${flags}
                            -c ${CMAKE_CURRENT_SOURCE_DIR}/launch.cu -o ${object}

@@ -47,6 +47,11 @@ class CudaDevice final : public gpu::Device {
     check(cudaMemGetInfo(&free_bytes_, &total_bytes), "measure its memory");
   }
 
+  ~CudaDevice() override {
+    const CurrentGpu current(driver_, number_);
+    queue_ = {};
+  }
+
   std::string name() const override { return fmt::format("cuda ({})", properties_.name); }
   uint64_t memory_bytes() const override { return free_bytes_; }
   uint64_t largest_buffer() const override { return properties_.totalGlobalMem; }
@@ -75,6 +80,8 @@ class CudaDevice final : public gpu::Device {
     const CurrentGpu current(driver_, number_);
     queue_.submit(stream_.get());
   }
+
+  bool has_native_kernels() const override { return properties_.major >= 8; }
 
   /// Tensor cores take bf16 from compute capability 8.0 on.
   bool multiplies(DType dtype) const override {

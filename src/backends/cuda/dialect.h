@@ -5,8 +5,10 @@
 #define FOR_EACH_DTYPE template <int kDtype>
 #ifdef __CUDACC__
 #define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
 #else
 #define UNROLL
+#define NO_UNROLL
 #endif
 
 using uint = unsigned int;
@@ -18,21 +20,36 @@ struct Words {
 /// The address must be a multiple of T's alignment.
 template <class T>
 DEVICE T& memory_at(Address address) {
-  T* place = reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
-  assume_global(place);
-  return *place;
+  return *reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
-DEVICE uint load_half(Address address) { return memory_at<uint16_t>(address); }
-DEVICE uint load_word(Address address) { return memory_at<uint>(address); }
-DEVICE Address load_two_words(Address address) { return memory_at<Address>(address); }
+template <class T>
+DEVICE T load(Address address) {
+  T bits;
+  load_global(bits, address);
+  return bits;
+}
+
+DEVICE uint load_half(Address address) { return load<uint16_t>(address); }
+DEVICE uint load_word(Address address) { return load<uint>(address); }
+DEVICE Address load_two_words(Address address) { return load<Address>(address); }
 DEVICE MatrixHeader load_header(Address address) { return memory_at<MatrixHeader>(address); }
+DEVICE AppendJob load_append_job(Address jobs, int index) {
+  return (&memory_at<AppendJob>(jobs))[index];
+}
+DEVICE AttentionJob load_attention_job(Address jobs, int index) {
+  return (&memory_at<AttentionJob>(jobs))[index];
+}
 DEVICE void store_half(Address address, uint bits) { memory_at<uint16_t>(address) = bits; }
 DEVICE void store_word(Address address, uint bits) { memory_at<uint>(address) = bits; }
 
 DEVICE Words load_four_words(Address address) {
-  const uint4 words = memory_at<uint4>(address);
+  const uint4 words = load<uint4>(address);
   return {{words.x, words.y, words.z, words.w}};
+}
+
+DEVICE void store_four_words(Address address, Words words) {
+  memory_at<uint4>(address) = {words.at[0], words.at[1], words.at[2], words.at[3]};
 }
 
 DEVICE float float_from_bits(uint bits) { return __uint_as_float(bits); }
@@ -54,6 +71,8 @@ DEVICE float exponential(float x) { return expf(x); }
 DEVICE float square_root(float x) { return sqrtf(x); }
 DEVICE float larger(float a, float b) { return fmaxf(a, b); }
 DEVICE int lesser(int a, int b) { return a < b ? a : b; }
+
+DEVICE int greater(int a, int b) { return a > b ? a : b; }
 
 DEVICE int block_index() { return static_cast<int>(blockIdx.x); }
 DEVICE int thread_index() { return static_cast<int>(threadIdx.x); }

@@ -62,9 +62,13 @@ LaunchQueue::Graph* LaunchQueue::graph_for(const std::vector<Call>& calls) {
   std::ranges::transform(calls, kernels.begin(), &Call::function);
   const auto [place, is_new] = graphs_.try_emplace(std::move(kernels));
   Graph& graph = place->second;
-  if (!is_new && !graph.executable) graph = build(calls);
+  try {
+    if (!is_new && !graph.executable) graph = build(calls);
+  } catch (const Error&) {
+    cudaGetLastError();  // A full GPU may have no room for a graph, and still run its kernels.
+  }
   graph.last_use = submissions_.count;
-  return is_new ? nullptr : &graph;
+  return graph.executable ? &graph : nullptr;
 }
 
 void LaunchQueue::submit(cudaStream_t stream) {

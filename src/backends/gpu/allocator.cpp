@@ -86,10 +86,11 @@ Memory Allocator::allocate_buffer(size_t bytes) {
 }
 
 Memory Allocator::allocate(size_t bytes) {
-  // Regions grow with the model, and at most an eighth of one is too small for any block.
+  // Small regions empty sooner. They grow with the model, so that their number stays in the
+  // hundreds.
   const size_t region_bytes = round_up(
-      std::clamp<int64_t>(static_cast<int64_t>(live_bytes() / 64), 1 << 20, 128 << 20), 256);
-  if (bytes > region_bytes / 8) return allocate_buffer(bytes);
+      std::clamp<int64_t>(static_cast<int64_t>(live_bytes() / 256), 256 << 10, 128 << 20), 256);
+  if (bytes > region_bytes / 4) return allocate_buffer(bytes);
   std::unique_lock lock(state_->mutex);
   Address start = state_->cut(bytes);
   lock.unlock();

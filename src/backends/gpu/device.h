@@ -17,9 +17,13 @@ namespace bitlens::gpu {
 using Address = uint64_t;
 
 #include "backends/gpu/kernels/jobs.h"
+#include "backends/gpu/native_jobs.h"
 
-#define BITLENS_ENUMERATOR(name, job) name,
-enum class Kernel : uint8_t { BITLENS_GPU_KERNELS(BITLENS_ENUMERATOR, BITLENS_ENUMERATOR) };
+#define BITLENS_ENUMERATOR(name, ...) name,
+enum class Kernel : uint8_t {
+  BITLENS_GPU_KERNELS(BITLENS_ENUMERATOR, BITLENS_ENUMERATOR)
+      BITLENS_NATIVE_KERNELS(BITLENS_ENUMERATOR)
+};
 #undef BITLENS_ENUMERATOR
 
 /// Memory on a 256-byte boundary, which holds anything at first.
@@ -74,6 +78,9 @@ class Device {
   virtual std::optional<Buffer> allocate(size_t bytes, bool is_shared) = 0;
 
   virtual void launch(const Launch& launch) = 0;
+
+  /// Whether launch() takes BITLENS_NATIVE_KERNELS too.
+  virtual bool has_native_kernels() const = 0;
 
   /// Whether multiply() takes operands of a half-precision type.
   virtual bool multiplies(DType dtype) const = 0;

@@ -3,7 +3,9 @@
 #include <cstring>
 #include <utility>
 
-#include "backends/gpu/projector.h"
+#include "backends/gpu/attender.h"
+#include "backends/gpu/gemv.h"
+#include "backends/tensors.h"
 #include "base/error.h"
 #include "base/log.h"
 
@@ -15,48 +17,17 @@ static_assert(kBf16 == static_cast<int>(DType::bf16) && kF16 == static_cast<int>
               kReluSquared == static_cast<int>(Nonlinearity::relu_squared) &&
               kClampedSiluLimit == kGateLimit);
 
-Cache cache_of(const KvStore& store) {
-  return {address_of(store.data),
-          static_cast<int>(store.dtype),
-          to_int(round_up(store.capacity, kPageSlots)),
-          to_int(store.heads),
-          to_int(store.head_width),
-          to_int(store.latent_width)};
-}
-
-AttentionJob job_of(const Attention& attention, const Tensor& scores = {}) {
-  return {cache_of(attention.cache),
-          rows_of(attention.queries),
-          rows_of(attention.output),
-          address_of(attention.key_mask),
-          address_of(attention.last_keys),
-          address_of(attention.sinks),
-          address_of(scores.data),
-          to_int(attention.queries.rows),
-          to_int(attention.heads()),
-          to_int(attention.first_position),
-          to_int(attention.window),
-          attention.scale,
-          attention.cap};
-}
-
-NormJob job_of(const Tensor& input, const Norm& norm, const Tensor* divisors,
-               const Tensor& output) {
-  return {rows_of(input),
-          rows_of(output),
-          address_of(norm.gain),
-          address_of(norm.bias),
-          divisors != nullptr ? address_of(divisors->data) : 0,
-          to_int(input.columns),
-          norm.centre ? 1 : 0,
-          norm.divides ? 1 : 0,
-          norm.epsilon};
-}
+/// Above so many tokens, each expert's rows are multiplied together.
+constexpr int64_t kMostUngroupedTokens = 16;
 
 class GpuBackend final : public Backend {
  public:
   GpuBackend(std::unique_ptr<Device> device, int threads, Math math)
-      : stream_(std::move(device)), pool_(threads), projector_(stream_, pool_, math) {}
+      : stream_(std::move(device)),
+        pool_(threads),
+        projector_(stream_, pool_, math),
+        gemv_(stream_, projector_, math),
+        attender_(stream_, math) {}
 
   std::string name() const override { return stream_.device().name(); }
   ThreadPool& host_threads() override { return pool_; }
@@ -154,7 +125,7 @@ class GpuBackend final : public Backend {
   }
 
   void project(const Projection& projection) override {
-    if (projection.input.rows == 0) return;
+    if (projection.input.rows == 0 || gemv_.project(projection)) return;
     std::vector<Plane> planes(projection.planes.begin(), projection.planes.end());
     const Tensor gate = planes[0].output;
     const bool is_gated = projection.finish == Finish::activate && planes.size() > 1;
@@ -192,31 +163,26 @@ class GpuBackend final : public Backend {
   }
 
   void project_experts_up(const Mixture& mixture, const Tensor* up) override {
-    if (mixture.experts.front().up_bias != nullptr) return Backend::project_experts_up(mixture, up);
-    const MixtureJob job = assign_slots(mixture);
-    const Tensor& hidden = mixture.hidden;
-    const Tensor input = normalized(mixture.input, mixture.norm, mixture.dtype);
-    const Projector::Choices choices{job.chosen, job.slots, job.choices};
-    if (mixture.experts.front().gate == nullptr) {
-      projector_.project_experts(input, mixture.experts,
-                                 {{&Expert::up, up != nullptr ? *up : hidden}}, choices);
-      if (up == nullptr) activate(mixture.nonlinearity, hidden, nullptr);
-      return;
-    }
-    const Tensor linear = up != nullptr ? *up : up_.take(hidden.dtype, hidden.rows, hidden.columns);
-    projector_.project_experts(input, mixture.experts,
-                               {{&Expert::gate, hidden}, {&Expert::up, linear}}, choices);
-    if (up == nullptr) activate(mixture.nonlinearity, hidden, &linear);
+    const bool is_gated = mixture.experts.front().gate != nullptr;
+    const Matrix* Expert::*const roles[] = {&Expert::gate, &Expert::up};
+    const Plane planes[] = {{.output = mixture.hidden},
+                            {.output = up != nullptr ? *up : mixture.hidden}};
+    const size_t count = is_gated ? 2 : 1;
+    project_experts(mixture, assign_slots(mixture),
+                    {mixture.input, mixture.norm, std::span(planes).last(count), mixture.dtype,
+                     up != nullptr ? Finish::store : Finish::activate, mixture.nonlinearity},
+                    std::span(roles).last(count));
   }
 
   void project_experts_down(const Mixture& mixture) override {
-    if (mixture.experts.front().down_bias != nullptr) return Backend::project_experts_down(mixture);
     MixtureJob job = assign_slots(mixture);  // A hook may have run another mixture since.
-    const Tensor outputs =
-        up_.take(mixture.output.dtype, mixture.hidden.rows, mixture.output.columns);
-    projector_.project_experts(mixture.hidden, mixture.experts, {{&Expert::down, outputs}},
-                               {job.chosen, job.slots});
-    job.from = rows_of(outputs);
+    const Plane plane{.output = slot_rows_.take(mixture.output.dtype, mixture.hidden.rows,
+                                                mixture.output.columns)};
+    const Matrix* Expert::*const role = &Expert::down;
+    project_experts(mixture, job,
+                    {.input = mixture.hidden, .planes = {&plane, 1}, .dtype = mixture.dtype},
+                    {&role, 1});
+    job.from = rows_of(plane.output);
     stream_.launch(Kernel::sum_experts, blocks_for(job.tokens, job.columns), job);
   }
 
@@ -234,16 +200,40 @@ class GpuBackend final : public Backend {
                    ScanJob{rows_of(scan.values), rows_of(scan.steps), rows_of(scan.gate),
                            rows_of(scan.b), rows_of(scan.c), address_of(scan.decay),
                            address_of(scan.skip), address_of(scan.state), to_int(scan.values.rows),
-                           to_int(scan.values.columns), to_int(scan.b.columns)});
+                           to_int(scan.values.columns), to_int(scan.b.columns)},
+                   DType::f32, 4 * scan.values.size() * scan.b.columns);
+  }
+
+  void linear_attention(const LinearAttention& given) override {
+    if (given.key_width > kWidestStateKey) return Backend::linear_attention(given);
+    const int64_t heads = given.decay.columns;
+    const LinearAttentionJob job{rows_of(given.queries),
+                                 rows_of(given.keys),
+                                 rows_of(given.values),
+                                 rows_of(given.decay),
+                                 rows_of(given.strength),
+                                 rows_of(given.output),
+                                 address_of(given.rates),
+                                 address_of(given.decay_bias),
+                                 address_of(given.skip),
+                                 address_of(given.state),
+                                 to_int(given.values.rows),
+                                 to_int(heads),
+                                 to_int(given.keys.columns / given.key_width),
+                                 to_int(given.key_width),
+                                 to_int(given.values.columns / heads),
+                                 given.is_tiled ? 1 : 0};
+    stream_.launch(Kernel::attend_linearly, heads * divide_up(job.value_width, kStateColumns), job,
+                   DType::f32, 4 * given.values.size() * given.key_width);
   }
 
   void measure_norm(const Tensor& input, const Norm& norm, const Tensor& divisors) override {
-    stream_.launch(Kernel::normalize_rows, input.rows, job_of(input, norm, &divisors, {}));
+    stream_.launch(Kernel::normalize_rows, input.rows, norm_job(input, norm, &divisors, {}));
   }
 
   void normalize(const Tensor& input, const Norm& norm, const Tensor* divisors,
                  const Tensor& output) override {
-    stream_.launch(Kernel::normalize_rows, input.rows, job_of(input, norm, divisors, output));
+    stream_.launch(Kernel::normalize_rows, input.rows, norm_job(input, norm, divisors, output));
   }
 
   void rotate(const Tensor& heads, int64_t head_width, const Tensor& table,
@@ -254,7 +244,7 @@ class GpuBackend final : public Backend {
                         to_int(heads.columns / head_width),
                         to_int(head_width),
                         pairing == Pairing::adjacent ? 1 : 0};
-    stream_.launch(Kernel::rotate_pairs, blocks_for(heads.rows, job.head_count * job.pairs), job);
+    stream_.waiting_rotations().push_back({job, heads.rows});
   }
 
   size_t cache_bytes(const KvStore& store) const override {
@@ -269,23 +259,24 @@ class GpuBackend final : public Backend {
 
   void append(const Tensor& keys, const Tensor& values, const KvStore& store,
               int64_t first_position) override {
-    stream_.launch(
-        Kernel::append_to_cache, blocks_for(keys.rows, keys.columns),
-        AppendJob{cache_of(store), rows_of(keys), rows_of(values), to_int(first_position)});
+    const Appendage only{keys, values, store, first_position};
+    append_all({&only, 1});
   }
 
-  void attend(const Attention& attention) override {
-    if (attention.cache.latent_width > 0) return Backend::attend(attention);
-    const int64_t kv_heads = attention.cache.heads;
-    const int64_t queries = attention.queries.rows * attention.heads() / kv_heads;
-    stream_.launch(Kernel::attend_tiles, kv_heads * divide_up(queries, kTileQueries),
-                   job_of(attention), attention.cache.dtype,
-                   2 * attention.queries.size() * attention.keys());
+  void append_all(std::span<const Appendage> sequences) override {
+    attender_.append_all(sequences);
+  }
+
+  void attend(const Attention& attention) override { attend_all({&attention, 1}); }
+
+  void attend_all(std::span<const Attention> sequences) override {
+    if (sequences.empty() || sequences[0].cache.latent_width == 0)
+      return attender_.attend_all(sequences);
+    for (const Attention& sequence : sequences) Backend::attend(sequence);
   }
 
   void score_keys(const Attention& attention, const Tensor& scores) override {
-    stream_.launch(Kernel::score_keys, blocks_for(scores.rows, scores.columns),
-                   job_of(attention, scores));
+    attender_.score_keys(attention, scores);
   }
 
   void softmax(const Attention& attention, const Tensor& scores) override {
@@ -293,8 +284,7 @@ class GpuBackend final : public Backend {
   }
 
   void mix_values(const Attention& attention, const Tensor& pattern) override {
-    stream_.launch(Kernel::mix_values, blocks_for(attention.output.rows, attention.output.columns),
-                   job_of(attention, pattern));
+    attender_.mix_values(attention, pattern);
   }
 
  private:
@@ -341,16 +331,75 @@ class GpuBackend final : public Backend {
                          .tokens = to_int(chosen.rows),
                          .choices = to_int(chosen.columns),
                          .columns = to_int(mixture.output.columns)};
-    stream_.launch(Kernel::assign_slots, chosen.size(), job);
+    stream_.launch(Kernel::assign_slots, chosen.size(), job, DType::f32,
+                   chosen.size() * chosen.size());
     return job;
+  }
+
+  /// `projection`, with each choice's own matrices. Its planes give only their outputs, whose rows
+  /// are slots. So are those of the input of `down`; any other input has a row for each token.
+  void project_experts(const Mixture& mixture, const MixtureJob& job, Projection projection,
+                       std::span<const Matrix * Expert::*const> roles) {
+    const bool has_slots = roles[0] == &Expert::down;
+    const Projector::Choices choices{job.chosen, job.slots, has_slots ? 0 : job.choices};
+    const bool is_grouped =
+        job.tokens > kMostUngroupedTokens || mixture.experts.front().bias_of(roles[0]) != nullptr;
+    if (!is_grouped && gemv_.project_experts(projection, mixture.experts, roles, choices)) return;
+    projection.input =
+        normalized(projection.input, std::exchange(projection.norm, nullptr), projection.dtype);
+    if (is_grouped) {
+      if (!has_slots) projection.input = gather_slots(job, projection.input);
+      return project_each_expert(mixture, projection, roles);
+    }
+    const Tensor& first = projection.planes[0].output;
+    const bool activates = projection.finish == Finish::activate;
+    std::vector<std::pair<const Matrix * Expert::*, Tensor>> outputs = {{roles[0], first}};
+    if (roles.size() > 1)
+      outputs.emplace_back(roles[1], activates ? up_.take(first.dtype, first.rows, first.columns)
+                                               : projection.planes[1].output);
+    projector_.project_experts(projection.input, mixture.experts, outputs, choices);
+    if (activates)
+      activate(projection.nonlinearity, first, roles.size() > 1 ? &outputs[1].second : nullptr);
+  }
+
+  Tensor gather_slots(MixtureJob job, const Tensor& tokens) {
+    const Tensor slots = slot_rows_.take(tokens.dtype, tokens.rows * job.choices, tokens.columns);
+    job.from = rows_of(tokens);
+    job.to = rows_of(slots);
+    job.columns = to_int(slots.columns);
+    stream_.launch(Kernel::gather_slots, blocks_for(slots.rows, slots.columns), job);
+    return slots;
+  }
+
+  /// The host waits to learn how many slots each expert has, and runs each one's as a projection.
+  void project_each_expert(const Mixture& mixture, const Projection& all,
+                           std::span<const Matrix * Expert::*const> roles) {
+    std::vector<int64_t> counts(mixture.experts.size());
+    for (const float expert : read_to_host(*this, mixture.chosen))
+      ++counts.at(static_cast<size_t>(expert));
+    int64_t first = 0;
+    for (size_t index = 0; index < counts.size(); first += counts[index++]) {
+      const Expert& expert = mixture.experts[index];
+      std::vector<Plane> planes;
+      for (size_t role = 0; role < roles.size(); ++role)
+        planes.push_back({expert.*roles[role], expert.bias_of(roles[role]),
+                          all.planes[role].output.slice(first, counts[index])});
+      Projection own = all;
+      own.input = all.input.slice(first, counts[index]);
+      own.planes = planes;
+      project(own);
+    }
   }
 
   Stream stream_;
   ThreadPool pool_;
   Projector projector_;
+  Gemv gemv_;
+  Attender attender_;
   Temporary normalized_{stream_};
   Temporary up_{stream_};
   Temporary slots_{stream_};
+  Temporary slot_rows_{stream_};  ///< The experts' inputs or outputs, in the order of their slots.
   bool has_opaque_ = false;
 };
 

@@ -41,7 +41,10 @@ void Projector::project(const Tensor& input, std::span<const Plane> planes,
   for (const Plane& plane : planes) check_head_shape(input, *plane.weights, plane.output, heads);
   const int64_t tokens = input.rows / heads;
   if (tokens > kMostVectors) {
-    const Math math = settings.needs_fine_input || settings.is_exact ? Math::exact : math_;
+    // For so few tokens, TF32 would cost precision and gain no time.
+    const bool keeps_f32 = input.dtype == DType::f32 && tokens <= kMostGemvTokens;
+    const Math math =
+        settings.needs_fine_input || settings.is_exact || keeps_f32 ? Math::exact : math_;
     const Tensor operand = operand_from(input, math);
     for (const Plane& plane : planes) multiply_tiles(operand, plane, heads, accumulates, math);
     return;

@@ -32,6 +32,9 @@ class Projector {
                        const std::vector<std::pair<const Matrix * Expert::*, Tensor>>& outputs,
                        const Choices& choices);
 
+  /// The headers of one role's matrices, on the device.
+  Address table_of(std::span<const Expert> experts, const Matrix* Expert::*role);
+
  private:
   /// A matrix that kernels can read while this lives.
   struct Readable {
@@ -40,7 +43,6 @@ class Projector {
   };
 
   Readable readable(const Matrix& matrix);
-  Address table_of(std::span<const Expert> experts, const Matrix* Expert::*role);
   Tensor operand_from(const Tensor& input, Math math);
   Tensor decode_tile(Address header, int64_t first_row, int64_t rows, int64_t columns, DType dtype,
                      bool transposes = false);

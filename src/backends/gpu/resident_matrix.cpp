@@ -152,10 +152,11 @@ void upload_rows(const StoredMatrix& stored, const RowFormat& format, Address to
 
 }  // namespace
 
-ResidentMatrix::ResidentMatrix(const StoredMatrixPtr& stored, Stream& stream, ThreadPool& pool)
+ResidentMatrix::ResidentMatrix(const StoredMatrixPtr& stored, Stream& stream, ThreadPool& pool,
+                               bool may_stay)
     : Matrix(stored->rows(), stored->columns()), bytes_(stored->bytes()) {
   const Layout& layout = stored->layout();
-  if (layout.kind == Layout::Kind::opaque || bytes_ > stream.device().largest_buffer()) {
+  if (layout.kind == Layout::Kind::opaque) {
     on_host_ = stored;
     return;
   }
@@ -164,11 +165,17 @@ ResidentMatrix::ResidentMatrix(const StoredMatrixPtr& stored, Stream& stream, Th
   const size_t order_bytes = order != nullptr ? order->size() * sizeof(int32_t) : 0;
   const size_t order_at = sizeof(MatrixHeader) + sizeof(layout.codebook);
   const size_t rows_at = round_up(static_cast<int64_t>(order_at + order_bytes), 128);
-  constexpr size_t kOverread = 16;  // See load_codes().
-  bytes_ = rows_at + rows() * format.bytes + kOverread;
+  constexpr size_t kOverread = 16;  // See load_codes() and read_field().
+  const uint64_t bytes = rows_at + rows() * format.bytes + kOverread;
+  if (bytes > stream.device().largest_buffer() && may_stay) {
+    on_host_ = stored;
+    return;
+  }
+  bytes_ = bytes;
   memory_ = stream.allocate(bytes_);
 
-  MatrixHeader fields = format.header();
+  MatrixHeader& fields = fields_ = format.header();
+  fields.form = form_number(fields);
   fields.first_row = header() + rows_at;
   fields.codebook = header() + sizeof(MatrixHeader);
   if (layout.grid.width > 0)
@@ -183,7 +190,8 @@ ResidentMatrix::ResidentMatrix(const StoredMatrixPtr& stored, Stream& stream, Th
 
 std::unique_ptr<ResidentMatrix> ResidentMatrix::decoded(Stream& stream, ThreadPool& pool) const {
   stream.synchronize();  // This frees those of the operation before.
-  return std::make_unique<ResidentMatrix>(std::make_shared<DenseView>(*on_host_), stream, pool);
+  return std::make_unique<ResidentMatrix>(std::make_shared<DenseView>(*on_host_), stream, pool,
+                                          false);
 }
 
 }  // namespace bitlens::gpu

@@ -22,8 +22,9 @@ namespace bitlens::gpu {
 class ResidentMatrix final : public Matrix {
  public:
   /// Moves the fields of `stored` into place. No weight is decoded. One with an opaque layout stays
-  /// on the host, as does one that no buffer can hold.
-  ResidentMatrix(const StoredMatrixPtr& stored, Stream& stream, ThreadPool& pool);
+  /// on the host, as does one that no buffer can hold, if it `may_stay`.
+  ResidentMatrix(const StoredMatrixPtr& stored, Stream& stream, ThreadPool& pool,
+                 bool may_stay = true);
 
   uint64_t bytes() const override { return bytes_; }
 
@@ -33,11 +34,15 @@ class ResidentMatrix final : public Matrix {
   /// 0 if it is on the host.
   Address header() const { return address_of(memory_.get()); }
 
+  /// The host's copy of that.
+  const MatrixHeader& fields() const { return fields_; }
+
   /// The values of one on the host as a dense matrix, to be held only while it is used.
   std::unique_ptr<ResidentMatrix> decoded(Stream& stream, ThreadPool& pool) const;
 
  private:
   Memory memory_;
+  MatrixHeader fields_{};
   uint64_t bytes_ = 0;
   StoredMatrixPtr on_host_;
 };

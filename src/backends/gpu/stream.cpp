@@ -2,6 +2,7 @@
 
 #include <climits>
 #include <cstring>
+#include <utility>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -94,13 +95,23 @@ void Stream::convert(const Rows& from, const Rows& to, int64_t rows, int64_t col
          ElementJob{from, to, to_int(columns), 1});
 }
 
+void Stream::launch_rotations() {
+  for (const auto& [job, rows] : std::exchange(rotations_, {}))
+    launch(Kernel::rotate_pairs, blocks_for(rows, job.head_count * job.pairs), job);
+}
+
 void Stream::start(const Launch& launch) {
+  launch_rotations();
   if (launch.blocks > 0) device_->launch(launch);
 }
 
-void Stream::multiply(const ProductJob& job, Math math) { device_->multiply(job, math); }
+void Stream::multiply(const ProductJob& job, Math math) {
+  launch_rotations();
+  device_->multiply(job, math);
+}
 
 void Stream::wait(bool keeps_a_region) {
+  launch_rotations();
   const std::vector<std::shared_ptr<void>> unused = allocator_.take_unused(keeps_a_region);
   device_->synchronize();
 }

@@ -19,10 +19,24 @@ inline Rows rows_of(const Tensor& tensor) {
   return {address_of(tensor.data), static_cast<int>(tensor.dtype), to_int(tensor.columns)};
 }
 
+inline Address end_of(const Tensor& tensor) {
+  return address_of(tensor.data) + tensor.size() * size_of(tensor.dtype);
+}
+
+inline bool overlap(const Tensor& a, const Tensor& b) {
+  return address_of(a.data) < end_of(b) && address_of(b.data) < end_of(a);
+}
+
 /// The blocks that give each element a thread; see own_place().
 inline int64_t blocks_for(int64_t rows, int64_t columns) {
   return rows * divide_up(columns, kBlockThreads);
 }
+
+/// RoPE for some rows.
+struct Rotation {
+  RotateJob job;
+  int64_t rows;
+};
 
 /// A device's work and memory. The host waits only to read something, or when the staging buffer
 /// through which data comes and goes is full.
@@ -70,12 +84,16 @@ class Stream {
            std::max(multiply_adds, blocks * kBlockThreads)});
   }
 
+  /// A rotation waits until the next launch, so that one which fills a cache can take it along.
+  std::vector<Rotation>& waiting_rotations() { return rotations_; }
+
   void multiply(const ProductJob& job, Math math = Math::exact);
 
   void synchronize();
 
  private:
   void start(const Launch& launch);
+  void launch_rotations();
   void wait(bool keeps_a_region);
 
   std::unique_ptr<Device> device_;
@@ -83,6 +101,7 @@ class Stream {
   std::map<const void*, Memory> constants_;
   Buffer staging_;
   size_t staged_bytes_ = 0;
+  std::vector<Rotation> rotations_;
 };
 
 /// Working memory that grows to the largest request and is then reused.

@@ -1,6 +1,6 @@
 file(STRINGS ../gpu/kernel_list.h entries REGEX "^ +(PLAIN|TYPED)\\(")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ../gpu/kernel_list.h)
-string(REGEX MATCHALL "[a-z_]+, [A-Za-z]+Job" kernels "${entries}")
+string(REGEX MATCHALL "[a-z_]+, [A-Za-z]+" kernels "${entries}")
 file(GLOB sources CONFIGURE_DEPENDS *.comp *.glsl ../gpu/kernels/*.h)
 
 # Each shader becomes a list of SPIR-V words, which shaders.cpp includes.

@@ -18,7 +18,11 @@ layout(buffer_reference, std430, buffer_reference_align = 4) buffer WordAt { uin
 layout(buffer_reference, std430, buffer_reference_align = 8) buffer PairAt { uvec2 value; };
 layout(buffer_reference, std430, buffer_reference_align = 16) buffer QuadAt { uvec4 value; };
 layout(buffer_reference, std430, buffer_reference_align = 8) buffer HeaderAt { MatrixHeader value; };
+layout(buffer_reference, std430, buffer_reference_align = 8) buffer AppendsAt { AppendJob at[]; };
+layout(buffer_reference, std430, buffer_reference_align = 8) buffer AttentionsAt { AttentionJob at[]; };
 
+AppendJob load_append_job(Address jobs, int index) { return AppendsAt(jobs).at[index]; }
+AttentionJob load_attention_job(Address jobs, int index) { return AttentionsAt(jobs).at[index]; }
 uint load_half(Address address) { return uint(HalfAt(address).value); }
 uint load_word(Address address) { return WordAt(address).value; }
 MatrixHeader load_header(Address address) { return HeaderAt(address).value; }
@@ -33,6 +37,10 @@ Address load_two_words(Address address) {
 Words load_four_words(Address address) {
   const uvec4 words = QuadAt(address).value;
   return Words(uint[4](words.x, words.y, words.z, words.w));
+}
+
+void store_four_words(Address address, Words words) {
+  QuadAt(address).value = uvec4(words.at[0], words.at[1], words.at[2], words.at[3]);
 }
 
 float float_from_bits(uint bits) { return uintBitsToFloat(bits); }
@@ -70,6 +78,7 @@ float exponential(float x) { return exp(x); }
 float square_root(float x) { return sqrt(x); }
 float larger(float a, float b) { return max(a, b); }
 int lesser(int a, int b) { return min(a, b); }
+int greater(int a, int b) { return max(a, b); }
 
 // One dimension of a dispatch may be too short for all the blocks.
 int block_index() {

@@ -68,6 +68,7 @@ class VulkanDevice final : public gpu::Device {
                  launch.multiply_adds);
   }
 
+  bool has_native_kernels() const override { return false; }
   bool multiplies(DType /*dtype*/) const override { return true; }
 
   void multiply(const gpu::ProductJob& job, Math /*math*/) override {

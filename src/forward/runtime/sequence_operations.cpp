@@ -1,9 +1,32 @@
 #include "forward/runtime/sequence_operations.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace bitlens {
 namespace {
+
+Appendage appendage_of(StepContext& step, const AttentionTensors& tensors, size_t index) {
+  const PlacedSegment& whole = step.rows.whole()[index];
+  const KvStore& store = whole.cache->kv_store(step.port.layer);
+  return {whole.rows_of(tensors.keys),
+          store.latent_width > 0 ? Tensor{} : whole.rows_of(tensors.values), store, whole.first};
+}
+
+Attention attention_of(StepContext& step, const AttentionTensors& tensors,
+                       const AttentionSettings& settings, const PlacedSegment& live) {
+  return {.queries = live.rows_of(tensors.queries),
+          .cache = live.cache->kv_store(step.port.layer),
+          .first_position = live.first,
+          .scale = settings.scale,
+          .output = live.rows_of(tensors.output),
+          .window = settings.window,
+          .cap = settings.cap,
+          .key_mask = live.resident_mask,
+          .last_keys = settings.is_always_causal ? nullptr : live.resident_last_visible,
+          .sinks = settings.sinks != nullptr ? step.model.weights.array(*settings.sinks).values
+                                             : nullptr};
+}
 
 /// For each segment: puts its keys and values into its cache, which it may share with the next, and
 /// calls `work(job, index)` if any of its tokens go on.
@@ -11,30 +34,38 @@ template <class Work>
 void for_each_attention(StepContext& step, const AttentionTensors& tensors,
                         const AttentionSettings& settings, const Work& work) {
   for (size_t index = 0; index < step.rows.live().size(); ++index) {
-    const PlacedSegment& live = step.rows.live()[index];
-    const KvStore& store = live.cache->kv_store(step.port.layer);
     if (tensors.keys.data != nullptr) {
-      const PlacedSegment& whole = step.rows.whole()[index];
-      const Tensor values = store.latent_width > 0 ? Tensor{} : whole.rows_of(tensors.values);
-      step.model.backend.append(whole.rows_of(tensors.keys), values, store, whole.first);
+      const auto [keys, values, store, first] = appendage_of(step, tensors, index);
+      step.model.backend.append(keys, values, store, first);
     }
     step.profiler.charge("RoPE and cache");
+    const PlacedSegment& live = step.rows.live()[index];
     if (live.tokens == 0) continue;
-    work(Attention{.queries = live.rows_of(tensors.queries),
-                   .cache = store,
-                   .first_position = live.first,
-                   .scale = settings.scale,
-                   .output = live.rows_of(tensors.output),
-                   .window = settings.window,
-                   .cap = settings.cap,
-                   .key_mask = live.resident_mask,
-                   .last_keys = settings.is_always_causal ? nullptr : live.resident_last_visible,
-                   .sinks = settings.sinks != nullptr
-                                ? step.model.weights.array(*settings.sinks).values
-                                : nullptr},
-         index);
+    work(attention_of(step, tensors, settings, live), index);
     step.profiler.charge("attention");
   }
+}
+
+bool shares_a_cache(const std::vector<PlacedSegment>& segments) {
+  std::vector<const SequenceCache*> caches(segments.size());
+  std::ranges::transform(segments, caches.begin(), &Segment::cache);
+  std::ranges::sort(caches);
+  return std::ranges::adjacent_find(caches) != caches.end();
+}
+
+void attend_together(StepContext& step, const AttentionTensors& tensors,
+                     const AttentionSettings& settings) {
+  std::vector<Appendage> appendages;
+  std::vector<Attention> jobs;
+  for (size_t index = 0; index < step.rows.live().size(); ++index) {
+    if (tensors.keys.data != nullptr) appendages.push_back(appendage_of(step, tensors, index));
+    const PlacedSegment& live = step.rows.live()[index];
+    if (live.tokens > 0) jobs.push_back(attention_of(step, tensors, settings, live));
+  }
+  step.model.backend.append_all(appendages);
+  step.profiler.charge("RoPE and cache");
+  step.model.backend.attend_all(jobs);
+  step.profiler.charge("attention");
 }
 
 void attend_in_parts(StepContext& step, const AttentionTensors& tensors,
@@ -96,6 +127,7 @@ void attend_by_sequence(StepContext& step, const AttentionTensors& tensors,
                         const AttentionSettings& settings, const AttentionPoints& points) {
   if (step.port.is_hooked(points.scores) || step.port.is_hooked(points.pattern))
     return attend_in_parts(step, tensors, settings, points);
+  if (!shares_a_cache(step.rows.live())) return attend_together(step, tensors, settings);
   for_each_attention(step, tensors, settings, [&](const Attention& job, size_t /*index*/) {
     step.model.backend.attend(job);
   });

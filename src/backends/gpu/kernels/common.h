@@ -70,13 +70,15 @@ struct Place {
   int column;
 };
 
-DEVICE Place own_place(int columns) {
+DEVICE Place place_in(int block, int columns) {
   const int blocks = ceil_div(columns, kBlockThreads);
   Place place;
-  place.row = block_index() / blocks;
-  place.column = block_index() % blocks * kBlockThreads + thread_index();
+  place.row = block / blocks;
+  place.column = block % blocks * kBlockThreads + thread_index();
   return place;
 }
+
+DEVICE Place own_place(int columns) { return place_in(block_index(), columns); }
 
 DEVICE int global_thread() { return block_index() * kBlockThreads + thread_index(); }
 DEVICE int group_index() { return thread_index() / kGroupThreads; }
@@ -89,9 +91,10 @@ DEVICE float reduce_group(float x, bool takes_largest) {
 SHARED float group_results[kBlockGroups];
 
 /// The sum or the largest of the block's values. Every thread must call it, and gets the result.
+/// In a larger block, only the values of the first kBlockThreads count.
 DEVICE float reduce_block(float x, bool takes_largest) {
   const float own = reduce_group(x, takes_largest);
-  if (lane_index() == 0) group_results[group_index()] = own;
+  if (lane_index() == 0 && group_index() < kBlockGroups) group_results[group_index()] = own;
   synchronize_block();
   float result = group_results[0];
   for (int group = 1; group < kBlockGroups; ++group)

@@ -1,43 +1,13 @@
 // Reads a resident matrix a run of columns at a time. A layout's fields are the same for a whole
 // block, so the branches on them never diverge, and a width is only a shift.
 
-/// weight = scale · level + offset
-struct Run {
-  float levels[kRunColumns];
-  float scale;
-  float offset;
-};
-
-/// kRunColumns elements, from a 16-byte boundary.
-DEVICE Run load_dense_run(Address start, int dtype) {
-  Run run;
-  run.scale = 1.0F;
-  run.offset = 0.0F;
-  if (dtype == kF32) {
-    UNROLL
-    for (int quad = 0; quad < 4; ++quad) {
-      const Words words = load_four_words(start + Address(16 * quad));
-      UNROLL
-      for (int i = 0; i < 4; ++i) run.levels[4 * quad + i] = float_from_bits(words.at[i]);
-    }
-    return run;
-  }
-  UNROLL
-  for (int quad = 0; quad < 2; ++quad) {
-    const Words words = load_four_words(start + Address(16 * quad));
-    UNROLL
-    for (int i = 0; i < 8; ++i)
-      run.levels[8 * quad + i] = widen_half(words.at[i / 2] >> (i % 2 * 16) & 0xffffU, dtype);
-  }
-  return run;
-}
-
 /// Field `index` of a stream of fields of up to 16 bits.
 DEVICE uint read_field(Address stream, int index, int bits) {
-  const int shift = index * bits % 32;
-  const Address word = stream + Address(index * bits / 32 * 4);
+  const int shift = index * bits & 31;
+  const Address word = stream + Address(uint(index * bits) >> 5 << 2);
   uint field = load_word(word) >> shift;
-  if (shift + bits > 32) field |= load_word(word + 4U) << (32 - shift);
+  // The next word is loaded whether or not this field reaches it, so that threads do not diverge.
+  if ((bits & (bits - 1)) != 0) field |= load_word(word + 4U) << 1 << (31 - shift);
   return field & ((1U << bits) - 1U);
 }
 
@@ -103,9 +73,8 @@ DEVICE Words grid_codes(MatrixHeader matrix, Address row, int run, Words stored)
   return codes;
 }
 
-DEVICE Run decode_levels(MatrixHeader matrix, Address row, int index) {
+DEVICE Run decode_levels(MatrixHeader matrix, Address row, int index, Words codes) {
   Run run;
-  Words codes = load_codes(row, index, matrix.bits);
   if (matrix.kind == kIntegerKind) {
     UNROLL
     for (int i = 0; i < kRunColumns; ++i)
@@ -125,29 +94,51 @@ DEVICE Run decode_levels(MatrixHeader matrix, Address row, int index) {
   return run;
 }
 
-DEVICE Run decode_run(MatrixHeader matrix, int row_index, int index) {
-  const Address row = matrix.first_row + index_of(row_index, matrix.row_bytes, 0);
-  const int column = index * kRunColumns;
-  if (matrix.kind == kDenseKind)
-    return load_dense_run(element_address(row, matrix.dtype, Address(column)), matrix.dtype);
+struct Scaling {
+  float scale;
+  float offset;
+};
 
-  Run run = decode_levels(matrix, row, index);
+/// That of the run in which a column of a quantized row lies.
+DEVICE Scaling scaling_at(MatrixHeader matrix, Address row, int column) {
   const int group = column >> matrix.group_shift;
   const Address scales = row + Address(matrix.scales_at);
   const Address subs = row + Address(matrix.subs_at);
-  run.scale = load_element(scales, matrix.dtype, Address(group << matrix.has_offset));
+  Scaling found;
+  found.scale = load_element(scales, matrix.dtype, Address(group << matrix.has_offset));
+  found.offset = 0.0F;
   if (matrix.has_offset != 0)
-    run.offset = load_element(scales, matrix.dtype, Address(2 * group + 1));
+    found.offset = load_element(scales, matrix.dtype, Address(2 * group + 1));
   if (matrix.has_zero_points != 0)
-    run.offset = rounded_product(-run.scale, float(read_field(subs, group, 8)));
+    found.offset = rounded_product(-found.scale, float(read_field(subs, group, 8)));
   if (matrix.sub_shift > 0) {
     const uint fields =
         read_field(subs, column >> matrix.sub_shift, matrix.sub_bits << matrix.has_offset);
-    run.scale =
-        rounded_product(run.scale, sub_scale_of(matrix, fields & ((1U << matrix.sub_bits) - 1U)));
-    run.offset = rounded_product(run.offset, float(fields >> matrix.sub_bits));
+    found.scale =
+        rounded_product(found.scale, sub_scale_of(matrix, fields & ((1U << matrix.sub_bits) - 1U)));
+    found.offset = rounded_product(found.offset, float(fields >> matrix.sub_bits));
   }
+  return found;
+}
+
+DEVICE Address row_address(MatrixHeader matrix, int row) {
+  return matrix.first_row + index_of(row, matrix.row_bytes, 0);
+}
+
+/// A run of a quantized row, from its codes.
+DEVICE Run decode_codes(MatrixHeader matrix, Address row, int index, Words codes) {
+  Run run = decode_levels(matrix, row, index, codes);
+  const Scaling scaling = scaling_at(matrix, row, index * kRunColumns);
+  run.scale = scaling.scale;
+  run.offset = scaling.offset;
   return run;
+}
+
+DEVICE Run decode_run(MatrixHeader matrix, Address row, int index) {
+  if (matrix.kind != kDenseKind)
+    return decode_codes(matrix, row, index, load_codes(row, index, matrix.bits));
+  return load_dense_run(element_address(row, matrix.dtype, Address(index * kRunColumns)),
+                        matrix.dtype);
 }
 
 /// The column that a stored one stands for.
@@ -161,16 +152,23 @@ FOR_EACH_DTYPE DEVICE void decode_rows(DecodeJob job) {
   const int index = global_thread() % job.runs;
   if (row >= job.rows) return;
   const MatrixHeader matrix = load_header(job.matrix);
-  const Run run =
-      decode_run(matrix, is_null(job.ids) ? job.first_row + row : load_int(job.ids, row), index);
+  const int stored_row = is_null(job.ids) ? job.first_row + row : load_int(job.ids, row);
+  Run run = decode_run(matrix, row_address(matrix, stored_row), index);
+  UNROLL
+  for (int i = 0; i < kRunColumns; ++i)
+    run.levels[i] = rounded_sum(rounded_product(run.scale, run.levels[i]), run.offset);
+  if (job.transposes == 0 && is_null(matrix.column_order) &&
+      has_whole_runs(job.to, matrix.columns)) {
+    store_dense_run(address_at(job.to, row, index * kRunColumns), kDtype, run);
+    return;
+  }
   UNROLL
   for (int i = 0; i < kRunColumns; ++i) {
     if (index * kRunColumns + i < matrix.columns) {
       const int column = true_column(matrix, index * kRunColumns + i);
       const Address place = job.transposes != 0 ? index_of(column, job.to.stride, row)
                                                 : index_of(row, job.to.stride, column);
-      store_element(job.to.start, kDtype, place,
-                    rounded_sum(rounded_product(run.scale, run.levels[i]), run.offset));
+      store_element(job.to.start, kDtype, place, run.levels[i]);
     }
   }
 }

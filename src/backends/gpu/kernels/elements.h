@@ -37,53 +37,91 @@ DEVICE void activate_elements(ElementJob job) {
   store_at(job.to, own.row, own.column, x);
 }
 
+/// Two elements of a head that RoPE turns together: their columns, and their new values.
+struct Turned {
+  int first;
+  int second;
+  float x;
+  float y;
+};
+
+/// Turns one pair, in place.
+DEVICE Turned turn_pair(RotateJob job, int row, int head, int pair) {
+  Turned turned;
+  turned.first = head * job.head_width + (job.is_adjacent != 0 ? 2 * pair : pair);
+  turned.second = turned.first + (job.is_adjacent != 0 ? 1 : job.pairs);
+  const float cosine = load_at(job.table, row, pair);
+  const float sine = load_at(job.table, row, job.pairs + pair);
+  const float x = load_at(job.heads, row, turned.first);
+  const float y = load_at(job.heads, row, turned.second);
+  turned.x = round_to(x * cosine - y * sine, job.heads.dtype);
+  turned.y = round_to(y * cosine + x * sine, job.heads.dtype);
+  store_at(job.heads, row, turned.first, turned.x);
+  store_at(job.heads, row, turned.second, turned.y);
+  return turned;
+}
+
 DEVICE void rotate_pairs(RotateJob job) {
   const Place own = own_place(job.head_count * job.pairs);
   const int head = own.column / job.pairs;
-  const int pair = own.column % job.pairs;
-  if (head >= job.head_count) return;
-  const int first = head * job.head_width + (job.is_adjacent != 0 ? 2 * pair : pair);
-  const int second = first + (job.is_adjacent != 0 ? 1 : job.pairs);
-  const float cosine = load_at(job.table, own.row, pair);
-  const float sine = load_at(job.table, own.row, job.pairs + pair);
-  const float x = load_at(job.heads, own.row, first);
-  const float y = load_at(job.heads, own.row, second);
-  store_at(job.heads, own.row, first, x * cosine - y * sine);
-  store_at(job.heads, own.row, second, y * cosine + x * sine);
+  if (head < job.head_count) turn_pair(job, own.row, head, own.column % job.pairs);
 }
 
-DEVICE float measure_divisor(NormJob job, float mean) {
-  float squares = 0.0F;
-  for (int column = thread_index(); column < job.columns; column += kBlockThreads) {
-    const float x = load_at(job.from, block_index(), column) - mean;
-    squares += x * x;
+/// The mean of a row's x − mean, or of the squares of that. Every thread must call it.
+DEVICE float average_row(NormJob job, int row, float mean, bool squares) {
+  const int columns = thread_index() < kBlockThreads ? job.columns : 0;
+  float sum = 0.0F;
+  if (has_whole_runs(job.from, job.columns)) {
+    for (int first = thread_index() * kRunColumns; first < columns;
+         first += kBlockThreads * kRunColumns) {
+      const Run run = load_dense_run(address_at(job.from, row, first), job.from.dtype);
+      UNROLL
+      for (int i = 0; i < kRunColumns; ++i)
+        sum += (run.levels[i] - mean) * (squares ? run.levels[i] - mean : 1.0F);
+    }
+  } else {
+    for (int column = thread_index(); column < columns; column += kBlockThreads) {
+      const float x = load_at(job.from, row, column) - mean;
+      sum += x * (squares ? x : 1.0F);
+    }
   }
-  const float variance = reduce_block(squares, false) / float(job.columns);
-  // Dividing by infinity would hide an overflow behind a row of zeros.
-  return is_infinite(variance) ? not_a_number() : square_root(variance + job.epsilon);
+  return reduce_block(sum, false) / float(job.columns);
+}
+
+struct Moments {
+  float mean;
+  float divisor;
+};
+
+DEVICE Moments measure_row(NormJob job, int row) {
+  Moments found;
+  found.mean = 0.0F;
+  found.divisor = 1.0F;
+  if (job.centres != 0) found.mean = average_row(job, row, 0.0F, false);
+  if (job.divides != 0) {
+    const float variance = average_row(job, row, found.mean, true);
+    // Dividing by infinity would hide an overflow behind a row of zeros.
+    found.divisor = is_infinite(variance) ? not_a_number() : square_root(variance + job.epsilon);
+  }
+  return found;
+}
+
+DEVICE float normalized(NormJob job, Moments moments, int column, float x) {
+  x = (x - moments.mean) / moments.divisor;
+  if (!is_null(job.gain)) x = rounded_product(x, load_float(job.gain, column));
+  return is_null(job.bias) ? x : x + load_float(job.bias, column);
 }
 
 DEVICE void normalize_rows(NormJob job) {
   const int row = block_index();
-  float mean = 0.0F;
-  if (job.centres != 0) {
-    for (int column = thread_index(); column < job.columns; column += kBlockThreads)
-      mean += load_at(job.from, row, column);
-    mean = reduce_block(mean, false) / float(job.columns);
-  }
-  float divisor = 1.0F;
-  if (job.divides != 0) divisor = measure_divisor(job, mean);
+  Moments moments = measure_row(job, row);
   if (is_null(job.to.start)) {
-    if (thread_index() == 0) store_float(job.divisors, row, divisor);
+    if (thread_index() == 0) store_float(job.divisors, row, moments.divisor);
     return;
   }
-  if (!is_null(job.divisors)) divisor = load_float(job.divisors, row);
-  for (int column = thread_index(); column < job.columns; column += kBlockThreads) {
-    float x = (load_at(job.from, row, column) - mean) / divisor;
-    if (!is_null(job.gain)) x *= load_float(job.gain, column);
-    if (!is_null(job.bias)) x += load_float(job.bias, column);
-    store_at(job.to, row, column, x);
-  }
+  if (!is_null(job.divisors)) moments.divisor = load_float(job.divisors, row);
+  for (int column = thread_index(); column < job.columns; column += kBlockThreads)
+    store_at(job.to, row, column, normalized(job, moments, column, load_at(job.from, row, column)));
 }
 
 /// e^(x − largest), which is 0 for a masked x even if all are masked.

@@ -54,6 +54,14 @@ DEVICE void assign_slots(MixtureJob job) {
   if (thread_index() == 0) store_word(job.slots + Address(4 * own), uint(before));
 }
 
+/// Copies each token's row to the slots of its choices.
+DEVICE void gather_slots(MixtureJob job) {
+  const Place own = own_place(job.columns);
+  if (own.column >= job.columns) return;
+  store_at(job.to, load_int(job.slots, own.row), own.column,
+           load_at(job.from, own.row / job.choices, own.column));
+}
+
 DEVICE void sum_experts(MixtureJob job) {
   const Place own = own_place(job.columns);
   if (own.column >= job.columns) return;

@@ -111,6 +111,8 @@ struct MatrixHeader {
   int scales_at;  ///< Within a row, in bytes.
   int subs_at;
   int indices_at;
+  int form;  ///< Its number among the common forms of native_jobs.h, or −1.
+  int unused;
 };
 
 /// Writes rows of a matrix, decoded.
@@ -189,7 +191,7 @@ struct MixtureJob {
   int unused;
 };
 
-// Recurrences: a thread for each channel.
+// Recurrences. The first two have a thread for each channel.
 
 struct ConvolveJob {
   Rows values;
@@ -217,6 +219,29 @@ struct ScanJob {
   int unused;
 };
 
+const int kStateTeam = 8;  // Threads that share one column of a head's state.
+const int kStateColumns = kBlockThreads / kStateTeam;  // Of a block.
+const int kWidestStateKey = 256;
+
+struct LinearAttentionJob {
+  Rows queries;
+  Rows keys;
+  Rows values;
+  Rows decay;
+  Rows strength;
+  Rows to;
+  Address rates;
+  Address decay_bias;
+  Address skip;
+  Address state;
+  int tokens;
+  int heads;
+  int key_heads;
+  int key_width;
+  int value_width;
+  int is_tiled;
+};
+
 // Attention.
 
 const int kPageSlots = 32;
@@ -239,7 +264,17 @@ struct AppendJob {
   Cache cache;
   Rows keys;
   Rows values;
+  RotateJob key_turn;    ///< Of `keys`, in place, before they are stored. 0 pairs: there is none.
+  RotateJob query_turn;  ///< Of the same tokens' queries, which only share the launch.
   int first_position;
+  int tokens;
+};
+
+/// The jobs of one or more sequences, each of which has the same number of blocks.
+struct AppendBatch {
+  AppendJob first;
+  Address all;  ///< An array of them. 0: the first is the only one.
+  int blocks_each;
   int unused;
 };
 
@@ -257,4 +292,17 @@ struct AttentionJob {
   int window;
   float scale;
   float cap;
+  /// With several splits, f32 `[tokens · heads, splits, head_width + 2]`: each one's weighted sums,
+  /// and then its largest score and the sum of its weights.
+  Address partials;
+  int splits;      ///< Blocks that share a query's keys.
+  int split_keys;  ///< A multiple of kBlockThreads.
+};
+
+/// As AppendBatch.
+struct AttentionBatch {
+  AttentionJob first;
+  Address all;
+  int blocks_each;
+  int unused;
 };

@@ -5,10 +5,12 @@
 
 // clang-format off
 #include "backends/gpu/kernels/common.h"
+#include "backends/gpu/kernels/runs.h"
 #include "backends/gpu/kernels/elements.h"
 #include "backends/gpu/kernels/decoding.h"
 #include "backends/gpu/kernels/vector_product.h"
 #include "backends/gpu/kernels/experts.h"
 #include "backends/gpu/kernels/recurrences.h"
+#include "backends/gpu/kernels/cache.h"
 #include "backends/gpu/kernels/attention.h"
 // clang-format on

@@ -1,5 +1,5 @@
 // Packed weights times a few vectors. A team of threads takes kTeamRows rows, and its threads take
-// their runs in turn, so together they read a row front to back.
+// pairs of runs in turn, so together they read a row front to back.
 
 /// The input that meets one run of a matrix's stored columns, with zeros past the end.
 DEVICE Run load_input_run(Address row, int dtype, MatrixHeader matrix, int index) {
@@ -16,6 +16,16 @@ DEVICE Run load_input_run(Address row, int dtype, MatrixHeader matrix, int index
       run.levels[i] = load_element(row, dtype, Address(true_column(matrix, first + i)));
   }
   return run;
+}
+
+/// As load_codes(), for one of the two runs in 16 bytes of 4-bit codes.
+DEVICE Words codes_of_half(Words both, bool is_second) {
+  Words codes;
+  codes.at[0] = is_second ? both.at[2] : both.at[0];
+  codes.at[1] = codes.at[0] >> 16;
+  codes.at[2] = is_second ? both.at[3] : both.at[1];
+  codes.at[3] = codes.at[2] >> 16;
+  return codes;
 }
 
 /// The dtype is that of the input.
@@ -50,18 +60,34 @@ FOR_EACH_DTYPE DEVICE void multiply_vectors(VectorJob job) {
   UNROLL
   for (int row = 0; row < kTeamRows; ++row) sums[row] = 0.0F;
   const int runs = rows > 0 ? ceil_div(matrix.columns, kRunColumns) : 0;
-  for (int index = member; index < runs; index += job.team) {
-    const Run x = load_input_run(from, kDtype, matrix, index);
-    float total = 0.0F;
-    UNROLL
-    for (int i = 0; i < kRunColumns; ++i) total += x.levels[i];
+  const bool is_dense = matrix.kind == kDenseKind;
+  for (int first = 2 * member; first < runs; first += 2 * job.team) {
+    Address starts[kTeamRows];
+    Words nibbles[kTeamRows];  // One load gives both runs of 4-bit codes.
     UNROLL
     for (int row = 0; row < kTeamRows; ++row) {
-      const Run weights = decode_run(matrix, first_row + lesser(row, rows - 1), index);
-      float product = 0.0F;
+      starts[row] = row_address(matrix, first_row + lesser(row, rows - 1));
+      nibbles[row] = load_four_words(starts[row] + Address(matrix.bits == 4 ? 8 * first : 0));
+    }
+    for (int index = first; index < lesser(first + 2, runs); ++index) {
+      const Run x = load_input_run(from, kDtype, matrix, index);
+      float total = 0.0F;
       UNROLL
-      for (int i = 0; i < kRunColumns; ++i) product += weights.levels[i] * x.levels[i];
-      sums[row] += weights.scale * product + weights.offset * total;
+      for (int i = 0; i < kRunColumns; ++i) total += x.levels[i];
+      UNROLL
+      for (int row = 0; row < kTeamRows; ++row) {
+        const Run weights =
+            is_dense ? load_dense_run(
+                           element_address(starts[row], matrix.dtype, Address(index * kRunColumns)),
+                           matrix.dtype)
+                     : decode_codes(matrix, starts[row], index,
+                                    matrix.bits == 4 ? codes_of_half(nibbles[row], index > first)
+                                                     : load_codes(starts[row], index, matrix.bits));
+        float product = 0.0F;
+        UNROLL
+        for (int i = 0; i < kRunColumns; ++i) product += weights.levels[i] * x.levels[i];
+        sums[row] += weights.scale * product + weights.offset * total;
+      }
     }
   }
 
