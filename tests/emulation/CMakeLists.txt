@@ -7,7 +7,8 @@ bitlens_configure(bitlens_emulated_cuda)
 target_include_directories(bitlens_emulated_cuda PUBLIC include PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_compile_definitions(bitlens_emulated_cuda PRIVATE BITLENS_CUDA=emulated_cuda)
 # A fortified longjmp refuses to change stacks.
-target_compile_options(bitlens_emulated_cuda PRIVATE -U_FORTIFY_SOURCE -fno-strict-aliasing)
+target_compile_options(bitlens_emulated_cuda PRIVATE -U_FORTIFY_SOURCE -fno-strict-aliasing
+                                                     -ftls-model=initial-exec)
 target_link_libraries(bitlens_emulated_cuda PUBLIC bitlens_base)
 # A GPU faults on a misaligned load, and this does too.
 set_source_files_properties(${cuda}/launch.cu PROPERTIES LANGUAGE CXX COMPILE_OPTIONS

@@ -12,8 +12,8 @@
 
 inline namespace emulated_runtime {
 
-thread_local dim3 blockIdx;
-thread_local dim3 threadIdx;
+constinit thread_local dim3 blockIdx;
+constinit thread_local dim3 threadIdx;
 
 namespace {
 
@@ -29,11 +29,13 @@ struct Fiber {
 
 struct Scheduler {
   std::jmp_buf place;
-  std::vector<std::unique_ptr<Fiber>> fibers;
+  std::array<Fiber*, 1024> fibers;
   const std::function<void()>* body = nullptr;
 };
 
-thread_local Scheduler scheduler;
+// The first has no constructor, which each use would have to check for.
+constinit thread_local Scheduler scheduler{};
+thread_local std::vector<std::unique_ptr<Fiber>> owned_fibers;
 
 [[gnu::noinline]] void stop_at(Stop stop) {
   Fiber& own = *scheduler.fibers[threadIdx.x];
@@ -49,8 +51,9 @@ thread_local Scheduler scheduler;
 }
 
 [[gnu::noinline]] void add_fiber() {
-  threadIdx.x = scheduler.fibers.size();
-  Fiber& fiber = *scheduler.fibers.emplace_back(std::make_unique<Fiber>());
+  threadIdx.x = owned_fibers.size();
+  Fiber& fiber = *owned_fibers.emplace_back(std::make_unique<Fiber>());
+  scheduler.fibers[threadIdx.x] = &fiber;
   ucontext_t context{};
   getcontext(&context);
   context.uc_stack.ss_sp = fiber.stack.data();
@@ -100,7 +103,7 @@ float __shfl_xor_sync(unsigned /*mask*/, float value, int distance) {
 }
 
 bool run_block(unsigned block, unsigned threads, const std::function<void()>& body) {
-  while (scheduler.fibers.size() < threads) add_fiber();
+  while (owned_fibers.size() < threads) add_fiber();
   scheduler.body = &body;
   blockIdx.x = block;
   for (unsigned thread = 0; thread < threads; ++thread) scheduler.fibers[thread]->shuffles = 0;
@@ -114,7 +117,7 @@ bool run_block(unsigned block, unsigned threads, const std::function<void()>& bo
     }
     if (is_sound && waiting == 0) return true;
     if (!is_sound || waiting < threads) {
-      scheduler.fibers.clear();  // Some are left in the middle of the kernel.
+      owned_fibers.clear();  // Some are left in the middle of the kernel.
       return false;
     }
   }

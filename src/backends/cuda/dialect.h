@@ -76,6 +76,7 @@ DEVICE int greater(int a, int b) { return a > b ? a : b; }
 
 DEVICE int block_index() { return static_cast<int>(blockIdx.x); }
 DEVICE int thread_index() { return static_cast<int>(threadIdx.x); }
+DEVICE bool is_among_first_threads() { return thread_index() < kBlockThreads; }
 DEVICE void synchronize_block() { __syncthreads(); }
 
 /// The sum or the largest of the values of `team` neighbours within a warp, for each of them.

@@ -381,6 +381,7 @@ class GpuBackend final : public Backend {
     for (size_t index = 0; index < counts.size(); first += counts[index++]) {
       const Expert& expert = mixture.experts[index];
       std::vector<Plane> planes;
+      planes.reserve(roles.size());
       for (size_t role = 0; role < roles.size(); ++role)
         planes.push_back({expert.*roles[role], expert.bias_of(roles[role]),
                           all.planes[role].output.slice(first, counts[index])});

@@ -86,6 +86,7 @@ int block_index() {
 }
 
 int thread_index() { return int(gl_LocalInvocationID.x); }
+bool is_among_first_threads() { return true; }  // No block is larger here.
 void synchronize_block() { barrier(); }
 
 shared float group_values[kBlockThreads];

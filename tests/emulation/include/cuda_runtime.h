@@ -26,12 +26,12 @@ struct alignas(16) uint4 {
 };
 
 struct dim3 {
-  dim3(unsigned width = 1) : x(width) {}  // NOLINT(google-explicit-constructor)
+  constexpr dim3(unsigned width = 1) : x(width) {}  // NOLINT(google-explicit-constructor)
   unsigned x;
 };
 
-extern thread_local dim3 blockIdx;
-extern thread_local dim3 threadIdx;
+extern constinit thread_local dim3 blockIdx;
+extern constinit thread_local dim3 threadIdx;
 
 void __syncthreads();
 float __shfl_xor_sync(unsigned mask, float value, int distance);

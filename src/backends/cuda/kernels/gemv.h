@@ -46,10 +46,16 @@ template <int kTokens>
 DEVICE float own_sum(const RowProducts<kTokens>& work) {
   float own = 0;
   UNROLL
-  for (int i = 0; i < kTokens * kTeamRows; ++i) {
-    if (i / kTeamRows >= work.tokens) break;
-    const float sum = reduce_group(work.sums[i / kTeamRows][i % kTeamRows], false);
-    if (lane_index() == i) own = sum;
+  for (int token = 0; token < kTokens; ++token) {
+    if (token >= work.tokens) break;
+    // After the first exchange, even lanes add up one row and odd lanes the other.
+    const auto [even, odd] = work.sums[token];
+    const bool is_odd = lane_index() % 2 != 0;
+    float sum = (is_odd ? odd : even) + __shfl_xor_sync(0xffffffffU, is_odd ? even : odd, 1);
+    UNROLL
+    for (int distance = 2; distance < kGroupThreads; distance *= 2)
+      sum += __shfl_xor_sync(0xffffffffU, sum, distance);
+    if (lane_index() / kTeamRows == token) own = sum;
   }
   return own;
 }

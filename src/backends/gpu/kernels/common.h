@@ -93,8 +93,10 @@ SHARED float group_results[kBlockGroups];
 /// The sum or the largest of the block's values. Every thread must call it, and gets the result.
 /// In a larger block, only the values of the first kBlockThreads count.
 DEVICE float reduce_block(float x, bool takes_largest) {
-  const float own = reduce_group(x, takes_largest);
-  if (lane_index() == 0 && group_index() < kBlockGroups) group_results[group_index()] = own;
+  if (is_among_first_threads()) {
+    const float own = reduce_group(x, takes_largest);
+    if (lane_index() == 0) group_results[group_index()] = own;
+  }
   synchronize_block();
   float result = group_results[0];
   for (int group = 1; group < kBlockGroups; ++group)

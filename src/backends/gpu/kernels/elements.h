@@ -69,7 +69,7 @@ DEVICE void rotate_pairs(RotateJob job) {
 
 /// The mean of a row's x − mean, or of the squares of that. Every thread must call it.
 DEVICE float average_row(NormJob job, int row, float mean, bool squares) {
-  const int columns = thread_index() < kBlockThreads ? job.columns : 0;
+  const int columns = is_among_first_threads() ? job.columns : 0;
   float sum = 0.0F;
   if (has_whole_runs(job.from, job.columns)) {
     for (int first = thread_index() * kRunColumns; first < columns;
