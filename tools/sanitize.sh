@@ -29,7 +29,7 @@ run_commands() {
   cmake --build build/sanitize --target bitlens_cli
   "$system_python" -m pytest -q -p no:cacheprovider tests/cli \
     --ignore tests/cli/test_gpu.py --ignore tests/cli/test_package.py
-  $venv/bin/pytest -q -p no:cacheprovider tests/server -k 'not gpu' \
+  BITLENS_ISA=scalar $venv/bin/pytest -q -p no:cacheprovider tests/server -k 'not gpu' \
     --ignore tests/server/test_soak.py --ignore tests/server/test_evaluation.py
 }
 

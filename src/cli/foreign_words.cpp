@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text/nearest.h"
 #include "cli/options.h"
@@ -107,7 +108,7 @@ const CommandWords& find_command(const std::string& word,
 
 /// Our name for a flag that the command lacks, or the flag itself for the parser to judge.
 std::string translate_flag(const CommandWords& command, const std::string& flag) {
-  const std::string ours(look_up(kEqualFlags, flag));
+  std::string ours(look_up(kEqualFlags, flag));
   if (find_flag(command, ours) != nullptr) return ours;
   if (const std::string_view advice = look_up(kAdviceOnFlags, flag); !advice.empty())
     throw UsageError(fmt::format("{}: {}", flag, advice));
@@ -130,6 +131,7 @@ std::vector<std::string> in_our_words(std::vector<std::string> words,
   if (first == words.end() || is_among(" -h --help --version ", *first)) return words;
   const CommandWords& command = find_command(*first, commands);
   const size_t start = first - words.begin() + 1;
+  bool has_model = false;
   for (size_t index = start; index < words.size() && words[index] != "--"; ++index) {
     const size_t sign = words[index].starts_with("--") ? words[index].find('=') : std::string::npos;
     std::string flag = words[index].substr(0, sign);
@@ -138,7 +140,9 @@ std::vector<std::string> in_our_words(std::vector<std::string> words,
       if (sign == std::string::npos) words.erase(words.begin() + static_cast<int64_t>(index));
       if (index == words.size()) throw UsageError(flag + ": expected a model");
       if (sign != std::string::npos) words[index].erase(0, sign + 1);
-      std::rotate(&words[start], &words[index], &words[index] + 1);
+      if (std::exchange(has_model, true)) throw UsageError(flag + ": the model is given twice");
+      // compare's two models keep their order.
+      if (command.name != "compare") std::rotate(&words[start], &words[index], &words[index] + 1);
       continue;
     }
     if (find_flag(command, flag) == nullptr) {

@@ -23,6 +23,7 @@ RuleId numerals_of(const Characters& values, int digits, int bits, const DigitSp
     by_rest[values.window(digit * unit, unit)] |= spell(digit, digits - 1);
   by_rest.erase(Characters());
   std::vector<RuleId> forms;
+  forms.reserve(by_rest.size());
   for (const auto& [rest, first] : by_rest) {
     forms.push_back(digits == 1
                         ? rules.byte(first)

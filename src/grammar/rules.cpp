@@ -69,6 +69,7 @@ RuleId Rules::text(std::string_view text) {
   if (const auto known = texts_.find(text); known != texts_.end()) return known->second;
   if (text.size() == 1) return texts_[std::string(text)] = byte(bytes_in(text));
   std::vector<RuleId> parts;
+  parts.reserve(text.size());
   for (size_t index = 0; index < text.size(); ++index)
     parts.push_back(this->text(text.substr(index, 1)));
   return texts_[std::string(text)] = sequence(std::move(parts));

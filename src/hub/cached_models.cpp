@@ -86,10 +86,13 @@ std::vector<CachedModel> list_cached_models() {
 uint64_t remove_cached_model(const std::string& model) {
   const std::optional<hub::ModelName> name = hub::parse_model_name(model);
   if (!name) fail("{}: expected a Hugging Face name, as only the cache's files are removed", model);
+  // Only a bare name means the whole repository. An address may lead to a part of it.
+  const bool is_bare = model.ends_with(name->repository);
+  if (!is_bare && name->quant.empty() && !model.ends_with("@" + name->revision))
+    fail("{}: expected owner/name, perhaps with @REVISION or :QUANT, as `list` shows it", model);
   return with_context(model, [&] {
     try {
-      return hub::remove_named(*name,
-                               name->revision != "main" || model.find('@') != std::string::npos);
+      return hub::remove_named(*name, !is_bare || model.find('@') != std::string::npos);
     } catch (const std::filesystem::filesystem_error& error) {
       fail("cannot remove {}: {}", error.path1().string(), error.code().message());
     }

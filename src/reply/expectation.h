@@ -24,6 +24,8 @@ struct Expectation {
   /// A call is passed on as it is written. Otherwise one that turns out malformed stays text.
   bool streams_calls = false;
   std::optional<std::string> continued;  ///< The assistant's text so far, which ends the prompt.
+  /// If not, that text is fed after the prompt, which may have opened a thought.
+  bool is_continued_in_prompt = true;
 
   /// Null if there is no such tool.
   const Tool* find(std::string_view name) const {
@@ -33,5 +35,8 @@ struct Expectation {
     return nullptr;
   }
 };
+
+/// JSON's own empty() is false for every string.
+bool is_empty_string(const OrderedJson& value);
 
 }  // namespace bitlens::reply

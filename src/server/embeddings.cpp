@@ -26,8 +26,7 @@ class Texts {
     const Tokenizer& tokenizer = embedder_.tokenizer();
     if (texts_.size() == kMostTexts)
       given.refuse(fmt::format("expected at most {} texts", kMostTexts));
-    texts_.push_back(given.is_array() ? tokenizer.decode(read_tokens(given, tokenizer.size()))
-                                      : given.string());
+    texts_.push_back(given.is_array() ? text_of(given) : given.string());
     check_text_size(given, texts_.back(), tokenizer, kMostTokenized);
     lengths_.push_back(std::min(std::ssize(tokenizer.encode(texts_.back())) + others,
                                 embedder_.settings().most_tokens));
@@ -55,6 +54,20 @@ class Texts {
   }
 
  private:
+  /// The text that gives these tokens, with or without those that the tokenizer adds to any text.
+  std::string text_of(const Parameter& given) const {
+    const Tokenizer& tokenizer = embedder_.tokenizer();
+    const std::vector<Token> tokens = read_tokens(given, tokenizer.size());
+    for (const bool shows_special : {false, true}) {
+      std::string text = tokenizer.decode(tokens, shows_special);
+      check_text_size(given, text, tokenizer, kMostTokenized);
+      if (tokenizer.encode(text) == tokens ||
+          tokenizer.encode(text, {.add_special = false}) == tokens)
+        return text;
+    }
+    given.refuse("this model's tokenizer does not make these tokens of any text; send the text");
+  }
+
   const Embedder& embedder_;
   std::vector<std::string> texts_;
   std::vector<int64_t> lengths_;

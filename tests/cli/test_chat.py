@@ -56,6 +56,15 @@ def test_commands_do_not_reach_the_model(chat) -> None:
     assert chat("/system\r", " /bye\r") == told(" /bye")
 
 
+def test_a_terminal_that_cannot_be_drawn_on_edits_lines_itself(model: Path, monkeypatch) -> None:
+    monkeypatch.setenv("TERM", "emacs")
+    edit_json(model / "tokenizer_config.json", chat_template=TELLING)
+    with open_terminal("run", model) as terminal:
+        terminal.read_until("> ")
+        terminal.type("ax\x7fb\r")
+        assert "ax" in terminal.read_until(told("ab"))
+
+
 def test_ctrl_c_drops_a_line_before_it_exits(model: Path) -> None:
     with open_terminal("run", model) as terminal:
         terminal.read_until("> ")

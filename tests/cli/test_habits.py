@@ -96,6 +96,8 @@ def test_list_and_rm_manage_the_cache(tmp_path: Path) -> None:
     assert names() == ["owner/tiny:Q4_K_M", "owner/tiny:Q8_0", "owner/tiny@old:Q8_0"]
     assert bitlens("pull", "owner/tiny@old:Q8_0").stdout.endswith("b/tiny-Q8_0.gguf\n")
     assert "frees 0 B" in bitlens("rm", "owner/tiny:Q8_0").stderr  # The old revision has it too.
+    for part in "owner/tiny:", "https://huggingface.co/owner/tiny/tree/main":
+        assert "expected" in error_of("rm", part)
     bitlens("rm", "owner/tiny@old")
     assert names() == ["owner/tiny:Q4_K_M"] and [
         blob.name for blob in (repository / "blobs").iterdir()

@@ -53,6 +53,11 @@ def test_a_reply_can_be_fed_back(server):
     assert list(chunks)[-1].internals == drawn
 
 
+def test_a_seed_of_minus_one_is_random(server):
+    texts = {server.complete("a", seed=-1, max_tokens=20).choices[0].text for _ in range(4)}
+    assert len(texts) > 1
+
+
 def test_internals_have_a_stated_size():
     with Server(RANDOM_MODEL, "-c", 4096) as server:
         for wish, words in [

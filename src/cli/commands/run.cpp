@@ -50,6 +50,8 @@ void execute(const RunCommand& command) {
   if (prompt && input_is_waiting())
     print_note(
         "warning: the piped input is not read with -p; to send both, give the text without -p");
+  if (!prompt && !command.words.empty() && !input_is_terminal() && !input_is_ready())
+    print_note("waiting for the piped input; give the text with -p to go without it");
   // A bare `bitlens run` has a sample to show, so it does not wait on an idle pipe.
   if (!prompt && !input_is_terminal() && (command.model || input_is_ready()))
     prompt = read_piped_prompt();

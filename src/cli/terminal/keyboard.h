@@ -20,7 +20,7 @@ class Keyboard {
   bool read_more(int milliseconds);
   bool take_burst();
   void add_keys(std::string_view text);
-  void add_paste(std::string_view text);
+  void add_paste(std::string_view pasted);
 
   std::string unread_;
   std::deque<wchar_t> keys_;

@@ -4,13 +4,16 @@
 #include <langinfo.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <clocale>
 #include <cstdio>
+#include <cstdlib>
 #include <utility>
 
 #include "base/error.h"
 #include "base/text/utf8.h"
 #include "cli/terminal/console.h"
+#include "cli/terminal/input.h"
 #include "cli/terminal/interrupt.h"
 #include "cli/terminal/keyboard.h"
 
@@ -30,6 +33,22 @@ void use_utf8_locale() {
 
 void bracket_pastes(bool is_on) {
   if (isatty(STDERR_FILENO) != 0) write_all(STDERR_FILENO, is_on ? "\x1B[?2004h" : "\x1B[?2004l");
+}
+
+std::optional<std::string> read_plain_line() {
+  write_all(STDERR_FILENO, "> ");
+  std::string line;
+  // Polled, because the signal may go to another thread and so not break a read.
+  while (!is_interrupted()) {
+    if (!input_is_ready()) continue;
+    char byte = 0;
+    const ssize_t count = read(STDIN_FILENO, &byte, 1);
+    if (count < 0 && (errno == EINTR || errno == EAGAIN)) continue;
+    if (count <= 0) break;
+    if (byte == '\n') return line;
+    line += byte;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -72,14 +91,23 @@ LineEditor::LineEditor() : state_(std::make_unique<State>()) {
   el_set(editor, EL_BIND, "^W", "ed-delete-prev-word", nullptr);
   el_set(editor, EL_BIND, "^R", "em-inc-search-prev", nullptr);
   el_set(editor, EL_BIND, "\\e[3~", "ed-delete-next-char", nullptr);
+  el_source(editor, nullptr);
+  int edits = 0;
+  el_get(editor, EL_EDITMODE, &edits);
+  const char* kind = std::getenv("TERM");
+  if (edits == 0 || isatty(STDERR_FILENO) == 0 ||
+      (kind != nullptr && std::string_view(kind) == "emacs")) {
+    state_->editor.reset();  // It could show nothing, so the terminal's own line mode serves.
+    return;
+  }
   // In its own line mode, the terminal would cut what is pasted during a reply at 4,095 bytes.
   el_set(editor, EL_SETTY, "-x", "-icanon", "-echo", nullptr);
-  el_source(editor, nullptr);
 }
 
 LineEditor::~LineEditor() = default;
 
 std::optional<std::string> LineEditor::read() {
+  if (!state_->editor) return read_plain_line();
   while (true) {
     state_->has_prompted = false;
     el_resize(state_->editor.get());

@@ -15,7 +15,7 @@ namespace {
 Characters shorthand_class(char letter, bool is_generous) {
   if (!is_generous) {
     if (letter == 's') return Characters::of(" \t\n\r\f\v");
-    const Characters digits('0', '9');
+    Characters digits('0', '9');
     if (letter == 'd') return digits;
     return digits | Characters('a', 'z') | Characters('A', 'Z') | Characters::of("_");
   }

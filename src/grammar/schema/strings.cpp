@@ -15,6 +15,7 @@ RuleId compile_string(const OrderedJson& constraints, const JsonRules& json, boo
   const int32_t least = count_of(constraints, "minLength", 0);
   const int32_t most = count_of(constraints, "maxLength", kUnbounded);
   std::vector<std::string> patterns;  // The first to be left out comes last.
+  patterns.reserve(json.notation.not_in_strings.size());
   for (const std::string& ending : json.notation.not_in_strings)
     patterns.push_back(fmt::format("^(?![^]*{})", escape_regex(ending)));
   for (const OrderedJson& pattern : constraints.value("pattern", OrderedJson())) {

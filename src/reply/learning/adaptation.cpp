@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "bitlens/error.h"
+#include "reply/expectation.h"
 #include "reply/learning/probes.h"
 
 namespace bitlens::reply {
@@ -154,7 +155,7 @@ void Adaptation::adapt_assistant(OrderedJson& message, OrderedJson& calls_by_id)
   if (message.contains("reasoning_content")) {
     const OrderedJson thought = message["reasoning_content"];
     message[has_calls ? thought_field_by_calls_ : thought_field_] = thought;
-    if (has_calls && !takes_thought_and_text_by_calls_ && message["content"] != "")
+    if (has_calls && !takes_thought_and_text_by_calls_ && !is_empty_string(message["content"]))
       message.erase(thought_field_by_calls_);
   }
   if (!has_calls) return;
@@ -172,7 +173,7 @@ void Adaptation::adapt_assistant(OrderedJson& message, OrderedJson& calls_by_id)
     if (call_writer_ && !is_generic_ && !function["arguments"].is_object())
       function["arguments"] = OrderedJson::object();
   }
-  if (needs_null_content_ && message["content"] == "") message["content"] = nullptr;
+  if (needs_null_content_ && is_empty_string(message["content"])) message["content"] = nullptr;
   if (!call_writer_) return;
   const std::string calls =
       call_writer_->render_json(dump_json({{"calls", message["tool_calls"]}}));
@@ -219,6 +220,10 @@ OrderedJson Adaptation::apply(OrderedJson variables) const {
   }
   if (!shows_tools_ || is_generic_) add_instructions(variables);
   return variables;
+}
+
+bool is_empty_string(const OrderedJson& value) {
+  return value.is_string() && value.get_ref<const std::string&>().empty();
 }
 
 }  // namespace bitlens::reply

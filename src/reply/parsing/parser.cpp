@@ -33,6 +33,7 @@ ReplyParser::ReplyParser(std::shared_ptr<const ReplySyntax> syntax,
 void ReplyParser::start_after(std::string_view prompt) {
   if (const std::optional<std::string>& continued = expectation_->continued) {
     ReplyParser trial(syntax_, std::make_shared<const Expectation>());
+    if (!expectation_->is_continued_in_prompt) trial.start_after(prompt);
     trial.push(*continued);
     place_ = trial.place_ == Place::thought ? Place::thought : Place::text;
     text_.drop_leading_space(false);

@@ -236,7 +236,7 @@ class HttpServer::State {
 
   void hand_to_worker(MHD_Connection* connection, Transfer& transfer) {
     const std::string encoding(header_of(connection, "Content-Encoding"));
-    if (!encoding.empty()) hold(transfer, options_.body_bytes);
+    if (!encoding.empty() && encoding != "identity") hold(transfer, options_.body_bytes);
     if (transfer.refusal) throw ApiError(*transfer.refusal);
     const std::lock_guard lock(mutex_);
     if (is_draining_) throw ApiError(503, "the server is shutting down");

@@ -46,7 +46,7 @@ class ChatWriter final : public ChoicesWriter {
       for (OrderedJson& call : message["tool_calls"]) call.erase("index");
     }
     const bool has_called = message.contains("tool_calls") || message.contains("function_call");
-    if (has_called && message["content"] == "") message["content"] = nullptr;
+    if (has_called && reply::is_empty_string(message["content"])) message["content"] = nullptr;
     message["refusal"] = nullptr;
     choice["message"] = std::move(message);
   }

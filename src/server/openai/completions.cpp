@@ -135,6 +135,8 @@ Exchange read_completion(Reading& reading) {
   if (const Parameter schema = read_response_schema(reading); schema.present())
     like.options.grammar =
         schema.blame([&] { return Grammar::from_json_schema(dump_json(schema.json())); });
+  if (like.options.grammar && !generating.reply_start.empty())
+    body["reply_tokens"].refuse("a completion cannot have both these and a schema");
   if (body["best_of"].present() && body["best_of"].json() != generating.choices)
     body["best_of"].refuse("this parameter is not supported, unless it equals n");
   const Parameter given = body["prompt"];

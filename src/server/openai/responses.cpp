@@ -113,7 +113,7 @@ class ResponseReader {
   }
 
   static bool has_no_answer(const OrderedJson& message) {
-    return message["content"] == "" && !message.contains("tool_calls");
+    return reply::is_empty_string(message["content"]) && !message.contains("tool_calls");
   }
 
   void read_message(Parameters& item) {
@@ -123,8 +123,9 @@ class ResponseReader {
     OrderedJson content = read_parts(item["content"]);
     OrderedJson& messages = request_.messages;
     if (role == "assistant") {
-      assistant_message([](const OrderedJson& last) { return last["content"] == ""; })["content"] =
-          content;
+      assistant_message([](const OrderedJson& last) {
+        return reply::is_empty_string(last["content"]);
+      })["content"] = content;
     } else if (role == "system" && messages.size() == 1 && messages[0]["role"] == role &&
                content.is_string() && messages[0]["content"].is_string()) {
       // Many templates take only one, and `instructions` may have been it.

@@ -169,7 +169,8 @@ void ChatRequest::set_reasoning_effort(const Parameter& effort) {
 OrderedJson past_call(const Parameter& id, const Parameter& name, const Parameter& arguments) {
   OrderedJson parsed = arguments.is_object() ? arguments.json() : OrderedJson(arguments.string());
   try {
-    if (parsed.is_string()) parsed = parse_ordered_json(parsed == "" ? "{}" : arguments.string());
+    if (parsed.is_string())
+      parsed = parse_ordered_json(reply::is_empty_string(parsed) ? "{}" : arguments.string());
   } catch (const Error&) {
     parsed = arguments.string();
   }
@@ -195,6 +196,7 @@ PreparedChat prepare_chat(Reading& reading, ChatRequest request) {
   GenerateOptions& options = generating.like.options;
   if (!reading.model.info().can_rewind) options.boundaries = prompter.boundaries(tokens);
   options.tiles = request.source.blame([&] { return reading.pictures.place(tokens); });
+  request.expectation.is_continued_in_prompt = request.expectation.continued.has_value();
   if (!generating.reply_start.empty())
     request.expectation.continued =
         request.expectation.continued.value_or("") + tokenizer.decode(generating.reply_start, true);

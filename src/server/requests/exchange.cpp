@@ -37,6 +37,13 @@ void bound_scores(std::span<Request> requests, int64_t context, const Parameter&
 
 Exchange list_requests(Reading& reading, Generating generating,
                        const std::vector<std::vector<Token>>& prompts) {
+  // Each reply has its own copy of the biases.
+  constexpr size_t kMostBiases = 1'000'000;
+  const size_t biases =
+      generating.like.options.logit_bias.size() * prompts.size() * generating.choices;
+  if (biases > kMostBiases)
+    reading.body["logit_bias"].refuse(fmt::format(
+        "expected at most {} for all the choices together, found {}", kMostBiases, biases));
   std::vector<Request> requests;
   for (std::vector<Token> prompt : prompts) {
     prompt.insert(prompt.end(), generating.reply_start.begin(), generating.reply_start.end());

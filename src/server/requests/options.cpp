@@ -59,7 +59,7 @@ SamplingOptions read_sampling(Parameters& body, SamplingOptions sampling, int64_
   sampling.top_k = std::max<int64_t>(body["top_k"].integer(-1, INT32_MAX, sampling.top_k), 0);
   const int64_t window = body["repeat_last_n"].integer(-1, INT32_MAX, sampling.repetition_window);
   sampling.repetition_window = window < 0 ? context : window;
-  if (const Parameter seed = body["seed"]; seed.present()) {
+  if (const Parameter seed = body["seed"]; seed.present() && dump_json(seed.json()) != "-1") {
     sampling.seed = seed.json().is_number_unsigned() ? seed.json().get<uint64_t>()
                                                      : seed.integer(INT64_MIN, INT64_MAX);
   }
