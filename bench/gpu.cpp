@@ -6,6 +6,8 @@
 
 #include <chrono>
 
+#include "backends/gpu/gpu_backend.h"
+#include "backends/gpu/stream.h"
 #include "encodings/ggml_types.h"
 #include "encodings/mlx_affine.h"
 #include "families/registry.h"
@@ -26,6 +28,8 @@ struct Workload {
   const char* shape;
   int64_t prompt_tokens;
   int64_t generated_tokens;
+  int64_t depth;
+  int64_t product_side;
   int64_t copied_bytes;
   int rounds;
 };
@@ -71,8 +75,8 @@ StoredWeights random_weights(const ModelSpec& spec, const Format& format) {
 }
 
 /// The median of some rounds, after one to warm up.
-template <class Work>
-double seconds_of(Backend& backend, int rounds, const Work& work) {
+template <class Queue, class Work>
+double seconds_of(Queue& backend, int rounds, const Work& work) {
   std::vector<double> times;
   for (int round = 0; round <= rounds; ++round) {
     backend.synchronize();
@@ -94,43 +98,112 @@ double measure_bandwidth(Backend& backend, const Workload& load) {
          seconds_of(backend, load.rounds, [&] { backend.copy(from, to); });
 }
 
-void time_format(Backend& backend, const ModelSpec& spec, const Format& format,
-                 const Workload& load, double bandwidth) {
-  const Weights weights(take_inventory(spec), random_weights(spec, format), backend);
-  const auto bytes_read =
-      static_cast<double>(weights.bytes() - weights.matrix(spec.embedding).bytes());
-  double f32_prompt = 0;
-  for (const DType dtype : {DType::f32, DType::bf16, DType::f16}) {
-    Runner runner(spec, weights, backend, {dtype, load.prompt_tokens, load.prompt_tokens});
-    const auto feed = [&](int64_t position, int64_t count) {
-      const std::vector<Token> ids(count, 1);
-      runner.run({.first = position, .tokens = count, .outputs = 1, .ids = ids});
-    };
-    const double prompt = static_cast<double>(load.prompt_tokens) /
-                          seconds_of(backend, load.rounds, [&] { feed(0, load.prompt_tokens); });
-    const auto generate = [&] {
-      for (int64_t position = 0; position < load.generated_tokens; ++position) feed(position, 1);
-    };
-    const double generation =
-        static_cast<double>(load.generated_tokens) / seconds_of(backend, load.rounds, generate);
-    if (dtype == DType::f32) f32_prompt = prompt;
-    fmt::print("| {} | {} | {:.0f} | {:.2f}× | {:.1f} | {:.0f}% |\n", format.name, to_string(dtype),
-               prompt, prompt / f32_prompt, generation, 100 * generation * bytes_read / bandwidth);
-    std::fflush(stdout);
+/// Multiply-adds a second of the device's own bf16 matrix product, which for CUDA is cuBLAS's.
+double measure_product_rate(const std::string& device, const Workload& load) {
+  gpu::Stream stream(gpu::open_device(device));
+  const int side = gpu::to_int(load.product_side);
+  const int64_t elements = int64_t{side} * side;
+  const int dtype = stream.device().multiplies(DType::bf16) ? gpu::kBf16 : gpu::kF16;
+  const Memory operand = stream.allocate(2 * elements);
+  const Memory sums = stream.allocate(4 * elements);
+  // Zeros would draw less power, and so run at a higher clock.
+  std::vector<uint16_t> bits(elements);
+  std::ranges::generate(
+      bits, [random = std::minstd_rand()]() mutable { return 0x3800 ^ (random() & 0x83ff); });
+  const gpu::Rows rows{gpu::address_of(operand.get()), dtype, side};
+  stream.upload(bits.data(), rows.start, 2 * elements);
+  const gpu::ProductJob job{rows, rows, {gpu::address_of(sums.get()), gpu::kF32, side},
+                            side, side, side};
+  return static_cast<double>(elements * side) /
+         seconds_of(stream, load.rounds, [&] { stream.multiply(job); });
+}
+
+/// One sequence of a model.
+class Timer {
+ public:
+  Timer(Backend& backend, const ModelSpec& spec, const Weights& weights, DType dtype,
+        const Workload& load)
+      : backend_(backend),
+        load_(load),
+        runner_(spec, weights, backend,
+                {dtype, load.depth + 8 * load.generated_tokens, load.prompt_tokens}) {}
+
+  double prompt_seconds() {
+    return seconds_of(backend_, load_.rounds, [&] { feed(0, load_.prompt_tokens, 1); });
   }
+
+  /// Of one step of generation, with all its logits.
+  double step_seconds(int64_t depth, int64_t tokens) {
+    const auto generate = [&] {
+      for (int64_t step = 0; step < load_.generated_tokens; ++step)
+        feed(depth + step * tokens, tokens, tokens);
+    };
+    return seconds_of(backend_, load_.rounds, generate) /
+           static_cast<double>(load_.generated_tokens);
+  }
+
+ private:
+  void feed(int64_t position, int64_t count, int64_t outputs) {
+    const std::vector<Token> ids(count, 1);
+    runner_.run({.first = position, .tokens = count, .outputs = outputs, .ids = ids});
+  }
+
+  Backend& backend_;
+  const Workload& load_;
+  Runner runner_;
+};
+
+/// Of the layers' projections, for one token.
+double multiply_adds_of(const Inventory& inventory) {
+  int64_t total = 0;
+  for (const ProjectionSpec& projection : inventory.projections) {
+    for (const auto& [role, linear] : projection.planes)
+      total += projection.layer ? linear->rows * linear->columns : 0;
+  }
+  return static_cast<double>(total);
 }
 
 void time_formats(const std::string& device, const Workload& load) {
   Checkpoint checkpoint;
   checkpoint.config = Config::parse(load.shape);
   const ModelSpec spec = describe_model(checkpoint);
-  const auto backend = open_backend({.device = device});
-  const double bandwidth = measure_bandwidth(*backend, load);
-  fmt::print("{}, which copies at {:.1f} GB/s\n\n", backend->name(), bandwidth / 1e9);
+  const auto fast = open_backend({.device = device});
+  const auto exact = open_backend({.device = device, .math = Math::exact});
+  const double bandwidth = measure_bandwidth(*fast, load);
+  const double product_rate = measure_product_rate(device, load);
+  const auto prompt_tokens = static_cast<double>(load.prompt_tokens);
+  const double prompt_work = prompt_tokens * multiply_adds_of(take_inventory(spec));
+  fmt::print("{} copies at {:.1f} GB/s, and multiplies bf16 at {:.3f} TFLOP/s.\n\n", fast->name(),
+             bandwidth / 1e9, 2 * product_rate / 1e12);
   fmt::print(
-      "| Weights | Dtype | Prompt, tokens/s | Over f32 | Generation, tokens/s | Of bandwidth "
-      "|\n|---|---|--:|--:|--:|--:|\n");
-  for (const Format& format : formats()) time_format(*backend, spec, format, load, bandwidth);
+      "| Weights | Dtype | Generation, tokens/s | Of bandwidth | At depth {} | A step of 8, in "
+      "steps "
+      "| Prompt of {}, tokens/s | Of the bf16 rate | Over exact f32 |\n"
+      "|---|---|--:|--:|--:|--:|--:|--:|--:|\n",
+      load.depth, load.prompt_tokens);
+  for (const Format& format : formats()) {
+    const auto weights_on = [&](Backend& backend) {
+      return Weights(take_inventory(spec), random_weights(spec, format), backend);
+    };
+    const double exact_prompt =
+        Timer(*exact, spec, weights_on(*exact), DType::f32, load).prompt_seconds();
+    exact->synchronize();  // This frees its weights.
+    const Weights weights = weights_on(*fast);
+    const auto bytes_read =
+        static_cast<double>(weights.bytes() - weights.matrix(spec.embedding).bytes());
+    for (const DType dtype : {DType::f32, DType::bf16, DType::f16}) {
+      Timer timer(*fast, spec, weights, dtype, load);
+      const double prompt = timer.prompt_seconds();
+      const double step = timer.step_seconds(0, 1);
+      const double step_of_8 = timer.step_seconds(0, 8);
+      fmt::print("| {} | {} | {:.1f} | {:.0f}% | {:.0f}% | {:.2f} | {:.0f} | {:.0f}% | {:.2f} |\n",
+                 format.name, to_string(dtype), 1 / step, 100 * bytes_read / step / bandwidth,
+                 100 * step / timer.step_seconds(load.depth, 1), step_of_8 / step,
+                 prompt_tokens / prompt, 100 * prompt_work / prompt / product_rate,
+                 exact_prompt / prompt);
+      std::fflush(stdout);
+    }
+  }
 }
 
 }  // namespace
@@ -144,8 +217,8 @@ int main(int count, char** words) {
     return 2;
   }
   try {
-    time_formats(words[1], is_tiny ? Workload{kTinyShape, 16, 1, 1 << 20, 1}
-                                   : Workload{k8bShape, 512, 64, 1 << 30, 3});
+    time_formats(words[1], is_tiny ? Workload{kTinyShape, 20, 1, 160, 64, 1 << 20, 1}
+                                   : Workload{k8bShape, 2048, 16, 4096, 8192, 1 << 30, 3});
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());
     return 1;
