@@ -8,7 +8,7 @@ namespace bitlens::testing {
 namespace {
 
 TEST_P(Operations, EachHeadsInputMeetsItsOwnRowsAsInAnOrdinaryProjection) {
-  for (const Math math : {Math::exact, Math::fast}) {
+  for (const Math math : maths_with_one_result()) {
     const auto device = backend(math, 3);
     for (const Layout& layout : every_layout()) {
       check_property(1, [&] {

@@ -315,9 +315,7 @@ TEST_P(Operations, AFineInputKeepsSmallActivationsBesideAHugeOne) {
 }
 
 TEST_P(Operations, ATokensProductsDoNotDependOnTheBatchOrTheThreads) {
-  for (const Math math : {Math::fast, Math::exact}) {
-    // CUDA's fast math rounds the input of a few tokens, and both operands of many.
-    if (math == Math::fast && GetParam().name.ends_with("cuda")) continue;
+  for (const Math math : maths_with_one_result()) {
     const std::shared_ptr crowded = backend(math, 3);
     // Only on the CPU can one back end read another's memory.
     const std::shared_ptr<Backend> alone =

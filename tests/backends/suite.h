@@ -30,6 +30,13 @@ class Operations : public ::testing::TestWithParam<Subject> {
 
   static std::unique_ptr<Backend> backend(Math math, int threads = 2);
 
+  /// Those under which every route to a product rounds alike. CUDA's fast math rounds the input of
+  /// a few tokens and both operands of many, so it is held to the plain twin alone.
+  static std::vector<Math> maths_with_one_result() {
+    if (GetParam().name.ends_with("cuda")) return {Math::exact};
+    return {Math::exact, Math::fast};
+  }
+
   /// For one result by two routes. The CPU promises the same bits; a GPU may sum in another order.
   static void require_same(const Values& found, const Values& expected);
 };
