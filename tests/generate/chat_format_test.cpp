@@ -2,6 +2,7 @@
 
 #include "reply/chat_format.h"
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <nlohmann/json.hpp>

@@ -93,12 +93,12 @@ def test_a_chat_its_lens_and_an_edit_agree_with_python(page, smol):
     looked = cache["pattern", 0][0, :, -1, 1:].max(-1).values
     np.testing.assert_array_equal(np.float32(numbers(page, "#heads .number", "weight")), looked)
 
-    for head in range(6):
+    for head in range(model.cfg.n_heads):
         page.click(f"#silence-{head}")
     expect(page.locator("#after")).to_have_attribute("aria-busy", "false")
 
     def silence(z, hook):
-        z[:, :, :6] = 0
+        z[:] = 0
 
     with model.hooks(fwd_hooks=[("blocks.0.attn.hook_z", silence)]):
         edited = model.generate(messages, max_new_tokens=12, do_sample=False, verbose=False)
